@@ -1,0 +1,1 @@
+"""One `ml_collections` file per experiment, installed as `ucml_jax.configs`."""

@@ -1,0 +1,19 @@
+"""The error raised for a user's mistake."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class InputError(ValueError):
+    """Data, a file or a setting cannot be used. The message names the cause and the remedy."""
+
+
+def unknown_name(kind: str, name: object, valid: Iterable[str]) -> InputError:
+    """Builds the error for a name outside `valid`: all choices if few, else the nearest."""
+    choices = list(valid)
+    if len(choices) <= 40:
+        hint = f"Choose from: {', '.join(choices) or 'none'}"
+    else:
+        nearest = difflib.get_close_matches(str(name), choices, n=5, cutoff=0.0)
+        hint = f"Nearest matches: {', '.join(nearest)}"
+    return InputError(f"Unknown {kind} {name!r}. {hint}.")
