@@ -1,0 +1,159 @@
+"""What the encoder learns about one column: its kind, its levels, or that it names rows."""
+
+import dataclasses
+import re
+
+import numpy as np
+import pandas as pd
+from pandas.api import types
+
+from ucml_jax._errors import InputError
+from ucml_jax.data import _limits
+from ucml_jax.data._text import as_text, factorize, fold, listing, locate, merge_spellings, quote
+
+KINDS = ("number", "date", "text", "unused")
+
+_ID_NAME = re.compile(
+    r"(?i:(^|[\W_])(id|uuid|key)$|^id[\W_]|^(index|row([\W_]?(number|no))?|unnamed: \d+)$)"
+    r"|[a-z](Id|ID)$"
+)
+_NUMBER_TYPES = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
+_DATE_TYPES = {"date", "datetime", "datetime64"}
+
+
+@dataclasses.dataclass(frozen=True)
+class Column:
+    """One input column of an `Encoder`.
+
+    Attributes:
+        name: Its header.
+        kind: "number", "date", "text", or "unused" for one that is left out.
+        levels: The values of a text column that each get an encoded column. "" is a gap.
+        capped: Whether training had more levels than those, which are then all coded as none.
+    """
+
+    name: str
+    kind: str
+    levels: tuple[str, ...] = ()
+    capped: bool = False
+
+    @property
+    def width(self) -> int:
+        """The number of encoded columns."""
+        return {"text": len(self.levels), "unused": 0}.get(self.kind, 1)
+
+
+def is_plain_number(dtype: object) -> bool:
+    """Whether a dtype holds real numbers or booleans, nullable ones included."""
+    return getattr(dtype, "kind", "O") in "biuf"
+
+
+def is_id_name(name: str) -> bool:
+    """Whether a header reads like `id`, `customer_id`, `OrderID` or `row`."""
+    return _ID_NAME.search(name) is not None
+
+
+def learn_column(name: str, cells: pd.Series) -> Column:
+    """Decides how a column is encoded. One whose values name the rows is "unused"."""
+    kind = _kind(name, cells)
+    if kind == "text":
+        return _learn_levels(name, cells)
+    if kind == "number" and is_id_name(name):
+        values = to_numbers(name, cells)
+        values = values[~np.isnan(values)]
+        if (values == np.round(values)).all() and _nearly_unique(len(set(values)), len(values)):
+            return Column(name, "unused")
+    return Column(name, kind)
+
+
+def to_numbers(name: str, cells: pd.Series) -> np.ndarray:
+    """Gives a column as float64 with NaN for gaps. Durations are in seconds."""
+    if cells.dtype.kind == "m":
+        cells = cells.dt.total_seconds()
+    if cells.dtype.kind in "cM":
+        raise InputError(f"Column {quote(name)} has type {cells.dtype}. It needs real numbers.")
+    if not is_plain_number(cells.dtype):
+        parsed = pd.to_numeric(cells.astype(object), errors="coerce")
+        _refuse_unparsed(name, cells, parsed, "number")
+        cells = parsed
+    return cells.to_numpy(dtype=np.float64, na_value=np.nan)
+
+
+def to_days(name: str, cells: pd.Series) -> np.ndarray:
+    """Gives dates as days since 1970 in UTC, with NaN for gaps."""
+    source = cells if cells.dtype.kind == "M" else cells.astype("string")
+    dates = pd.to_datetime(source, errors="coerce", utc=True, format="ISO8601")
+    _refuse_unparsed(name, cells, dates, "date such as 2024-01-31")
+    naive = dates.dt.tz_localize(None).to_numpy(dtype="datetime64[us]", na_value=None)
+    return (naive - np.datetime64(0, "us")) / np.timedelta64(1, "D")
+
+
+def one_hot(column: Column, cells: pd.Series) -> tuple[np.ndarray, str | None]:
+    """Gives a 0/1 column per level, and a warning's text if some levels are new.
+
+    A new level is NaN throughout, and so is a gap unless gaps are a level.
+    """
+    codes, texts = factorize(cells)
+    found = np.array(locate(texts, column.levels), dtype=np.intp)
+    table = (found[:, None] == np.arange(len(column.levels))).astype(np.float64)
+    is_gap = np.array([text == "" for text in texts], dtype=bool)
+    unseen = (found < 0) & ~is_gap & (not column.capped)
+    table[unseen | ((found < 0) & is_gap)] = np.nan
+    if not unseen.any():
+        return table[codes], None
+    examples = listing((texts[index] for index in np.flatnonzero(unseen)), limit=3)
+    return table[codes], f"{unseen[codes].sum():,} in {quote(column.name)} ({examples})"
+
+
+def _kind(name: str, cells: pd.Series) -> str:
+    if isinstance(cells.dtype, pd.CategoricalDtype):
+        return "text"
+    if cells.dtype.kind in "biufcmM":
+        return "date" if cells.dtype.kind == "M" else "number"
+    inferred = types.infer_dtype(cells, skipna=True)
+    if inferred in _NUMBER_TYPES:
+        return "number"
+    if inferred in _DATE_TYPES:
+        return "date"
+    if inferred.startswith("mixed"):
+        present = cells.dropna()
+        if not present.map(types.is_scalar).all():
+            raise InputError(
+                f"Column {quote(name)} holds lists or other objects. Flatten it or drop it."
+            )
+        if present.map(types.is_number).mean() > 0.5:
+            return "number"  # So that the stray text is refused by its row.
+    return "text"
+
+
+def _learn_levels(name: str, cells: pd.Series) -> Column:
+    if isinstance(cells.dtype, pd.CategoricalDtype):
+        declared = tuple(dict.fromkeys(map(as_text, cells.dtype.categories.tolist())))
+        if 0 < len(declared) <= _limits.MAX_LEVELS:
+            return Column(name, "text", declared)
+    codes, texts = factorize(cells)
+    spelling = merge_spellings(codes, [fold(text) for text in texts])
+    counts = np.bincount(spelling[codes], minlength=len(texts)).tolist()
+    rows = {text: count for text, count in zip(texts, counts, strict=True) if count}
+    if _nearly_unique(len(rows) - ("" in rows), len(cells) - rows.get("", 0)):
+        return Column(name, "unused")
+    commonest = sorted(rows, key=lambda text: (-rows[text], fold(text)))[: _limits.MAX_LEVELS]
+    return Column(name, "text", tuple(sorted(commonest, key=fold)), len(rows) > len(commonest))
+
+
+def _nearly_unique(distinct: int, present: int) -> bool:
+    return present >= 10 and distinct > (0.5 if distinct > _limits.MAX_LEVELS else 0.9) * present
+
+
+def _refuse_unparsed(name: str, cells: pd.Series, parsed: pd.Series, expected: str) -> None:
+    for row in np.flatnonzero(parsed.isna().to_numpy() & cells.notna().to_numpy()):
+        if as_text(cells.iloc[row]):
+            raise InputError(
+                f"Column {quote(name)} has {quote(cells.iloc[row])} in {row_name(cells, row)}, "
+                f"where a {expected} is expected. Correct it, or leave it missing."
+            )
+
+
+def row_name(table: pd.Series | pd.DataFrame, position: int) -> str:
+    """Names a row by its index label, which survives shuffling and splitting."""
+    return f"{table.index.name or 'row'} {table.index[position]}"

@@ -1,0 +1,23 @@
+"""The largest inputs that are accepted. `docs/data.md` states them."""
+
+from ucml_jax._errors import InputError
+
+MAX_ROWS = 20_000_000
+MAX_COLUMNS = 20_000
+MAX_CELLS = 100_000_000
+MAX_ENCODED_CELLS = 250_000_000
+MAX_LEVELS = 50
+MAX_FILE_BYTES = 2_000_000_000
+MAX_WORKBOOK_BYTES = 500_000_000  # Once unzipped.
+MAX_LINE_CHARACTERS = 5_000_000
+
+
+def check_size(source: object, rows: int, columns: int) -> None:
+    """Refuses a table that has grown, or is declared to be, past a limit."""
+    for size, limit, noun, remedy in (
+        (columns, MAX_COLUMNS, "columns", "Keep only the useful ones"),
+        (rows, MAX_ROWS, "rows", "Use a sample of them"),
+        (rows * columns, MAX_CELLS, "cells", "Use fewer rows or columns"),
+    ):
+        if size > limit:
+            raise InputError(f"{source} has more than {limit:,} {noun}, the limit. {remedy}.")

@@ -1,0 +1,65 @@
+"""Comparing the names, labels and levels that people type."""
+
+import unicodedata
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+import pandas as pd
+
+
+def fold(text: str) -> str:
+    """Gives the form in which texts are equal whatever their case and surrounding spaces."""
+    return unicodedata.normalize("NFC", " ".join(text.split()).casefold())
+
+
+def locate(wanted: Iterable[str], among: Sequence[str]) -> list[int]:
+    """Finds each text by its exact spelling, else by its only folded match, else gives -1."""
+    exact = {text: position for position, text in enumerate(among)}
+    folded: dict[str, int] = {}
+    for position, key in enumerate(map(fold, among)):
+        folded[key] = -1 if key in folded else position
+    return [exact[text] if text in exact else folded.get(fold(text), -1) for text in wanted]
+
+
+def as_text(value: object) -> str:
+    """Spells a value as a table would, so that 1, 1.0 and "1" are the same level."""
+    if isinstance(value, float | np.floating) and float(value).is_integer():
+        return str(int(value))
+    return str(value).strip()
+
+
+def factorize(column: pd.Series) -> tuple[np.ndarray, list[str]]:
+    """Gives each cell's index into the column's distinct texts. A gap is the empty text."""
+    codes, values = pd.factorize(column)
+    texts = [as_text(value) for value in values.tolist()]
+    if (codes < 0).any():
+        codes = np.where(codes < 0, len(texts), codes)
+        texts.append("")
+    return codes, texts
+
+
+def merge_spellings(codes: np.ndarray, keys: Sequence[object]) -> np.ndarray:
+    """Gives, for each distinct text, the index of the commonest one that has the same key."""
+    counts = np.bincount(codes, minlength=len(keys))
+    commonest: dict[object, int] = {}
+    for index in np.argsort(-counts, kind="stable").tolist():
+        commonest.setdefault(keys[index], index)
+    return np.array([commonest[key] for key in keys], dtype=np.intp)
+
+
+def count(number: int, noun: str) -> str:
+    """Writes "1 row" or "1,200 rows"."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def listing(items: Iterable[object], limit: int = 8) -> str:
+    """Quotes the first few items, for a message."""
+    items = list(items)
+    shown = ", ".join(quote(item) for item in items[:limit])
+    return shown if len(items) <= limit else f"{shown} and {len(items) - limit:,} more"
+
+
+def quote(item: object) -> str:
+    """Quotes a user's text for a message: on one line, and cut short if it is long."""
+    text = str(item)
+    return repr(text if len(text) <= 60 else text[:57] + "...")
