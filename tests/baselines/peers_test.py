@@ -1,0 +1,41 @@
+import sys
+
+import numpy as np
+import pytest
+from sklearn.model_selection import cross_val_score
+
+from ucml_jax import InputError
+from ucml_jax.baselines import BASELINES
+from ucml_jax.baselines._self_paced import SelfPacedClassifier, sampling_probabilities
+
+
+def test_self_paced_bins_share_by_inverse_hardness():
+    errors = np.array([0.0, 0.1, 0.1, 0.5, 0.9, 1.0])
+    shares = np.array([1 / (0.2 / 3 + 0.5), 1 / (0.5 + 0.5), 1 / (0.95 + 0.5)])
+    expected = np.repeat(shares / shares.sum() / [3, 1, 2], [3, 1, 2])
+    np.testing.assert_allclose(sampling_probabilities(errors, 0.5, 5), expected)
+    np.testing.assert_allclose(sampling_probabilities(np.zeros(4), 0.5, 5), 0.25)
+
+
+def test_self_paced_members_meet_harder_rows_as_they_go(blobs):
+    model = SelfPacedClassifier(n_estimators=30, random_state=0).fit(*blobs(1000, 40, gap=3))
+    leaves = [tree.get_n_leaves() for tree in model.estimators_]
+    assert np.mean(leaves[-10:]) > 1.5 * np.mean(leaves[:2])
+
+
+@pytest.mark.parametrize("name", ["lightgbm", "lightgbm_tuned"])
+def test_missing_lightgbm_names_the_extra(name, monkeypatch):
+    monkeypatch.setitem(sys.modules, "lightgbm", None)
+    with pytest.raises(InputError, match=r"ucml_jax\[lightgbm\]"):
+        BASELINES[name].build()
+
+
+def test_tuned_lightgbm_refits_the_trial_with_the_best_average_precision(blobs):
+    pytest.importorskip("lightgbm")
+    model = BASELINES["lightgbm_tuned"].build()
+    assert (model.n_trials, model.n_folds) == (20, 5)
+    x, y = blobs(100, 10)
+    search = model.set_params(n_trials=3, random_state=0).fit(x, y).search_
+    rerun = cross_val_score(search.best_estimator_, x, y, cv=search.cv, scoring="average_precision")
+    assert len(rerun) == 5
+    assert rerun.mean() == pytest.approx(search.cv_results_["mean_test_score"].max())

@@ -1,0 +1,66 @@
+"""What the competing classifiers share: input checks, seeding and the decision rule."""
+
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.model_selection import StratifiedKFold
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from ucml_jax._errors import InputError
+
+Folds = list[tuple[np.ndarray, np.ndarray]]
+
+
+class RareClassifier(ClassifierMixin, BaseEstimator):
+    """A classifier of standardised rows, with label 1 for the rare class and 0 for the rest.
+
+    Subclasses are dataclasses of their settings, and supply `_fit` and `_decide`.
+    """
+
+    random_state: int | None
+
+    def fit(self, x: ArrayLike, y: ArrayLike) -> Self:
+        """Fits the classifier to rows `x` with labels `y`."""
+        rows, labels = validate_data(self, x, y, dtype=np.float64)
+        self.classes_ = np.unique(labels)
+        if self.classes_.tolist() != [0, 1]:
+            raise InputError(
+                f"{type(self).__name__} needs both labels 0 and 1 and no others, but got "
+                f"{self.classes_[:5].tolist()}. Give the rare class 1 and all other rows 0."
+            )
+        self._fit(rows, labels.astype(int), np.random.default_rng(self.random_state))
+        return self
+
+    def decision_function(self, x: ArrayLike) -> np.ndarray:
+        """Scores each row. Zero or more means the rare class."""
+        check_is_fitted(self)
+        return self._decide(validate_data(self, x, dtype=np.float64, reset=False))
+
+    def predict(self, x: ArrayLike) -> np.ndarray:
+        """Labels each row."""
+        is_rare = self.decision_function(x) >= 0
+        return self.classes_[is_rare.astype(int)]
+
+    def _fit(self, x: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> None:
+        raise NotImplementedError
+
+    def _decide(self, x: np.ndarray) -> np.ndarray:
+        raise NotImplementedError
+
+
+def draw_seed(rng: np.random.Generator) -> int:
+    """Draws a seed for a library estimator."""
+    return int(rng.integers(2**31 - 1))
+
+
+def validation_folds(y: np.ndarray, n_folds: int, rng: np.random.Generator) -> Folds:
+    """Cuts up to `n_folds` stratified folds, each with both classes on both sides.
+
+    A class of one row cannot be held out, so then the training rows also validate.
+    """
+    n_folds = min(n_folds, np.bincount(y).min())
+    if n_folds < 2:
+        return [(np.arange(len(y)), np.arange(len(y)))]
+    return list(StratifiedKFold(n_folds, shuffle=True, random_state=draw_seed(rng)).split(y, y))

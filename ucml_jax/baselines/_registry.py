@@ -1,0 +1,130 @@
+"""The competing methods by name, each with the grid that makes it a fair opponent."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from imblearn.ensemble import (
+    BalancedRandomForestClassifier,
+    EasyEnsembleClassifier,
+    RUSBoostClassifier,
+)
+from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier
+from sklearn.linear_model import LogisticRegression
+from sklearn.svm import SVC
+
+from ucml_jax.baselines._csmlp import CSMLPClassifier
+from ucml_jax.baselines._dubey import DubeyClassifier
+from ucml_jax.baselines._eusboost import EUSBoostClassifier
+from ucml_jax.baselines._gsvm_ru import GSVMRUClassifier
+from ucml_jax.baselines._lightgbm import TunedLightGBMClassifier, balanced_lightgbm
+from ucml_jax.baselines._oversampling import MWMOTEClassifier, SMOTEClassifier
+from ucml_jax.baselines._self_paced import SelfPacedClassifier
+from ucml_jax.baselines._weob2 import WEOB2Classifier
+
+
+@dataclass(frozen=True)
+class Baseline:
+    """A competing method.
+
+    Attributes:
+        label: Its name in tables and figures.
+        build: Makes it afresh: an unfitted scikit-learn classifier, or a `ucml_jax.Method`.
+            Either expects standardised rows, with label 1 for the rare class and 0 for the rest.
+        grid: The values of its parameters to choose from inside the training rows. It is empty
+            where the method needs no tuning or tunes itself.
+        note: What a reader of its results should know, in one sentence.
+    """
+
+    label: str
+    build: Callable[[], Any]
+    grid: Mapping[str, Sequence[Any]]
+    note: str
+
+
+_WEIGHT_DECAYS = (1e-2, 1e-3, 5e-2)
+_DEFAULTS = "Library defaults."
+_BALANCED = "Library defaults with balanced class weights."
+
+_PAPER = {
+    "mwmote": Baseline(
+        "MWMOTE",
+        lambda: MWMOTEClassifier(CSMLPClassifier()),
+        {"estimator__weight_decay": _WEIGHT_DECAYS},
+        "Oversamples until the classes are level, then fits a small network of our choice.",
+    ),
+    "csmlp": Baseline(
+        "CSMLP",
+        CSMLPClassifier,
+        {"hidden_units": (3, 6), "weight_decay": _WEIGHT_DECAYS},
+        "At most 30 Levenberg-Marquardt steps, with a weight decay of our own.",
+    ),
+    "weob2": Baseline(
+        "WEOB2",
+        WEOB2Classifier,
+        {},
+        "One shuffled pass; members are random-feature networks that learn by least squares.",
+    ),
+    "dubey": Baseline(
+        "Dubey et al.",
+        DubeyClassifier,
+        {},
+        "Thirty SVMs that vote; it validates their C and its number of features itself.",
+    ),
+    "gsvm_ru": Baseline(
+        "GSVM-RU",
+        GSVMRUClassifier,
+        {"C": (1.0, 10.0)},
+        "RBF SVMs with balanced class weights; granules are chosen by 3-fold G-mean.",
+    ),
+    "eusboost": Baseline(
+        "EUSBoost",
+        EUSBoostClassifier,
+        {},
+        "The paper's search budget, with CART in place of C4.5.",
+    ),
+    "jia": Baseline(
+        "Jia et al. (stand-in)",
+        lambda: SMOTEClassifier(CSMLPClassifier(), borderline=True),
+        {"estimator__weight_decay": _WEIGHT_DECAYS},
+        "Not their method, whose rules we could not obtain: Borderline-SMOTE2 and a small network.",
+    ),
+}
+
+_FUZZY_SVMS: dict[str, Baseline] = {}
+
+_PEERS = {
+    "logreg": Baseline(
+        "Logistic regression",
+        lambda: LogisticRegression(class_weight="balanced", max_iter=1000),
+        {},
+        _BALANCED,
+    ),
+    "svc": Baseline("SVM", lambda: SVC(class_weight="balanced"), {}, _BALANCED),
+    "extra_trees": Baseline(
+        "Extra trees", lambda: ExtraTreesClassifier(class_weight="balanced"), {}, _BALANCED
+    ),
+    "lightgbm": Baseline("LightGBM", balanced_lightgbm, {}, _BALANCED),
+    "lightgbm_tuned": Baseline(
+        "LightGBM (tuned)",
+        lambda: TunedLightGBMClassifier(balanced_lightgbm()),
+        {},
+        "Balanced class weights; the best of 20 random trials × 5 folds by average precision.",
+    ),
+    "balanced_rf": Baseline(
+        "Balanced random forest", BalancedRandomForestClassifier, {}, _DEFAULTS
+    ),
+    "easy_ensemble": Baseline("EasyEnsemble", EasyEnsembleClassifier, {}, _DEFAULTS),
+    "rusboost": Baseline("RUSBoost", RUSBoostClassifier, {}, _DEFAULTS),
+    "smote": Baseline(
+        "SMOTE + random forest", lambda: SMOTEClassifier(RandomForestClassifier()), {}, _DEFAULTS
+    ),
+    "self_paced": Baseline(
+        "Self-paced Ensemble", SelfPacedClassifier, {}, "Fifty trees and five hardness bins."
+    ),
+}
+
+BASELINES: dict[str, Baseline] = _PAPER | _FUZZY_SVMS | _PEERS
+PAPER = tuple(_PAPER)
+FUZZY_SVMS = tuple(_FUZZY_SVMS)
+PEERS = tuple(_PEERS)
