@@ -18,6 +18,7 @@ import ucml_jax
 from ucml_jax._errors import InputError, unknown_name
 
 COMMANDS = {
+    "inspect": "Show how a table is read: columns, gaps, duplicates and classes.",
     "reproduce": "Run the UCML paper's protocol and print our figures beside the paper's.",
     "sweep": "Score a method over a grid of its parameters.",
     "benchmark": "Time the library against its peers.",

@@ -1,7 +1,27 @@
 """Readers, named data sets and column encoding. Nothing here imports JAX or scikit-learn."""
 
 from ucml_jax.data._dataset import Dataset
+from ucml_jax.data._describe import describe
 from ucml_jax.data._encoder import Encoder, UnseenLevelWarning
-from ucml_jax.data._load import PAPER_DATASETS, dataset_names, load
+from ucml_jax.data._labelled import Labelled, read_labelled, split_table
+from ucml_jax.data._load import load
+from ucml_jax.data._named import PAPER_DATASETS, dataset_names
+from ucml_jax.data._table import Table, read_chunks, read_table
+from ucml_jax.data._write import write_csv
 
-__all__ = ["PAPER_DATASETS", "Dataset", "Encoder", "UnseenLevelWarning", "dataset_names", "load"]
+__all__ = [
+    "PAPER_DATASETS",
+    "Dataset",
+    "Encoder",
+    "Labelled",
+    "Table",
+    "UnseenLevelWarning",
+    "dataset_names",
+    "describe",
+    "load",
+    "read_chunks",
+    "read_labelled",
+    "read_table",
+    "split_table",
+    "write_csv",
+]

@@ -61,7 +61,9 @@ def learn_column(name: str, cells: pd.Series) -> Column:
     if kind == "number" and is_id_name(name):
         values = to_numbers(name, cells)
         values = values[~np.isnan(values)]
-        if (values == np.round(values)).all() and _nearly_unique(len(set(values)), len(values)):
+        if (values == np.round(values)).all() and _names_rows(
+            name, len(np.unique(values)), len(values)
+        ):
             return Column(name, "unused")
     return Column(name, kind)
 
@@ -135,14 +137,16 @@ def _learn_levels(name: str, cells: pd.Series) -> Column:
     spelling = merge_spellings(codes, [fold(text) for text in texts])
     counts = np.bincount(spelling[codes], minlength=len(texts)).tolist()
     rows = {text: count for text, count in zip(texts, counts, strict=True) if count}
-    if _nearly_unique(len(rows) - ("" in rows), len(cells) - rows.get("", 0)):
+    if _names_rows(name, len(rows) - ("" in rows), len(cells) - rows.get("", 0)):
         return Column(name, "unused")
     commonest = sorted(rows, key=lambda text: (-rows[text], fold(text)))[: _limits.MAX_LEVELS]
     return Column(name, "text", tuple(sorted(commonest, key=fold)), len(rows) > len(commonest))
 
 
-def _nearly_unique(distinct: int, present: int) -> bool:
-    return present >= 10 and distinct > (0.5 if distinct > _limits.MAX_LEVELS else 0.9) * present
+def _names_rows(name: str, distinct: int, present: int) -> bool:
+    if present < (3 if is_id_name(name) else 10):
+        return False
+    return distinct > (0.5 if distinct > _limits.MAX_LEVELS else 0.9) * present
 
 
 def _refuse_unparsed(name: str, cells: pd.Series, parsed: pd.Series, expected: str) -> None:

@@ -12,7 +12,7 @@ import pandas as pd
 from ucml_jax._errors import InputError
 from ucml_jax.data import _columns, _limits
 from ucml_jax.data._columns import Column
-from ucml_jax.data._text import count, listing, locate, quote
+from ucml_jax.data._text import count, listing, match_columns, quote
 
 # Encoded values stop at this many deviations, so that their squares are finite in float32.
 _LARGEST = 1e6
@@ -65,7 +65,7 @@ class Encoder:
         )
         if not any(column.width for column in columns):
             raise InputError(
-                f"Every column looks like an ID ({listing(names)}). Add some that describe the rows."
+                f"Every column looks like an ID ({listing(names)}). Add some measurements."
             )
         matrix, _ = _expand(columns, frame, list(range(len(columns))))
         return cls(columns, *_moments(matrix), by_name)
@@ -157,14 +157,11 @@ class Encoder:
                     f"{len(self.columns):,}. Give the same columns in the same order."
                 )
             return list(range(len(self.columns)))
-        names = [column.name for column in self.columns]
-        present = _names(frame)
-        positions = locate(names, present)
-        own = set(names)  # With columns `a` and `A`, neither may stand in for the other.
+        positions = match_columns([column.name for column in self.columns], _names(frame))
         missing = [
             column.name
             for column, position in zip(self.columns, positions, strict=True)
-            if column.width and (position < 0 or column.name != present[position] in own)
+            if column.width and position < 0
         ]
         if missing:
             raise InputError(

@@ -7,6 +7,7 @@ MAX_COLUMNS = 20_000
 MAX_CELLS = 100_000_000
 MAX_ENCODED_CELLS = 250_000_000
 MAX_LEVELS = 50
+MAX_CLASSES = 100
 MAX_FILE_BYTES = 2_000_000_000
 MAX_WORKBOOK_BYTES = 500_000_000  # Once unzipped.
 MAX_LINE_CHARACTERS = 5_000_000
@@ -21,3 +22,11 @@ def check_size(source: object, rows: int, columns: int) -> None:
     ):
         if size > limit:
             raise InputError(f"{source} has more than {limit:,} {noun}, the limit. {remedy}.")
+
+
+def check_bytes(source: object, size: int) -> None:
+    """Refuses a file, or the cells read from it so far, past the limit on what is held whole."""
+    if size > MAX_FILE_BYTES:
+        raise InputError(
+            f"{source} holds more than {MAX_FILE_BYTES:,} bytes, the limit. Use a sample of it."
+        )

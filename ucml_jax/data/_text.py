@@ -6,10 +6,18 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 import pandas as pd
 
+from ucml_jax._errors import unknown_name
+
+# In lower case. "None" and "-" are often real levels or labels, so they are gaps only in numbers.
+MISSING_TEXT = frozenset(
+    {"", "?", "na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "nat", "null", "<null>", "\\n"}
+)
+MISSING_NUMBER = MISSING_TEXT | {"none", "nil", "missing", "-nan", ".", "-", "--", "–", "—"}
+
 
 def fold(text: str) -> str:
     """Gives the form in which texts are equal whatever their case and surrounding spaces."""
-    return unicodedata.normalize("NFC", " ".join(text.split()).casefold())
+    return " ".join(unicodedata.normalize("NFKC", text).split()).casefold()
 
 
 def locate(wanted: Iterable[str], among: Sequence[str]) -> list[int]:
@@ -19,6 +27,23 @@ def locate(wanted: Iterable[str], among: Sequence[str]) -> list[int]:
     for position, key in enumerate(map(fold, among)):
         folded[key] = -1 if key in folded else position
     return [exact[text] if text in exact else folded.get(fold(text), -1) for text in wanted]
+
+
+def match_columns(wanted: Sequence[str], among: Sequence[str]) -> list[int]:
+    """Like `locate`, but when both `a` and `A` are wanted, neither stands in for the other."""
+    own = set(wanted)
+    return [
+        -1 if position < 0 or (among[position] != name and among[position] in own) else position
+        for name, position in zip(wanted, locate(wanted, among), strict=True)
+    ]
+
+
+def find_column(name: str, among: Sequence[str], flag: str) -> str:
+    """Gives the header that `name` means, or an error that lists the columns."""
+    position = locate([name], among)[0]
+    if position < 0:
+        raise unknown_name(f"{flag} column", name, map(printable, among))
+    return among[position]
 
 
 def as_text(value: object) -> str:
@@ -63,3 +88,8 @@ def quote(item: object) -> str:
     """Quotes a user's text for a message: on one line, and cut short if it is long."""
     text = str(item)
     return repr(text if len(text) <= 60 else text[:57] + "...")
+
+
+def printable(text: str) -> str:
+    """Escapes what a terminal would act on instead of showing."""
+    return text if text.isprintable() else repr(text)[1:-1]

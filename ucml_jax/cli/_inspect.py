@@ -1,0 +1,23 @@
+"""Shows how a table is read: its columns, gaps, ID-like columns, duplicates and classes.
+
+FILE is CSV, TSV, Excel, Parquet, KEEL or ARFF, or a folder of KEEL folds. Other commands read it
+in the same way, given the same flags. Add --target to count the classes.
+"""
+
+from absl import flags
+
+from ucml_jax.cli import _table_flags
+
+ARGUMENTS = ("FILE",)
+
+
+def define_flags(values: flags.FlagValues) -> None:
+    _table_flags.define_label_flags(values)
+    _table_flags.define_reading_flags(values)
+
+
+def run(values: flags.FlagValues, file: str) -> None:
+    from ucml_jax import data
+
+    options = _table_flags.label_options(values) | _table_flags.reading_options(values)
+    print(data.describe(file, positive=values.positive, **options))

@@ -1,0 +1,114 @@
+"""Reading the formats that are not text: Excel workbooks and Parquet."""
+
+import contextlib
+import warnings
+import zipfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from ucml_jax._errors import InputError, unknown_name
+from ucml_jax.data import _limits
+from ucml_jax.data._header import with_header
+from ucml_jax.data._options import Options
+from ucml_jax.data._source import BATCH_CELLS, Batch, Row, Source
+from ucml_jax.data._text import listing, locate, quote
+
+
+@contextlib.contextmanager
+def open_workbook(path: Path, options: Options) -> Iterator[Source]:
+    """Opens the chosen sheet, or the first visible one that holds something."""
+    import openpyxl  # Slow to import, and seldom needed.
+
+    with _damage_reported(path, "an Excel workbook"), warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # They concern styles, which are not read.
+        with zipfile.ZipFile(path) as archive:
+            if sum(part.file_size for part in archive.infolist()) > _limits.MAX_WORKBOOK_BYTES:
+                raise InputError(
+                    f"{path} unzips to more than {_limits.MAX_WORKBOOK_BYTES:,} bytes, the limit. "
+                    "Save the sheet as CSV."
+                )
+        book = openpyxl.load_workbook(path, read_only=True, data_only=True, keep_links=False)
+    with contextlib.closing(book):
+        titles = [sheet.title for sheet in book.worksheets]
+        if options.sheet is None:
+            visible = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
+            used = [s for s in visible if any(any(row) for _, row in _rows(s, path, "."))]
+            if not used:
+                raise InputError(f"{path} is empty. It needs a sheet with a header and rows.")
+            sheet, others = used[0], [other.title for other in used[1:]]
+        elif (position := locate([str(options.sheet)], titles)[0]) >= 0:
+            sheet, others = book.worksheets[position], []
+        else:
+            raise unknown_name("--sheet", options.sheet, titles)
+        rows = _rows(sheet, path, options.decimal or ".")
+        name = f"{path} (sheet {quote(sheet.title)})" if others else str(path)
+        source = with_header(rows, name, f"Excel, sheet {quote(sheet.title)}", "row", options)
+        source.decimal = source.decimal or "."
+        if others:
+            source.notices.append(
+                f"Read the sheet {quote(sheet.title)}. --sheet chooses another: {listing(others)}."
+            )
+        yield source
+
+
+@contextlib.contextmanager
+def open_parquet(path: Path) -> Iterator[Source]:
+    """Opens a Parquet file, whose columns keep their stored types."""
+    from pyarrow import parquet
+
+    with _damage_reported(path, "Parquet"):
+        file = parquet.ParquetFile(path)
+    with file:
+        stored = [name for name in file.schema_arrow.names if not name.startswith("__index_level_")]
+        names = [name.strip() for name in stored]
+        if not names or len(set(names)) < len(names):
+            raise InputError(f"{path} needs columns with distinct names, and has {listing(names)}.")
+        _limits.check_size(path, 0, len(names))
+
+        def batches() -> Iterator[Batch]:
+            start = 1
+            with _damage_reported(path, "Parquet"):
+                for batch in file.iter_batches(BATCH_CELLS // len(names), columns=stored):
+                    yield Batch(np.arange(start, start + len(batch)), batch.columns)
+                    start += len(batch)
+
+        fields = zip(names, map(file.schema_arrow.field, stored), strict=True)
+        declared: dict[str, Any] = {name: "text" for name, f in fields if _is_text(f.type)}
+        rows = file.metadata.num_rows
+        yield Source(
+            str(path), "Parquet", names, batches(), "row", declared=declared, typed=True, rows=rows
+        )
+
+
+def _is_text(kind: pa.DataType) -> bool:
+    return pa.types.is_dictionary(kind) or kind in (pa.string(), pa.large_string())
+
+
+def _rows(sheet: Any, path: Path, decimal: str) -> Iterator[Row]:
+    def spell(value: object) -> str:
+        if isinstance(value, float):
+            return repr(value).removesuffix(".0").replace(".", decimal)
+        return "" if value is None else str(value).removesuffix(" 00:00:00")
+
+    sheet.reset_dimensions()  # Some programs store wrong ones, which would cut the table short.
+    with _damage_reported(path, "an Excel workbook"):
+        for number, values in enumerate(sheet.iter_rows(values_only=True), 1):
+            _limits.check_size(path, number, 0)
+            yield number, [spell(value) for value in values]
+
+
+@contextlib.contextmanager
+def _damage_reported(path: Path, kind: str) -> Iterator[None]:
+    try:
+        yield
+    except (InputError, MemoryError, PermissionError):
+        raise
+    except Exception as error:  # Zip, XML and Thrift parsers share no narrower class.
+        raise InputError(
+            f"{path} cannot be read as {kind} ({quote(error)}). Check that its extension is "
+            "right, and that it is whole and has no password."
+        ) from error

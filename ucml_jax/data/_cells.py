@@ -1,0 +1,265 @@
+"""Deciding what a column's cells are, and converting them: numbers, dates or text."""
+
+import dataclasses
+import re
+import shlex
+import warnings
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from pandas.tseries.api import guess_datetime_format
+
+from ucml_jax._errors import InputError
+from ucml_jax.data._columns import is_id_name
+from ucml_jax.data._options import Options
+from ucml_jax.data._source import PADDING, Source
+from ucml_jax.data._text import MISSING_NUMBER, MISSING_TEXT, listing, locate, quote
+
+TOTAL = re.compile(r"(?i)(grand |sub-?)?(totals?|totale|sum|summe|gesamt|итого|合计|合計)( ?:)?")
+
+_NUMBER = r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity)$"
+_GROUPED = r"^[-+]?[1-9]\d{{0,2}}({0}\d{{3}})+({1}\d*)?$"
+_SPACE = "[ \u00a0\u2009\u202f]"
+# A quantity with a currency, a unit, grouped digits or an accountant's sign.
+_DECORATED = (
+    r"^[-+(<>~≈]? ?(\p{Sc}|R\$|US\$|USD |EUR |GBP |CHF )? ?-?\p{Nd}[\p{Nd}.,'\p{Zs}]*"
+    r"([-)%]|\p{Sc}|[°\p{So}]?[\p{L}/²³]{0,8}\.?)$"
+)
+_ISO_DATE = r"^\d{4}[-/.]\d\d?[-/.]\d\d?([T ]\d.*)?$"
+_LOCAL_DATE = (
+    r"(?i)^(\d\d?[-/]\d\d?[-/](\d\d|\d{4})|\d\d?\.\d\d?\.\d{4}|\d\d?[- ]{MONTH}[- ]\d{2,4}"
+    r"|{MONTH} \d\d?,? \d{4})(,? \d\d?:.*)?$"
+).replace("{MONTH}", "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*")
+
+Values = np.ndarray | pd.api.extensions.ExtensionArray
+
+
+@dataclasses.dataclass(frozen=True)
+class Cells:
+    """One column's cells, and what is needed to say where a fault lies."""
+
+    name: str
+    cells: pa.ChunkedArray
+    lines: np.ndarray
+    source: Source
+    options: Options
+
+    def convert(self, kind: str | tuple[str, ...]) -> Values:
+        """Converts to "number", "date", "text", "verbatim" or the given levels. "" infers."""
+        if isinstance(kind, tuple):
+            return self._levels(kind)
+        stored = self._stored(kind)
+        if stored is not None:
+            return stored
+        text = self._as_strings()
+        if kind == "verbatim":
+            return _string_array(_without(text, frozenset({""})))
+        missing = frozenset(word.strip().lower() for word in self.options.missing)
+        if kind == "text":
+            return _string_array(_without(text, MISSING_TEXT | missing))
+        values = None if kind == "date" or missing else self._clean_numbers(text)
+        if values is None:
+            present = _without(text, MISSING_NUMBER | missing)
+            if kind == "date" or (not kind and self._holds_dates(present)):
+                return self._dates(present)
+            values = self._numbers(present, required=kind == "number")
+        if values is None or (not kind and self._holds_codes(text, values)):
+            return self.convert("text")
+        return self._finite(values)
+
+    def _stored(self, kind: str) -> Values | None:
+        """Takes a column that the file stores as numbers or dates, if it is wanted as such."""
+        stored, types = self.cells.type, pa.types
+        if kind in ("", "date") and (types.is_timestamp(stored) or types.is_date(stored)):
+            return self.cells.cast(pa.timestamp("us"), safe=False).to_numpy()
+        if kind not in ("", "number"):
+            return None
+        if types.is_duration(stored):
+            return self.cells.to_numpy() / np.timedelta64(1, "s")
+        if types.is_nested(stored):
+            raise self._fault(0, "is a nested value", f"Flatten the column, or {self._flags}")
+        numeric = (types.is_integer, types.is_floating, types.is_decimal, types.is_boolean)
+        if not any(test(stored) for test in numeric):
+            return None
+        values = self.cells.cast(pa.float64(), safe=False).to_numpy()
+        is_rounded = types.is_integer(stored) and (np.abs(values) >= 2**53).any()
+        return None if is_rounded and not kind else self._finite(values)
+
+    def _as_strings(self) -> pa.ChunkedArray:
+        if not self.source.typed:
+            return self.cells
+        try:
+            text = self.cells.cast(pa.string())
+        except pa.ArrowException:
+            spelled = [None if cell is None else str(cell) for cell in self.cells.to_pylist()]
+            text = pa.chunked_array([spelled], pa.string())
+        return pc.utf8_trim(text, PADDING)
+
+    def _clean_numbers(self, text: pa.ChunkedArray) -> np.ndarray | None:
+        """The quick way, for a column of nothing but plain numbers."""
+        if self.source.decimal != "." or self.options.thousands:
+            return None
+        try:
+            return text.cast(pa.float64()).to_numpy()
+        except pa.ArrowInvalid:
+            return None
+
+    def _numbers(self, text: pa.ChunkedArray, required: bool) -> np.ndarray | None:
+        """Parses numbers. A column that is mostly not numbers gives None, unless `required`."""
+        truth = pc.index_in(pc.ascii_lower(text), pa.array(["false", "true"]))
+        if truth.null_count == text.null_count:
+            return truth.cast(pa.float64()).to_numpy()
+        plain = self._plain(text)
+        stray = _mask(text.is_valid()) & ~_matches(plain, _NUMBER)
+        if self.source.decimal is None:
+            stray |= _matches(text, _GROUPED.format(r"\.", ","))
+        if not stray.any():
+            return plain.cast(pa.float64()).to_numpy()
+        if required or (not is_id_name(self.name) and self._is_mostly_numeric(text)):
+            row = int(stray.argmax())
+            raise self._fault(row, *self._diagnose(text[row].as_py(), required))
+        return None
+
+    def _plain(self, text: pa.ChunkedArray) -> pa.ChunkedArray:
+        """Rewrites numbers with a decimal point and without grouping."""
+        text = pc.replace_substring(text, "\N{MINUS SIGN}", "-")
+        if mark := self.options.thousands:
+            mark = _SPACE if mark.isspace() else re.escape(mark)
+            is_grouped = _matches(text, _GROUPED.format(mark, "[.,]"))
+            text = pc.if_else(is_grouped, pc.replace_substring_regex(text, mark, ""), text)
+        if self.source.decimal == ",":  # A point must then fail to parse.
+            text = pc.replace_substring(pc.replace_substring(text, ".", "?"), ",", ".")
+        return text
+
+    def _is_mostly_numeric(self, text: pa.ChunkedArray) -> bool:
+        distinct, counts = pc.value_counts(text.drop_null()).flatten()
+        counts = counts.to_numpy()
+        numeric = _matches(self._plain(distinct), _NUMBER) | _matches(distinct, r"^-?\d+[.,]\d+$")
+        decorated = _matches(distinct, _DECORATED) & ~_matches(distinct, r"^\d+(\.\d+){3}$")
+        if decorated.sum() > min(10, counts.sum() / 2):  # A few, such as 4G and 5G, are levels.
+            numeric |= decorated
+        return bool(numeric.mean() > 0.5 or counts[numeric].sum() >= counts.sum() / 2)
+
+    def _diagnose(self, cell: str, required: bool) -> tuple[str, str]:
+        if TOTAL.fullmatch(cell):
+            return "looks like the start of a totals row", "Delete that row"
+        if cell == self.name:
+            return "repeats the header", "Delete that row"
+        for mark, flag in ((",", ","), (r"\.", "."), (_SPACE, "space"), ("'", '"\'"')):
+            if re.match(_GROUPED.format(mark, "[.,]"), cell):
+                remedy = f"Give --thousands={flag} if that separates thousands"
+                if re.fullmatch(r"[-+]?\d+[.,]\d+", cell):
+                    return "is ambiguous", f"{remedy}, or --decimal={flag} if it is a decimal mark"
+                return "has grouped digits", remedy
+        if match := re.fullmatch(r"[-+]?\d+([.,])\d+", cell):
+            remedy = f"Use one mark throughout, and give --decimal={match[1]} if it is this one"
+            return "has another decimal mark than the file was read with", remedy
+        remedy = "Write the number alone, with no unit"
+        if not any(map(str.isdigit, cell)):
+            remedy = f"Correct it, or give --missing={_argument(cell)} if it marks a gap"
+        return "is not a number", remedy if required else f"{remedy}; or {self._flags}"
+
+    def _holds_codes(self, text: pa.ChunkedArray, values: np.ndarray) -> bool:
+        """Whether whole numbers would lose leading zeros or trailing digits."""
+        present = ~np.isnan(values)
+        if not present.any() or (values[present] != np.floor(values[present])).any():
+            return False
+        text = text.filter(present)
+        if not pc.all(pc.ascii_is_decimal(text)).as_py():
+            return False
+        lengths = pc.binary_length(text).to_numpy()
+        padded = _mask(pc.starts_with(text, "0")) & (lengths > 1)
+        codes = (lengths > 15) | (padded & (lengths == lengths.min()))
+        if codes.any():
+            self.source.notices.append(
+                f"Column {quote(self.name)} is read as text, to keep every digit of codes such as "
+                f"{quote(text[int(codes.argmax())])}."
+            )
+        return bool(codes.any())
+
+    def _holds_dates(self, text: pa.ChunkedArray) -> bool:
+        sample = text.drop_null()[:1000]
+        is_date = _matches(sample, _ISO_DATE) | _matches(sample, _LOCAL_DATE)
+        if self.options.date_format:
+            is_date |= self._parse_dates(sample, self.options.date_format).notna().to_numpy()
+        return is_date.sum() > len(sample) / 2
+
+    def _dates(self, text: pa.ChunkedArray) -> np.ndarray:
+        present = _mask(text.is_valid())
+        local = text.filter(_matches(text, _LOCAL_DATE))
+        formats = ["ISO8601"]
+        if self.options.date_format:
+            formats.insert(0, self.options.date_format)
+        elif len(local) > present.sum() / 2:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")  # It warns when only the other order fits.
+                guesses = [guess_datetime_format(local[0].as_py(), day) for day in (True, False)]
+            formats = list(dict.fromkeys(filter(None, guesses))) or formats
+        readings = [self._parse_dates(text, form) for form in formats]
+        complete = [dates for dates in readings if dates.notna().sum() == present.sum()]
+        if not complete:
+            best = max(readings, key=lambda dates: dates.notna().sum())
+            row = int((present & best.isna().to_numpy()).argmax())
+            remedy = f"Write it like 2024-01-31, or give --date_format; or {self._flags}"
+            raise self._fault(row, "is not a date in a known form", remedy)
+        if not self.options.date_format and not complete[0].equals(complete[-1]):
+            row = int((present & (complete[0] != complete[-1]).to_numpy()).argmax())
+            remedy = "Give " + " or ".join(f"--date_format={_argument(form)}" for form in formats)
+            raise self._fault(row, "may have the day or the month first", remedy)
+        return complete[0].to_numpy(dtype="datetime64[us]")
+
+    def _parse_dates(self, text: pa.ChunkedArray, form: str) -> pd.Series:
+        try:
+            dates = pd.to_datetime(text.to_pandas(), format=form, errors="coerce", utc=True)
+        except (ValueError, re.error) as error:
+            raise InputError(f"Bad --date_format: {error}. An example is %d/%m/%Y.") from None
+        return dates.dt.tz_localize(None)
+
+    def _levels(self, levels: tuple[str, ...]) -> pd.Categorical:
+        distinct = self.cells.unique()
+        spellings = distinct.to_pylist()
+        found = np.array(locate(spellings, levels))
+        indices = pc.index_in(self.cells, distinct).to_numpy()
+        undeclared = ((found < 0) & ~np.isin(spellings, ["", "?", "<null>"]))[indices]
+        if undeclared.any():
+            remedy = f"Correct it, or add it to the header's {listing(levels)}"
+            raise self._fault(int(undeclared.argmax()), "is not a declared level", remedy)
+        return pd.Categorical.from_codes(found[indices], list(levels))
+
+    def _finite(self, values: np.ndarray) -> np.ndarray:
+        if np.isinf(values).any():
+            remedy = "Infinity cannot be used: give a finite number, or leave the cell empty"
+            raise self._fault(int(np.isinf(values).argmax()), "is infinite", remedy)
+        return values
+
+    @property
+    def _flags(self) -> str:
+        return f"give --text={_argument(self.name)} to read the column as text"
+
+    def _fault(self, row: int, cause: str, remedy: str) -> InputError:
+        return InputError(
+            f"{self.source.name}, {self.source.unit} {self.lines[row]}, column {quote(self.name)}: "
+            f"{quote(self.cells[row])} {cause}. {remedy}."
+        )
+
+
+def _argument(text: str) -> str:
+    return shlex.quote(text) if text.isprintable() and len(text) <= 60 else "..."
+
+
+def _mask(truths: pa.ChunkedArray) -> np.ndarray:
+    return truths.fill_null(False).to_numpy(zero_copy_only=False)
+
+
+def _matches(text: pa.ChunkedArray, pattern: str) -> np.ndarray:
+    return _mask(pc.match_substring_regex(text, pattern))
+
+
+def _without(text: pa.ChunkedArray, missing: frozenset[str]) -> pa.ChunkedArray:
+    return pc.if_else(pc.is_in(pc.utf8_lower(text), pa.array(list(missing))), None, text)
+
+
+def _string_array(text: pa.ChunkedArray) -> pd.api.extensions.ExtensionArray:
+    return pd.StringDtype("pyarrow").__from_arrow__(text)

@@ -1,0 +1,140 @@
+"""Finding the header and the decimal mark in the first rows of a CSV file or a worksheet."""
+
+import itertools
+import re
+import statistics
+from collections import Counter
+from collections.abc import Iterator
+
+from ucml_jax._errors import InputError
+from ucml_jax.data import _limits
+from ucml_jax.data._options import Options
+from ucml_jax.data._source import PADDING, Row, Source, extent, in_batches, wrong_width
+from ucml_jax.data._text import MISSING_NUMBER, count, listing
+
+HEAD_ROWS = 1000
+HEAD_CELLS = 30_000
+
+looks_numeric = re.compile(r"[-+]?[.,]?[0-9][0-9.,]*([eE][-+]?[0-9]+)?").fullmatch
+
+# A number that can be read only with this decimal mark. "1,234" and "1.234" prove nothing.
+_PROOF = r"[-+]?(?![1-9]\d{{0,2}}\{0}\d{{3}}$)(\d*|\d{{1,3}}(\{1}\d{{3}})+)\{0}\d+([eE][-+]?\d+)?"
+_PROVES = {mark: re.compile(_PROOF.format(mark, other)).fullmatch for mark, other in (".,", ",.")}
+
+
+def with_header(
+    rows: Iterator[Row], name: str, description: str, unit: str, options: Options
+) -> Source:
+    """Reads the head of `rows`, and gives the source of those below the header."""
+    first = options.header_line or 0
+    rows = itertools.dropwhile(lambda row: row[0] < first, rows)
+    seen = take_head(rows)
+    head = [(line, [cell.strip(PADDING) for cell in row]) for line, row in seen if extent(row)]
+    if not head or (first and head[0][0] != first):
+        raise InputError(
+            f"{name} has nothing on {unit} {first}. Check --header_line."
+            if first
+            else f"{name} is empty. It needs a header and rows."
+        )
+    notices = []
+    if options.header_line == 0:
+        line, body = 0, head
+        names = [f"column{index + 1}" for index in range(max(extent(row) for _, row in head))]
+        description += ", no header"
+    else:
+        position = 0 if first else _find_header(head, name, unit)
+        (line, cells), body = head[position], head[position + 1 :]
+        names = _column_names(cells, f"{name}, {unit} {line}")
+        description += f", header on {unit} {line}"
+        if position:
+            notices.append(f"Skipped {count(position, unit)} of text above the header.")
+    _limits.check_size(name, 0, len(names))
+    rest = itertools.chain((row for row in seen if row[0] > line), rows)
+    if unit == "row":  # A worksheet does not store the empty cells at a row's end.
+        rest = itertools.chain((at, row + [""] * (len(names) - len(row))) for at, row in rest)
+    batches = in_batches(rest, len(names), name, unit, notices)
+    decimal = options.decimal or _find_decimal(body)
+    description += ", decimal comma" if decimal == "," else ""
+    return Source(name, description, names, batches, unit, decimal, notices=notices)
+
+
+def take_head(rows: Iterator[Row]) -> list[Row]:
+    """Takes enough rows to judge the layout by: 20 or more, if the file has them."""
+    head: list[Row] = []
+    filled = cells = 0
+    for line, row in rows:
+        if filled or extent(row):
+            head.append((line, row))
+            filled += extent(row) > 0
+            cells += len(row)
+        if len(head) >= HEAD_ROWS or (cells >= HEAD_CELLS and filled >= 20):
+            break
+    return head
+
+
+def _find_header(head: list[Row], name: str, unit: str) -> int:
+    """The header is the first row that spans the table and is mostly filled; titles are not."""
+    rows = [row for _, row in head]
+    filled = [sum(map(bool, row)) for row in rows]
+    # The later half is taken to be data, however many lines the title takes.
+    span = statistics.median_low(map(extent, rows[len(rows) // 2 :]))
+    typical = statistics.median_low(filled[len(rows) // 2 :])
+    position = next(
+        index
+        for index, row in enumerate(rows)
+        if extent(row) >= span and filled[index] > typical / 2
+    )
+    if not _looks_like_data(rows[position], rows[position + 1 :]):
+        return position
+    if position and filled[position - 1] > 1 and extent(rows[position - 1]) < span:
+        raise wrong_width(name, unit, head[position], extent(rows[position - 1]))
+    raise InputError(
+        f"{name} seems to have no header: {unit} {head[position][0]} holds "
+        f"{listing(rows[position], limit=4)}. Add column names, or give --header_line=0 to number "
+        f"the columns, or --header_line={head[position][0]} if those are the names."
+    )
+
+
+def _looks_like_data(row: list[str], below: list[list[str]]) -> bool:
+    columns = [
+        (cell, [other[index] for other in below if index < len(other) and other[index]])
+        for index, cell in enumerate(row)
+        if cell.lower() not in MISSING_NUMBER
+    ]
+    if any(
+        not looks_numeric(cell) and sum(map(bool, map(looks_numeric, cells))) > len(cells) / 2
+        for cell, cells in columns
+    ):
+        return False  # A word above numbers.
+    recurring = sum(cell in cells for cell, cells in columns if not looks_numeric(cell))
+    numbers = [cell for cell, _ in columns if looks_numeric(cell)]
+    if not numbers:
+        return recurring > len(columns) / 2
+    # Positions, years and wavelengths serve as names, and are evenly spaced whole numbers.
+    if recurring or not all(number.isdigit() and len(number) < 10 for number in numbers):
+        return True
+    steps = {int(after) - int(before) for before, after in itertools.pairwise(numbers)}
+    return not (len(steps) == 1 and min(steps) > 0 and (len(numbers) > 2 or numbers == ["0", "1"]))
+
+
+def _column_names(cells: list[str], where: str) -> list[str]:
+    if any("\0" in cell for cell in cells):
+        raise InputError(f"{where}: this is not UTF-8 text. Give --encoding, such as utf-16-le.")
+    names = [
+        " ".join(cell.split()) or f"Unnamed: {index}"
+        for index, cell in enumerate(cells[: extent(cells)])
+    ]
+    if repeated := [name for name, times in Counter(names).items() if times > 1]:
+        raise InputError(
+            f"{where}: column names are repeated: {listing(repeated)}. Rename them, or give "
+            "--header_line if the names are elsewhere."
+        )
+    return names
+
+
+def _find_decimal(body: list[Row]) -> str | None:
+    cells = [cell for _, row in body for cell in row]
+    points, commas = (sum(mark in c and bool(_PROVES[mark](c)) for c in cells) for mark in ".,")
+    if not points and not commas:
+        return None
+    return "," if commas > points else "."

@@ -1,0 +1,230 @@
+"""Dividing a table into features, labels, groups and time."""
+
+import dataclasses
+import os
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ucml_jax._errors import InputError
+from ucml_jax.data import _columns, _limits
+from ucml_jax.data._options import as_tuple
+from ucml_jax.data._roles import Roles, parse_arguments
+from ucml_jax.data._table import Table
+from ucml_jax.data._text import (
+    MISSING_TEXT,
+    as_text,
+    count,
+    factorize,
+    fold,
+    listing,
+    merge_spellings,
+    quote,
+)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Labelled:
+    """The rows of a table that have a label, with any number of classes.
+
+    Attributes:
+        features: The remaining columns. The index is still each row's line in the file.
+        target: The header of the label column.
+        labels: Each row's label, as text in the commonest of its spellings.
+        classes: The number of rows of each label, from commonest to rarest.
+        groups: A code for each row. Rows that share one belong on one side of a split.
+        time: A number for each row, by which rows sort from earliest to latest.
+        folds: For KEEL's supplied folds, the fold in which each row is a test row.
+        duplicates: How many rows repeat the features of an earlier one, ID-like columns aside.
+        description: How the file was read.
+        notices: What the user should know, as sentences, the reader's among them.
+    """
+
+    features: pd.DataFrame
+    target: str
+    labels: np.ndarray
+    classes: dict[str, int]
+    groups: np.ndarray | None
+    time: np.ndarray | None
+    folds: np.ndarray | None
+    duplicates: int
+    description: str
+    notices: tuple[str, ...]
+
+    def positive_class(self, named: object = None) -> str:
+        """Gives the label to be found: the one named, or else the rarer of exactly two.
+
+        Of two equally common labels, it is the one that sorts last, such as 1, true or yes.
+        """
+        column = f"Column {quote(self.target)}"
+        summary = ", ".join(
+            f"{quote(label)} ({rows:,})" for label, rows in list(self.classes.items())[-12:]
+        )
+        if len(self.classes) == 1:
+            raise InputError(f"{column} has only one class, {summary}. Two are needed.")
+        if named is None and len(self.classes) > 2:
+            raise InputError(
+                f"{column} has {len(self.classes)} classes, among them {summary}. Name one with "
+                "--positive to find it against the rest, or correct any that are misspelt."
+            )
+        if named is None:
+            return list(self.classes)[-1]
+        for label in self.classes:
+            if _label_key(label) == _label_key(as_text(named)):
+                return label
+        raise InputError(f"{column} has no class {quote(named)}. Give --positive from {summary}.")
+
+    def spelled_as(self, known: Iterable[object]) -> np.ndarray:
+        """Gives the labels as objects, with each that matches one of `known` replaced by it.
+
+        This compares a new file's labels with a model's classes. Other labels stay as they are.
+        """
+        by_key = {_label_key(as_text(label)): label for label in known}
+        codes, texts = pd.factorize(self.labels)
+        return np.array([by_key.get(_label_key(text), text) for text in texts], object)[codes]
+
+
+def read_labelled(path: str | os.PathLike[str], **arguments: Any) -> Labelled:
+    """Reads a file and divides it. Takes the keywords of `split_table` and of `read_table`.
+
+    Labels, groups and dropped columns are read as text, so they may hold anything.
+    """
+    roles, options = parse_arguments(arguments)
+    return split_table(roles.read(Path(path), options), **vars(roles))
+
+
+def split_table(
+    table: Table,
+    *,
+    target: str | None = None,
+    drop: Iterable[str] = (),
+    groups: str | None = None,
+    time: str | None = None,
+    keep_duplicates_together: bool = False,
+) -> Labelled:
+    """Sets a table's label, group and time columns apart. Rows without a label are left out.
+
+    Args:
+        table: What `read_table` gave.
+        target: The label column. KEEL and ARFF files have a default.
+        drop: Columns that are not to be features.
+        groups: A column whose equal values mark rows that a split must keep together.
+        time: A column of numbers or dates that orders the rows.
+        keep_duplicates_together: Whether rows with equal features also share a group.
+    """
+    names = list(table.frame.columns)
+    roles = Roles(target, as_tuple(drop), groups, time).resolve(table)
+    target, groups, time, aside = roles.target, roles.groups, roles.time, set(roles.by_column)
+    if not target:
+        raise InputError(f"Name the label column with --target, one of {listing(names, 40)}.")
+    if aside.issuperset(names):
+        raise InputError(f"{table.name} has no column left to learn from. Keep at least one.")
+
+    notices = list(table.notices)
+    labels, classes = _labels(table.frame[target], notices)
+    labelled = labels != ""
+    frame = table.frame if labelled.all() else table.frame[labelled]
+    features = frame[[name for name in names if name not in aside]]
+    copies = duplicate_codes(features)
+    duplicates = len(copies) - int(copies.max()) - 1
+    codes = _group_codes(frame[groups]) if groups else None
+    if keep_duplicates_together:
+        codes = copies if codes is None else _join_groups(codes, copies)
+    elif duplicates >= len(copies) / 100:
+        notices.append(
+            f"{duplicates:,} of {len(copies):,} rows repeat the features of another, which can "
+            "flatter validation. --keep_duplicates_together keeps copies on one side of a split."
+        )
+    notices += _counter_notices(features)
+    return Labelled(
+        features=features,
+        target=target,
+        labels=labels[labelled],
+        classes=classes,
+        groups=codes,
+        time=_times(frame[time]) if time else None,
+        folds=None if table.folds is None else table.folds[labelled],
+        duplicates=duplicates,
+        description=table.description,
+        notices=tuple(notices),
+    )
+
+
+def duplicate_codes(features: pd.DataFrame) -> np.ndarray:
+    """Numbers the distinct rows from 0, going by the columns that an encoder would use."""
+    used = [name for name, cells in features.items() if _columns.learn_column(name, cells).width]
+    hashes = pd.util.hash_pandas_object(features[used] if used else features, index=False)
+    return pd.factorize(hashes)[0]
+
+
+def _label_key(label: str) -> str:
+    return re.sub(r"^\+?(-?\d+)([.,]0+)?$", r"\1", fold(label))
+
+
+def _labels(cells: pd.Series, notices: list[str]) -> tuple[np.ndarray, dict[str, int]]:
+    """Gives each row's label, "" where it has none, and the size of each class."""
+    codes, texts = factorize(cells)
+    if not isinstance(cells.dtype, pd.CategoricalDtype):  # Whose header settles the classes.
+        texts = ["" if text.lower() in MISSING_TEXT else text for text in texts]
+        codes = merge_spellings(codes, [_label_key(text) for text in texts])[codes]
+    counts = np.bincount(codes, minlength=len(texts)).tolist()
+    sizes = {text: rows for text, rows in zip(texts, counts, strict=True) if rows}
+    labels = np.array(texts, dtype=object)[codes]
+    gaps = sizes.pop("", 0)
+    if not sizes:
+        raise InputError(f"Column {quote(cells.name)} is empty. Give --target a column of labels.")
+    if len(sizes) > _limits.MAX_CLASSES:
+        raise InputError(
+            f"Column {quote(cells.name)} has {len(sizes):,} different values, and the limit on "
+            f"classes is {_limits.MAX_CLASSES}. Give --target a column of class labels."
+        )
+    if gaps:
+        first = _columns.row_name(cells, int((labels == "").argmax()))
+        notices.append(f"Left out {count(gaps, 'row')} without a label (the first is {first}).")
+    order = sorted(sizes, key=lambda label: (-sizes[label], fold(label)))
+    return labels, {label: sizes[label] for label in order}
+
+
+def _group_codes(cells: pd.Series) -> np.ndarray:
+    _refuse_gaps(cells, "--groups")
+    codes, texts = factorize(cells)
+    return pd.factorize(merge_spellings(codes, [fold(text) for text in texts])[codes])[0]
+
+
+def _join_groups(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Gives the finest groups that keep together the rows that share either code."""
+    from scipy.sparse import coo_array, csgraph  # Slow to import, and seldom needed.
+
+    second = second + first.max() + 1
+    links = coo_array((np.ones(len(first)), (first, second)), shape=(second.max() + 1,) * 2)
+    return csgraph.connected_components(links, directed=False)[1][first].astype(np.intp)
+
+
+def _times(cells: pd.Series) -> np.ndarray:
+    _refuse_gaps(cells, "--time")
+    if cells.dtype.kind == "f" or cells.astype(str).str.isdecimal().all():
+        return _columns.to_numbers(str(cells.name), cells)
+    return _columns.to_days(str(cells.name), cells)
+
+
+def _refuse_gaps(cells: pd.Series, flag: str) -> None:
+    if cells.isna().any():
+        row = _columns.row_name(cells, int(cells.isna().argmax()))
+        raise InputError(
+            f"The {flag} column {quote(cells.name)} is empty in {row}. Fill it, or delete the row."
+        )
+
+
+def _counter_notices(features: pd.DataFrame) -> list[str]:
+    """A row number under another name gives the label away in a file sorted by class."""
+    return [
+        f"Column {quote(name)} counts the rows. Unless it is a measurement, --drop it."
+        for name, cells in features.select_dtypes("float64").items()
+        if len(cells) >= 20
+        and not _columns.is_id_name(name)
+        and (np.diff(cells.to_numpy()) == 1).all()
+    ]

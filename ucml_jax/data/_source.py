@@ -1,0 +1,115 @@
+"""An open file whose layout is known, and whose cells are still to be typed."""
+
+import dataclasses
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ucml_jax._errors import InputError
+from ucml_jax.data._text import count
+
+BATCH_CELLS = 1_000_000
+BATCH_BYTES = 50_000_000
+
+# Spaces of every width, and the NULs and byte-order marks that exports leave behind.
+PADDING = " \t\r\n\0\u00a0\u2009\u200b\u202f\u3000\ufeff"
+
+Row = tuple[int, list[str]]  # A line's number, from 1, and its cells.
+
+
+class Batch(NamedTuple):
+    """Consecutive rows, as an Arrow array per column, and the line on which each row starts."""
+
+    lines: np.ndarray
+    columns: list[pa.Array]
+
+
+@dataclasses.dataclass
+class Source:
+    """What every format's reader gives.
+
+    Attributes:
+        name: The file's name, for messages.
+        description: How it is being read.
+        names: The columns' headers.
+        batches: The rows. Cells are stripped text, unless the format stores types.
+        unit: What the format calls a row's place, "line" or "row".
+        decimal: The decimal mark, or None if the head of the file leaves it in doubt.
+        declared: For a column that the file describes, its kind or its levels.
+        target: The column that the file marks as the class.
+        typed: Whether the format stores types, so that cells need not be text.
+        rows: The number of rows, if it is known beforehand.
+        notices: Sentences for the user. They are complete once `batches` is exhausted.
+    """
+
+    name: str
+    description: str
+    names: list[str]
+    batches: Iterator[Batch]
+    unit: str = "line"
+    decimal: str | None = "."
+    declared: dict[str, str | tuple[str, ...]] = dataclasses.field(default_factory=dict)
+    target: str | None = None
+    typed: bool = False
+    rows: int = 0
+    notices: list[str] = dataclasses.field(default_factory=list)
+
+
+def extent(cells: list[str]) -> int:
+    """The number of cells up to the last one that holds something."""
+    length = len(cells)
+    while length and not cells[length - 1].strip(PADDING):
+        length -= 1
+    return length
+
+
+def in_batches(
+    rows: Iterable[Row], width: int, name: str, unit: str, notices: list[str]
+) -> Iterator[Batch]:
+    """Checks each row's width, skips empty rows, and gathers the rest into columns."""
+    lines: list[int] = []
+    cells: list[str] = []
+    size = blank = skipped = 0
+    for line, row in rows:
+        content = "".join(row)
+        # A table of one column writes a missing value as "", which is a row.
+        if not content.strip(PADDING) and not (width == 1 and row == [""]):
+            blank += 1
+            continue
+        if len(row) != width:
+            if len(row) < width or extent(row) > width:
+                raise wrong_width(name, unit, (line, row), width)
+            row = row[:width]
+        if len(cells) >= BATCH_CELLS or size >= BATCH_BYTES:
+            yield _gather(lines, cells, width)
+            lines, cells, size = [], [], 0
+        skipped = blank
+        size += len(content)
+        lines.append(line)
+        cells += row
+    if skipped:
+        notices.append(f"Skipped {count(skipped, 'empty row')}.")
+    if lines:
+        yield _gather(lines, cells, width)
+
+
+def wrong_width(name: str, unit: str, row: Row, width: int) -> InputError:
+    """Builds the error for a row that has more or fewer fields than the header."""
+    line, cells = row
+    if len(cells) < width:
+        found, remedy = len(cells), "Complete it, leaving unknown cells empty, or delete it"
+    else:
+        found, remedy = extent(cells), "Name every column, and quote cells that hold the separator"
+    return InputError(
+        f"{name}, {unit} {line}: the row has {count(found, 'field')}, but the header has "
+        f"{width:,}. {remedy}."
+    )
+
+
+def _gather(lines: list[int], cells: list[str], width: int) -> Batch:
+    flat = pc.utf8_trim(pa.array(cells, pa.string()), PADDING)
+    firsts = np.arange(0, len(cells), width)
+    return Batch(np.array(lines), [flat.take(firsts + column) for column in range(width)])

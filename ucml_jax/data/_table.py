@@ -1,0 +1,246 @@
+"""Reading a table of any supported format, whole or in chunks."""
+
+import contextlib
+import dataclasses
+import itertools
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from ucml_jax._errors import InputError
+from ucml_jax.data import _arff, _binary, _delimited, _limits
+from ucml_jax.data._cells import TOTAL, Cells
+from ucml_jax.data._options import Options, parse_options
+from ucml_jax.data._source import Batch, Source
+from ucml_jax.data._text import count, find_column, listing, match_columns
+
+_UNSUPPORTED = {".xls", ".xlsb", ".ods", ".numbers", ".json", ".jsonl", ".feather", ".pkl", ".npy"}
+_ARCHIVES = {".zip", ".7z", ".rar", ".tar", ".bz2", ".xz", ".zst"}
+_FOLD_FILE = re.compile(r"(.+)-(\d+)(tra|tst)\.dat", re.IGNORECASE)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Table:
+    """A file's rows, and how they were read.
+
+    Attributes:
+        name: The file's path, for messages.
+        frame: Columns of float64, datetime64, strings or declared categories. The index is each
+            row's line in the file, so that later errors can name it.
+        description: The format, separator and so on, in a line.
+        notices: What the user should know about the reading, as sentences.
+        target: The class column of a KEEL or ARFF file.
+        folds: For a folder of KEEL folds, the fold in which each row is a test row.
+    """
+
+    name: str
+    frame: pd.DataFrame
+    description: str
+    notices: tuple[str, ...] = ()
+    target: str | None = None
+    folds: np.ndarray | None = None
+
+
+def read_table(path: str | os.PathLike[str], **options: Any) -> Table:
+    """Reads a CSV, TSV, Excel, Parquet, KEEL or ARFF file, or a folder of KEEL folds.
+
+    Args:
+        path: The file. Text may be compressed with gzip.
+        **options: Any of these. Each has a command-line flag of the same name, but for `kinds`.
+
+            - `encoding`: of a text file; UTF-8 by default.
+            - `separator`, `decimal`: found from the head of the file by default.
+            - `thousands`: the mark that groups digits; never guessed.
+            - `sheet`: the name of a workbook's sheet.
+            - `header_line`: the line of the column names, from 1; 0 if there are none.
+            - `date_format`: a `strptime` format.
+            - `missing`: further spellings of a missing value.
+            - `text`: columns to read as text, whatever they hold.
+            - `kinds`: `Encoder.kinds`, to type columns as in training. All other columns are
+              then text exactly as written, and no type is guessed.
+
+    Raises:
+        InputError: naming the line or column at fault, and the remedy.
+    """
+    return read_whole(Path(path), parse_options(options))
+
+
+def read_chunks(
+    path: str | os.PathLike[str], *, kinds: dict[str, str], **options: Any
+) -> Iterator[Table]:
+    """Reads a file of any length, about a million cells at a time.
+
+    Takes the options of `read_table`. `kinds` is required, so that all chunks have the same
+    columns and types. Each notice comes once, with the first chunk that can give it.
+    """
+    parsed = parse_options({**options, "kinds": kinds})
+    if Path(path).is_dir():
+        yield _read_folds(Path(path), parsed)
+        return
+    with _open(Path(path), parsed) as source:
+        batch = _first_batch(source)
+        for following in itertools.chain(source.batches, [None]):
+            yield _typed(source, [batch], parsed, is_last=following is None)
+            source.notices.clear()
+            batch = following or batch
+
+
+def read_whole(path: Path, options: Options, also_text: dict[str, str] | None = None) -> Table:
+    """Does the work of `read_table`. `also_text` maps further text columns to their flags."""
+    if path.is_dir():
+        return _read_folds(path, options, also_text)
+    with _open(path, options) as source:
+        width = len(source.names)
+        extra = [find_column(name, source.names, flag) for name, flag in (also_text or {}).items()]
+        _limits.check_bytes(path, path.stat().st_size)
+        _limits.check_size(path, source.rows or _count_lines(path, source), width)
+        batches, rows, size = [], 0, 0
+        for batch in itertools.chain([_first_batch(source)], source.batches):
+            batches.append(batch)
+            rows += len(batch.lines)
+            size += sum(column.get_total_buffer_size() for column in batch.columns)
+            _limits.check_size(path, rows, width)
+            _limits.check_bytes(path, size)
+        return _typed(source, batches, dataclasses.replace(options, text=(*options.text, *extra)))
+
+
+def fold_files(folder: Path) -> list[tuple[Path, Path]]:
+    """Gives the training and test file of each of KEEL's folds, in order."""
+    matches = [(_FOLD_FILE.fullmatch(path.name), path) for path in folder.iterdir()]
+    files = {
+        (match[1], int(match[2]), match[3].lower()): path
+        for match, path in matches
+        if match and not path.name.startswith(".")
+    }
+    stems = sorted({stem for stem, _, _ in files})
+    if len(stems) != 1:
+        raise InputError(
+            f"{folder} is a folder. Give a file, or a folder with the folds of one KEEL data set "
+            f"(NAME-5-1tra.dat, NAME-5-1tst.dat and so on). It has {listing(stems) or 'none'}."
+        )
+    stem, numbers = stems[0], range(1, max(2, *(number for _, number, _ in files)) + 1)
+    for number in numbers:
+        for part in ("tra", "tst"):
+            if (stem, number, part) not in files:
+                raise InputError(f"{folder} lacks {stem}-{number}{part}.dat. Add it.")
+    return [(files[stem, number, "tra"], files[stem, number, "tst"]) for number in numbers]
+
+
+@contextlib.contextmanager
+def _open(path: Path, options: Options) -> Iterator[Source]:
+    suffix = path.suffix.lower()
+    if not path.is_file():
+        cause = "is not a regular file" if path.exists() else "does not exist"
+        raise InputError(f"{path} {cause}. Give the path of a saved table.")
+    if suffix in _UNSUPPORTED | _ARCHIVES:
+        remedy = "Unpack it" if suffix in _ARCHIVES else "Save it as .csv, .xlsx or .parquet"
+        raise InputError(f"{path}: {suffix} files are not supported. {remedy}.")
+    with contextlib.ExitStack() as stack:
+        if suffix in (".xlsx", ".xlsm"):
+            yield stack.enter_context(_binary.open_workbook(path, options))
+        elif suffix in (".parquet", ".pq"):
+            yield stack.enter_context(_binary.open_parquet(path))
+        else:
+            lines = _delimited.text_lines(path, options.encoding)
+            stack.callback(lines.close)
+            opening = _arff.opening_lines(lines)
+            everything = itertools.chain(opening, lines)
+            if _arff.is_arff(opening):
+                yield _arff.open_arff(everything, str(path))
+            else:
+                yield _delimited.open_delimited(everything, str(path), options)
+
+
+def _count_lines(path: Path, source: Source) -> int:
+    """Counts the rows of a large text file roughly, so that too many are refused at once."""
+    if source.unit != "line" or path.stat().st_size < _limits.MAX_ROWS:
+        return 0
+    with path.open("rb") as file:
+        return sum(block.count(b"\n") for block in iter(lambda: file.read(1 << 20), b"")) - 1
+
+
+def _first_batch(source: Source) -> Batch:
+    batch = next(source.batches, None)
+    if batch is None:
+        raise InputError(f"{source.name} has column names but no rows. Give a file with data.")
+    return batch
+
+
+def _typed(source: Source, batches: list[Batch], options: Options, is_last: bool = True) -> Table:
+    lines = np.concatenate([batch.lines for batch in batches])
+    columns = {}
+    for name, kind in _column_kinds(source, options).items():
+        # Popping frees each column's text as soon as it has been converted.
+        cells = pa.chunked_array([batch.columns.pop(0) for batch in batches])
+        values = Cells(name, cells, lines, source, options).convert(kind)
+        is_spacer = not kind and name.startswith("Unnamed: ") and pd.isna(values).all()
+        if not is_spacer:
+            columns[name] = values
+    frame = pd.DataFrame(columns, index=pd.Index(lines, name=source.unit))
+    if is_last and not source.target and not source.typed and _ends_with_totals(frame):
+        raise InputError(
+            f"{source.name}, {source.unit} {lines[-1]}: this looks like a totals row. Delete it."
+        )
+    return Table(source.name, frame, source.description, tuple(source.notices), source.target)
+
+
+def _column_kinds(source: Source, options: Options) -> dict[str, str | tuple[str, ...]]:
+    """Gives what `Cells.convert` is to make of each column."""
+    kinds = {name: source.declared.get(name, "") for name in source.names}
+    nominal = {name: levels for name, levels in kinds.items() if isinstance(levels, tuple)}
+    if options.kinds is not None:
+        kinds = dict.fromkeys(source.names, "verbatim")
+        positions = match_columns(list(options.kinds), source.names)
+        for kind, position in zip(options.kinds.values(), positions, strict=True):
+            if position >= 0:
+                kinds[source.names[position]] = kind
+    for name in options.text:
+        column = find_column(name, source.names, "--text")
+        kinds[column] = "verbatim" if kinds[column] == "verbatim" else "text"
+    for name, levels in nominal.items():
+        if kinds[name] in ("text", "verbatim"):
+            kinds[name] = levels
+    return kinds
+
+
+def _ends_with_totals(frame: pd.DataFrame) -> bool:
+    """Whether the last row is headed "Total", or holds the sum of every column of numbers."""
+    if len(frame) < 3:
+        return False
+    numbers = frame.select_dtypes("float64")
+    last = numbers.iloc[-1].to_numpy()
+    others = numbers.iloc[:-1].sum().to_numpy()
+    is_sum = np.isclose(last, others, rtol=1e-4, atol=0)
+    for name, cell in frame.iloc[-1].items():
+        if isinstance(cell, str) and TOTAL.fullmatch(cell) and (frame[name] == cell).sum() == 1:
+            return bool(is_sum.any() or frame.iloc[-1].isna().any())
+    if len(frame) < 6 or is_sum.sum() < 2 or not (is_sum | np.isnan(last)).all():
+        return False
+    return bool((last > 2 * numbers.iloc[:-1].max().to_numpy()).any())
+
+
+def _read_folds(folder: Path, options: Options, also_text: dict[str, str] | None = None) -> Table:
+    """Joins the test files, which together hold each row once."""
+    files = fold_files(folder)
+    tests = [read_whole(test, options, also_text) for _, test in files]
+    sizes = [len(test.frame) for test in tests]
+    _limits.check_size(folder, sum(sizes), tests[0].frame.shape[1])
+    for (training, _), test in zip(files, tests, strict=True):
+        if not test.frame.dtypes.equals(tests[0].frame.dtypes):
+            raise InputError(f"{test.name} has other columns than {tests[0].name}. Correct it.")
+        rows = len(read_whole(training, options, also_text).frame)
+        if rows != sum(sizes) - len(test.frame):
+            raise InputError(
+                f"{training} has {count(rows, 'row')}, but the other folds' test files have "
+                f"{sum(sizes) - len(test.frame):,}. Give folds that partition one data set."
+            )
+    frame = pd.concat([test.frame for test in tests], ignore_index=True)
+    frame.index = pd.RangeIndex(1, len(frame) + 1, name="row")
+    folds = np.repeat(np.arange(len(tests)), sizes)
+    return Table(str(folder), frame, f"KEEL, {len(tests)} folds", (), tests[0].target, folds)

@@ -1,0 +1,42 @@
+"""Writing CSV that a spreadsheet shows as it is."""
+
+import os
+import re
+from collections.abc import Iterable
+
+import pandas as pd
+
+from ucml_jax._files import replacing
+
+_FORMULA = re.compile(r"\s*[-=+@＝＋－＠]|[\t\r]")
+_NUMBER = re.compile(r"[-+]([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
+
+
+def write_csv(frames: pd.DataFrame | Iterable[pd.DataFrame], path: str | os.PathLike[str]) -> None:
+    """Writes a table as UTF-8 without its index. A failure leaves any previous file whole.
+
+    Text that a spreadsheet would run as a formula gets an apostrophe in front, in the header
+    too. Numbers such as -1 stay as they are, even when they are held as text.
+
+    Args:
+        frames: A table, or its chunks in order, which are then written as they come.
+        path: The file to write.
+    """
+    chunks = [frames] if isinstance(frames, pd.DataFrame) else frames
+    with replacing(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
+        for index, chunk in enumerate(chunks):
+            safe = chunk.copy(deep=False)
+            for position, dtype in enumerate(chunk.dtypes):
+                if dtype.kind not in "biufmM":
+                    cells = chunk.iloc[:, position].astype(object)
+                    safe.isetitem(position, cells.map(_inert, na_action="ignore"))
+            header = [_inert(name) for name in chunk.columns] if index == 0 else False
+            safe.to_csv(file, header=header, index=False, lineterminator="\n")
+
+
+def _inert(value: object) -> str:
+    text = str(value)
+    if _FORMULA.match(text) and not _NUMBER.fullmatch(text):
+        text = "'" + text
+    # Before Python 3.13 a lone carriage return goes unquoted, and would start a new row.
+    return re.sub(r"\r(?!\n)", "\n", text) if "\r" in text else text
