@@ -8,6 +8,42 @@ from typing import TYPE_CHECKING, Any
 
 from ucml_jax._errors import InputError
 
+if TYPE_CHECKING:
+    from ucml_jax import hokashyap, metrics, splits, sweep, transforms, ucml
+    from ucml_jax._method import Method
+    from ucml_jax._status import Status
+    from ucml_jax._training_set import TrainingSet, training_set
+
 __version__ = "0.1.0"
 
-__all__ = ["InputError"]
+__all__ = [
+    "InputError",
+    "Method",
+    "Status",
+    "TrainingSet",
+    "hokashyap",
+    "metrics",
+    "splits",
+    "sweep",
+    "training_set",
+    "transforms",
+    "ucml",
+]
+
+_HOMES = {
+    "Method": "_method",
+    "Status": "_status",
+    "TrainingSet": "_training_set",
+    "training_set": "_training_set",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    module = importlib.import_module(f"{__name__}.{_HOMES.get(name, name)}")
+    return getattr(module, name) if name in _HOMES else module
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,89 @@
+"""Array helpers that the core shares: masks, chunked maps and distances."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax.typing import ArrayLike
+
+# Recent GPUs would otherwise multiply float32 with a 10-bit mantissa.
+einsum = functools.partial(jnp.einsum, precision=jax.lax.Precision.HIGHEST)
+
+# Up to this width, subtracting rows is both faster and more accurate than a matrix product.
+_NARROW = 16
+
+
+def on_cpu() -> bool:
+    """Whether programs are compiled for a CPU."""
+    return jax.default_backend() == "cpu"
+
+
+def chunk_elements() -> int:
+    """How many values a chunked loop handles at once: a CPU's cache, or enough to fill a GPU."""
+    return 2**16 if on_cpu() else 2**24
+
+
+def as_float(x: ArrayLike) -> jax.Array:
+    """Returns `x` as float32 or float64, keeping either of those."""
+    x = jnp.asarray(x)
+    return x if x.dtype in (jnp.float32, jnp.float64) else x.astype(jnp.float32)
+
+
+def as_mask(mask: ArrayLike | None, length: int) -> jax.Array:
+    """Returns a boolean mask, in which `None` keeps everything."""
+    return jnp.ones(length, bool) if mask is None else jnp.asarray(mask, bool)
+
+
+def keep_rows(mask: jax.Array, x: jax.Array, fill: ArrayLike = 0) -> jax.Array:
+    """Replaces the rows of `x` outside `mask`, whatever they hold, with `fill`."""
+    return jnp.where(mask.reshape(mask.shape + (1,) * (x.ndim - mask.ndim)), x, fill)
+
+
+def all_finite(tree: Any) -> jax.Array:
+    """Whether every value in a pytree is finite."""
+    return jnp.stack([jnp.isfinite(leaf).all() for leaf in jax.tree.leaves(tree)]).all()
+
+
+def safe_sqrt(x: jax.Array) -> jax.Array:
+    """A square root whose value and gradient are 0, not NaN, where `x` is not positive."""
+    return jnp.where(x > 0, jnp.sqrt(jnp.where(x > 0, x, 1)), 0)
+
+
+def into_chunks(x: jax.Array, limit: int) -> jax.Array:
+    """Cuts the rows into equal chunks of at most `limit`, repeating the last row to fill up."""
+    count = -(-len(x) // max(1, limit))
+    size = -(-len(x) // count)
+    if count * size > len(x):
+        x = jnp.concatenate([x, jnp.repeat(x[-1:], count * size - len(x), axis=0)])
+    return x.reshape(count, size, *x.shape[1:])
+
+
+def map_chunks(function: Callable[[Any], Any], rows: Any, limit: int) -> Any:
+    """Applies a function of many rows to at most `limit` at a time, and joins the results.
+
+    Unlike `lax.map(batch_size=...)`, this traces `function` once even with a remainder.
+    """
+    length = len(jax.tree.leaves(rows)[0])
+    if length <= max(1, limit):
+        return function(rows)
+    results = jax.lax.map(function, jax.tree.map(lambda x: into_chunks(x, limit), rows))
+    return jax.tree.map(lambda x: x.reshape(len(x) * x.shape[1], *x.shape[2:])[:length], results)
+
+
+def map_lanes(function: Callable[[Any], Any], lanes: Any, width: int) -> Any:
+    """Like `vmap`, but runs at most `width` lanes side by side."""
+    if width <= 1:
+        return jax.lax.map(function, lanes)
+    return map_chunks(jax.vmap(function), lanes, width)
+
+
+def squared_distances(a: jax.Array, b: jax.Array) -> jax.Array:
+    """Squared Euclidean distances [..., i, j] between rows [..., i, dim] and [..., j, dim]."""
+    if a.shape[-1] <= _NARROW:
+        columns = zip(jnp.moveaxis(a, -1, 0), jnp.moveaxis(b, -1, 0), strict=True)
+        squares = ((left[..., :, None] - right[..., None, :]) ** 2 for left, right in columns)
+        return functools.reduce(jnp.add, squares)
+    norms = (a**2).sum(-1)[..., :, None] + (b**2).sum(-1)[..., None, :]
+    return jnp.maximum(norms - 2 * einsum("...id,...jd->...ij", a, b), 0)

@@ -1,0 +1,109 @@
+"""The one shape that every method has."""
+
+import dataclasses
+import functools
+import math
+import numbers
+from collections.abc import Callable, Mapping
+from typing import Any, Self
+
+import jax
+
+from ucml_jax._errors import InputError, unknown_name
+from ucml_jax._training_set import TrainingSet
+
+Params = Mapping[str, Any]
+
+
+def _unprepared(key: jax.Array, data: TrainingSet, params: Params) -> TrainingSet:
+    return data
+
+
+def _accept(params: Params) -> None:
+    pass
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Method:
+    """A classifier as a record of pure functions, which sweeps, studies and estimators accept.
+
+    Two records that differ only in the values of `params` or `threshold` compare equal, which is
+    what lets them share a compiled program.
+
+    Attributes:
+        prepare: `(key, TrainingSet, params) -> state`: the work that a grid shares. It sees only
+            the parameters in `prepare_params`. By default the state is the training set itself.
+        fit: `(state, params) -> (model, info)`. If `info` has a `status`, sweeps report it.
+        score: `(model, x) -> scores [n]`, higher for the minority.
+        params: Each parameter's default. Make them relative to the training rows, so that one
+            grid serves every fold.
+        threshold: A row is called positive when its score is at least this.
+        structural: The parameters that change shapes or code. They arrive as Python values and
+            compile once per value; all others arrive as traced floats.
+        prepare_params: The parameters that `prepare` reads.
+        check: `(params) -> None`, run on the host; raises `InputError` for invalid values.
+        cpu_lanes: The most fits to run side by side on a CPU. Use 1 for an iterative solver,
+            whose lanes would wait for the slowest.
+    """
+
+    prepare: Callable[[jax.Array, TrainingSet, Params], Any] = _unprepared
+    fit: Callable[[Any, Params], tuple[Any, Any]]
+    score: Callable[[Any, jax.Array], jax.Array]
+    params: Params = dataclasses.field(default_factory=dict, compare=False)
+    threshold: float = dataclasses.field(default=0.0, compare=False)
+    structural: tuple[str, ...] = ()
+    prepare_params: tuple[str, ...] = ()
+    check: Callable[[Params], None] = _accept
+    cpu_lanes: int = 8
+
+    def with_params(self, **values: Any) -> Self:
+        """Returns the method with other defaults. An unknown name or a bad value is refused."""
+        for name, value in values.items():
+            if name not in self.params:
+                raise unknown_name("parameter", name, self.params)
+            is_number = isinstance(value, numbers.Real) and math.isfinite(value)
+            if name not in self.structural and not is_number:
+                raise InputError(f"Parameter {name} must be a finite number, not {value!r}.")
+        params = {**self.params, **{name: _hashable(value) for name, value in values.items()}}
+        self.check(params)
+        return dataclasses.replace(self, params=params)
+
+    def train(self, key: jax.Array, data: TrainingSet, **values: Any) -> tuple[Any, Any]:
+        """Runs `prepare` and `fit` as one compiled program, and returns `(model, info)`.
+
+        `values` replace the defaults. Numeric ones may be traced, by `jax.grad` for one.
+        """
+        traced = {name: value for name, value in values.items() if isinstance(value, jax.Array)}
+        stand_ins = {name: self.params.get(name) for name in traced}
+        params = dict(self.with_params(**values | stand_ins).params)
+        structure = tuple((name, params.pop(name)) for name in self.structural)
+        numeric = {name: float(value) for name, value in params.items()} | traced
+        return _train(self, structure, key, data, numeric)
+
+
+def prepared(method: Method, key: jax.Array, data: TrainingSet, params: Params) -> Any:
+    """Calls `method.prepare` with the parameters that it has declared."""
+    return method.prepare(key, data, {name: params[name] for name in method.prepare_params})
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def _train(
+    method: Method, structure: tuple[Any, ...], key: jax.Array, data: TrainingSet, numeric: Params
+) -> tuple[Any, Any]:
+    params = dict(structure) | {name: value.astype(data.x.dtype) for name, value in numeric.items()}
+    return method.fit(prepared(method, key, data, params), params)
+
+
+def _hashable(value: Any) -> Any:
+    return tuple(value) if isinstance(value, list) else value
+
+
+def require(condition: bool, name: str, params: Params, expected: str) -> None:
+    """For `Method.check`: refuses the parameter `name` unless `condition` holds."""
+    if not condition:
+        raise InputError(f"Parameter {name} must be {expected}, not {params[name]!r}.")
+
+
+def is_count(value: Any) -> bool:
+    """Whether a parameter's value is a positive integer."""
+    return isinstance(value, numbers.Integral) and int(value) >= 1

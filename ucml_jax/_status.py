@@ -1,0 +1,67 @@
+"""How a fit ended. Inside `jit` this is an integer per run, which the host turns into advice."""
+
+import enum
+
+import jax
+import jax.numpy as jnp
+from jax.typing import ArrayLike
+
+
+class Status(enum.IntEnum):
+    """How a fit ended. Codes from 10 up are failures, which leave a model that means nothing.
+
+    >>> status = Status(2)
+    >>> status.label, status.failed
+    ('cost_capped', False)
+    """
+
+    OK = 0
+    FEW_SETS = 1
+    COST_CAPPED = 2
+    MAX_STEPS = 3
+    COLLAPSED = 4
+    NON_FINITE = 10
+    NO_VARIANCE = 11
+    MISSING_CLASS = 12
+    INDEFINITE = 13
+
+    @property
+    def label(self) -> str:
+        """The name that result tables use."""
+        return self.name.lower()
+
+    @property
+    def failed(self) -> bool:
+        """Whether the model is unusable."""
+        return self >= Status.NON_FINITE
+
+    @property
+    def advice(self) -> str:
+        """What happened, and what to do about it."""
+        return _ADVICE[self]
+
+
+_ADVICE = {
+    Status.OK: "The fit converged.",
+    Status.FEW_SETS: "The class ratio gives under three sets, so each set was projected alone.",
+    Status.COST_CAPPED: "The cost was lowered to keep the eigenvalues real; the model is usable.",
+    Status.MAX_STEPS: "The solver hit its step limit: raise max_steps or c, or use Newton's.",
+    Status.COLLAPSED: "The weights shrank to zero, so all rows score alike: lower c.",
+    Status.NON_FINITE: "A value was not finite: check the data for NaN, and scale its columns.",
+    Status.NO_VARIANCE: "All training rows are equal, so there is nothing to learn from.",
+    Status.MISSING_CLASS: "The training rows must hold both classes.",
+    Status.INDEFINITE: "S - D + ridge is not positive definite: lower D or raise the ridge.",
+}
+
+
+def first_status(*checks: tuple[ArrayLike, Status]) -> jax.Array:
+    """Returns the code of the first check whose condition holds, or `OK`."""
+    code = jnp.zeros((), jnp.int32)
+    for condition, status in reversed(checks):
+        code = jnp.where(condition, int(status), code)
+    return code
+
+
+def has_failed(code: ArrayLike) -> jax.Array:
+    """`Status.failed`, for an array of codes."""
+    return jnp.asarray(code) >= int(Status.NON_FINITE)

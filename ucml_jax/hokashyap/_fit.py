@@ -1,0 +1,151 @@
+"""Running a solver's steps to convergence."""
+
+import functools
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax.typing import ArrayLike
+
+from ucml_jax._arrays import all_finite, keep_rows
+from ucml_jax._errors import unknown_name
+from ucml_jax._status import Status, first_status, has_failed
+from ucml_jax.hokashyap._problem import (
+    Model,
+    Params,
+    Problem,
+    State,
+    flat_weights,
+    init,
+    make_problem,
+    objective,
+)
+from ucml_jax.hokashyap._steps import hk_step, newton_step
+
+SOLVERS = {"hk": hk_step, "newton": newton_step}
+
+# A model has collapsed when its weights move a typical score by less than this. The margin is 1.
+_COLLAPSE = 1e-6
+
+
+class Info(NamedTuple):
+    """How a fit went: the steps taken, J at the end, and a `Status` code.
+
+    The status is `OK` (converged), `MAX_STEPS`, `COLLAPSED`, `NON_FINITE` or `MISSING_CLASS`.
+    After either of the last two, the model and the objective are zero.
+    """
+
+    iterations: jax.Array
+    objective: jax.Array
+    status: jax.Array
+
+
+@functools.partial(jax.jit, static_argnames=("solver", "start", "weighting"))
+def fit(
+    patterns: ArrayLike,
+    y: ArrayLike,
+    s: ArrayLike | None = None,
+    params: Params = Params(),  # noqa: B008 (immutable)
+    *,
+    solver: str = "hk",
+    mask: ArrayLike | None = None,
+    start: str = "svd",
+    weighting: str = "loss",
+) -> tuple[Model, Info]:
+    """Minimises J = Σ s_i (y_i (uᵀA_i v + bias) - 1 - b_i)² + c (p‖u‖² + q‖v‖²) with b ≥ 0.
+
+    Args:
+        patterns: Standardised patterns [n, p, q]. Rows [n, q], or p = 1, are the vector case
+            (MHKS), in which u stays at 1.
+        y: Labels [n]: 1 for the minority, else 0.
+        s: Memberships [n]; all 1 by default.
+        params: c and the stopping rule.
+        solver: `"hk"` is the published iteration. `"newton"` reaches the same or a lower J in far
+            fewer steps.
+        mask: Which rows are real.
+        start: See `init`.
+        weighting: `"loss"` weights each row's error by s. `"features"` multiplies its pattern by s
+            instead, as the first author's code does; that collapses on non-negative data.
+
+    >>> from ucml_jax import hokashyap
+    >>> y = jnp.arange(60) < 6
+    >>> patterns = jax.random.normal(jax.random.key(0), (60, 2, 3)) + 3.0 * y[:, None, None]
+    >>> model, info = hokashyap.fit(patterns, y, hokashyap.entropy_membership(patterns, y, k=5))
+    >>> print(((hokashyap.decision_function(model, patterns) > 0) == y).all(), info.status)
+    True 0
+    """
+    problem = make_problem(patterns, y, s, mask, weighting=weighting)
+    return solve(problem, params, solver=solver, start=start)
+
+
+@functools.partial(jax.jit, static_argnames=("solver", "start"))
+def solve(
+    problem: Problem, params: Params, *, solver: str = "hk", start: str = "svd"
+) -> tuple[Model, Info]:
+    """`fit` on a ready `Problem`, which many values of c can share."""
+    step = step_of(solver)
+    tolerance = jnp.asarray(params.tolerance, problem.gram.dtype)
+    max_steps = jnp.asarray(params.max_steps).astype(jnp.int32)
+    spread = _column_variances(problem)
+
+    def advance(carry: tuple[State, jax.Array, jax.Array]) -> tuple[State, jax.Array, jax.Array]:
+        old, steps, _ = carry
+        new = step(problem, old, params)
+        weights = flat_weights(new.model)
+        moves = (weights - flat_weights(old.model)) ** 2
+        size = (spread * weights[:-1] ** 2).sum()
+        # b alone can stand still for the first steps, while no margin exceeds 1 yet.
+        settled = (spread * moves[:-1]).sum() <= tolerance**2 * size
+        settled &= moves[-1] <= tolerance**2 * jnp.maximum(size, 1)
+        if solver == "hk":
+            settled &= keep_rows(problem.membership > 0, (new.b - old.b) ** 2).sum() <= tolerance**2
+        status = first_status(
+            (~jnp.isfinite(weights).all(), Status.NON_FINITE),
+            (size < _COLLAPSE**2, Status.COLLAPSED),
+            (~settled, Status.MAX_STEPS),
+        )
+        return new, steps + 1, status
+
+    state, steps, status = jax.lax.while_loop(
+        lambda carry: (carry[2] == int(Status.MAX_STEPS)) & (carry[1] < max_steps),
+        advance,
+        (init(problem, params, start=start), jnp.int32(0), jnp.int32(Status.MAX_STEPS)),
+    )
+    result = state.model, objective(problem, state, params)
+    signs = problem.signed[-1] * problem.membership
+    failure = first_status(
+        (~all_finite(problem.gram), Status.NON_FINITE),
+        (~((signs > 0).any() & (signs < 0).any()), Status.MISSING_CLASS),
+        (~all_finite(result), Status.NON_FINITE),
+    )
+    status = jnp.maximum(status, failure)
+    model, value = jax.tree.map(lambda leaf: jnp.where(has_failed(status), 0, leaf), result)
+    return model, Info(steps, value, status)
+
+
+@functools.partial(jax.jit, static_argnames=("num_steps", "solver", "start"))
+def objective_history(
+    problem: Problem, params: Params, num_steps: int, *, solver: str = "hk", start: str = "svd"
+) -> tuple[State, jax.Array]:
+    """Takes exactly `num_steps` steps, and returns the last state and J after each step."""
+    step = step_of(solver)
+
+    def advance(state: State, _: None) -> tuple[State, jax.Array]:
+        state = step(problem, state, params)
+        return state, objective(problem, state, params)
+
+    return jax.lax.scan(advance, init(problem, params, start=start), length=num_steps)
+
+
+def step_of(solver: str) -> Callable[[Problem, State, Params], State]:
+    """The step function of a named solver."""
+    if solver not in SOLVERS:
+        raise unknown_name("solver", solver, SOLVERS)
+    return SOLVERS[solver]
+
+
+def _column_variances(problem: Problem) -> jax.Array:
+    """Each feature's weighted variance, which puts the weights in units of the score."""
+    moments = problem.gram / jnp.maximum(problem.gram[-1, -1], jnp.finfo(problem.gram.dtype).tiny)
+    return jnp.maximum(jnp.diagonal(moments) - moments[-1] ** 2, 0)[:-1]

@@ -1,0 +1,220 @@
+"""Fuzzy memberships: how much each training row counts in the loss.
+
+In all of them y is 1 for the minority, else 0. A masked row gets 0 and affects no other row.
+"""
+
+import functools
+
+import chex
+import jax
+import jax.numpy as jnp
+from jax.scipy.special import entr
+from jax.typing import ArrayLike
+
+from ucml_jax._arrays import (
+    as_float,
+    as_mask,
+    chunk_elements,
+    keep_rows,
+    map_chunks,
+    safe_sqrt,
+    squared_distances,
+)
+from ucml_jax._errors import InputError, unknown_name
+from ucml_jax.hokashyap._patterns import as_vectors
+
+
+@functools.partial(jax.jit, static_argnames="k")
+def nearest_neighbours(x: ArrayLike, k: int, mask: ArrayLike | None = None) -> jax.Array:
+    """Indices [n, k] of each row's nearest other rows, nearest first; -1 once they run out.
+
+    Distances are Euclidean and ranked in float32, with ties going to the earlier row. Only a
+    chunk of them is held at a time.
+    """
+    rows = as_vectors(as_float(x))
+    used, index = as_mask(mask, len(rows)), jnp.arange(len(rows))
+    rows = keep_rows(used, rows - rows[jnp.argmax(used)][None])  # An offset would cost digits.
+    found = min(k, len(rows))
+
+    def search(own: jax.Array) -> jax.Array:
+        others = used[None, :] & (own[:, None] != index[None, :])
+        nearness = jnp.where(others, -squared_distances(rows[own], rows), -jnp.inf)
+        # On a CPU, top_k is a full sort in float64, or when the compiler sees its result sliced.
+        return jax.lax.optimization_barrier(jax.lax.top_k(nearness.astype(jnp.float32), found))[1]
+
+    nearest = map_chunks(search, index, max(16, chunk_elements() // len(rows)))
+    nearest = jnp.pad(nearest, ((0, 0), (0, k - found)))
+    return jnp.where(used[:, None] & (jnp.arange(k) < used.sum() - 1)[None, :], nearest, -1)
+
+
+def entropy_membership(
+    x: ArrayLike,
+    y: ArrayLike,
+    k: ArrayLike = 10,
+    mask: ArrayLike | None = None,
+    *,
+    max_k: int | None = None,
+) -> jax.Array:
+    """EMatMHKS's membership: 1 - H, times the class ratio n₊/n₋ for a majority row.
+
+    H = -p ln p - (1 - p) ln(1 - p), where p is the minority's share of the k nearest other rows.
+
+    Args:
+        x: Rows [n, dim] or patterns [n, p, q].
+        y: Labels [n].
+        k: The number of neighbours; all other rows if there are fewer.
+        mask: Which rows are real.
+        max_k: The static size of the search, needed when `k` is traced. Under a `vmap` over `k`,
+            one search then serves every value.
+
+    >>> x, y = jnp.array([[0.0], [1], [2], [10], [11]]), jnp.array([0, 0, 0, 1, 1])
+    >>> [round(float(s), 3) for s in entropy_membership(x, y, k=2)]
+    [0.667, 0.667, 0.667, 0.307, 0.307]
+    """
+    entropy = _entropy(x, y, k, mask, _search_size(k, max_k))
+    return (1 - entropy) * balanced_membership(y, mask, dtype=entropy.dtype)
+
+
+def binned_entropy_membership(
+    x: ArrayLike,
+    y: ArrayLike,
+    k: ArrayLike = 10,
+    mask: ArrayLike | None = None,
+    *,
+    max_k: int | None = None,
+    beta: ArrayLike = 0.05,
+    bins: int = 10,
+) -> jax.Array:
+    """EFSVM's membership (Fan et al. 2017): 1 for the minority, and 1 - β(l - 1) for the majority.
+
+    l is the row's bin among `bins` of equal width over the majority's entropies, and is 1 for all
+    when those are equal. The other arguments are those of `entropy_membership`.
+    """
+    entropy = _entropy(x, y, k, mask, _search_size(k, max_k))
+    minority, majority = _classes(y, mask)
+    low, high = jnp.where(majority, entropy, 1).min(), jnp.where(majority, entropy, 0).max()
+    place = jnp.where(high > low, (entropy - low) / jnp.where(high > low, high - low, 1), 0)
+    penalty = jnp.asarray(beta, entropy.dtype) * jnp.minimum(jnp.floor(place * bins), bins - 1)
+    return jnp.where(majority, 1 - penalty, minority.astype(entropy.dtype))
+
+
+def balanced_membership(
+    y: ArrayLike, mask: ArrayLike | None = None, *, dtype: jax.typing.DTypeLike = float
+) -> jax.Array:
+    """1 for the minority and n₊/n₋ for the majority, so that both classes weigh the same."""
+    minority, majority = (side.astype(dtype) for side in _classes(y, mask))
+    return minority + majority * minority.sum() / jnp.maximum(majority.sum(), 1)
+
+
+def uniform_membership(
+    y: ArrayLike, mask: ArrayLike | None = None, *, dtype: jax.typing.DTypeLike = float
+) -> jax.Array:
+    """1 for every row, as in MatMHKS."""
+    return as_mask(mask, jnp.shape(y)[0]).astype(dtype)
+
+
+def fsvm_membership(
+    x: ArrayLike, y: ArrayLike, mask: ArrayLike | None = None, *, delta: ArrayLike = 1e-6
+) -> jax.Array:
+    """Lin and Wang's 2002 membership: 1 - d / (the class's largest d + δ).
+
+    d is the distance to the centre of the row's own class.
+    """
+    return _linear_decay(_centre_distances(x, y, mask, "own_centre"), y, mask, delta)
+
+
+def fsvm_cil_membership(
+    x: ArrayLike,
+    y: ArrayLike,
+    mask: ArrayLike | None = None,
+    *,
+    distance: str = "own_centre",
+    decay: str = "linear",
+    beta: ArrayLike = 0.5,
+    delta: ArrayLike = 1e-6,
+    scores: ArrayLike | None = None,
+) -> jax.Array:
+    """Batuwita and Palade's 2010 membership: f(d), times n₊/n₋ for a majority row.
+
+    Args:
+        x: Rows [n, dim] or patterns [n, p, q].
+        y: Labels [n].
+        mask: Which rows are real.
+        distance: d is the distance to the `"own_centre"` of the row's class, to the
+            `"overall_centre"`, or to a first classifier's `"hyperplane"`.
+        decay: `"linear"` is f = 1 - d / (the class's largest d + δ), and `"exponential"` is
+            f = 2 / (1 + exp(βd)).
+        beta: β.
+        delta: δ.
+        scores: For `"hyperplane"`, the first classifier's decision values [n]; d is their size.
+    """
+    if distance not in DISTANCES:
+        raise unknown_name("distance", distance, DISTANCES)
+    if decay not in DECAYS:
+        raise unknown_name("decay", decay, DECAYS)
+    if distance != "hyperplane":
+        d = _centre_distances(x, y, mask, distance)
+    elif scores is None:
+        raise InputError("The hyperplane distance needs a first classifier's scores.")
+    else:
+        d = keep_rows(as_mask(mask, jnp.shape(y)[0]), abs(jnp.asarray(scores, as_float(x).dtype)))
+    if decay == "linear":
+        closeness = _linear_decay(d, y, mask, delta)
+    else:
+        closeness = 2 * jax.nn.sigmoid(-jnp.asarray(beta, d.dtype) * d)
+    return closeness * balanced_membership(y, mask, dtype=d.dtype)
+
+
+DISTANCES = ("own_centre", "overall_centre", "hyperplane")
+DECAYS = ("linear", "exponential")
+
+
+def _classes(y: ArrayLike, mask: ArrayLike | None) -> tuple[jax.Array, jax.Array]:
+    labels = jnp.asarray(y).astype(jnp.int32) > 0
+    used = as_mask(mask, len(labels))
+    return used & labels, used & ~labels
+
+
+def _search_size(k: ArrayLike, max_k: int | None) -> int:
+    if isinstance(k, jax.core.Tracer):
+        if max_k is None:
+            raise InputError("With a traced k, pass the static size max_k too.")
+        return max_k
+    count = int(k)  # type: ignore[arg-type]
+    if not 1 <= count <= (max_k or count):
+        raise InputError(f"k must be at least 1 and at most max_k, but is {k}.")
+    return max_k or count
+
+
+@functools.partial(jax.jit, static_argnums=4)
+def _entropy(
+    x: jax.Array, y: jax.Array, k: jax.Array, mask: jax.Array | None, max_k: int
+) -> jax.Array:
+    chex.assert_equal_shape_prefix([x, y], 1)
+    nearest = nearest_neighbours(x, max_k, mask)
+    counted = (nearest >= 0) & (jnp.arange(max_k, dtype=jnp.int32) < k.astype(jnp.int32))[None, :]
+    total, positive = counted.sum(1), (counted & _classes(y, mask)[0][nearest]).sum(1)
+    # Taking the smaller side gives p and 1 - p the very same entropy, and a pure one exactly 0.
+    dtype = as_float(x).dtype
+    fewer = jnp.minimum(positive, total - positive)
+    share = fewer.astype(dtype) / jnp.maximum(total, 1).astype(dtype)
+    return entr(share) + entr(1 - share)
+
+
+def _centre_distances(x: ArrayLike, y: ArrayLike, mask: ArrayLike | None, to: str) -> jax.Array:
+    rows = as_vectors(as_float(x))
+    minority, majority = _classes(y, mask)
+    distances = jnp.zeros(len(rows), rows.dtype)
+    for group in (minority, majority) if to == "own_centre" else (minority | majority,):
+        centre = keep_rows(group, rows).sum(0) / jnp.maximum(group.sum(), 1).astype(rows.dtype)
+        distances += safe_sqrt((keep_rows(group, rows - centre[None]) ** 2).sum(1))
+    return distances
+
+
+def _linear_decay(
+    d: jax.Array, y: ArrayLike, mask: ArrayLike | None, delta: ArrayLike
+) -> jax.Array:
+    minority, majority = _classes(y, mask)
+    radius = jnp.where(minority, keep_rows(minority, d).max(), keep_rows(majority, d).max())
+    margin = jnp.asarray(delta, d.dtype)
+    return keep_rows(minority | majority, (radius - d + margin) / (radius + margin))

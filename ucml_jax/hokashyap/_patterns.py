@@ -1,0 +1,45 @@
+"""Turning vectors into matrix patterns and back, in column-major order."""
+
+import math
+
+import jax
+import jax.numpy as jnp
+from jax.typing import ArrayLike
+
+from ucml_jax._arrays import as_float
+from ucml_jax._errors import InputError
+
+
+def matrix_shapes(dim: int) -> list[tuple[int, int]]:
+    """The shapes worth trying for vectors of this length: the vector itself, then its factorings.
+
+    A prime length is padded by one zero to have any.
+
+    >>> matrix_shapes(10), matrix_shapes(7)
+    ([(1, 10), (2, 5), (5, 2)], [(1, 7), (2, 4), (4, 2)])
+    """
+
+    def factorings(size: int) -> list[tuple[int, int]]:
+        return [(p, size // p) for p in range(2, size // 2 + 1) if size % p == 0]
+
+    return [(1, dim), *(factorings(dim) or factorings(dim + 1))]
+
+
+def as_patterns(x: ArrayLike, shape: tuple[int, int]) -> jax.Array:
+    """Fills patterns [n, p, q] from rows [n, dim] column by column, padding with zeros."""
+    rows, (p, q) = as_vectors(as_float(x)), shape
+    check_room(shape, rows.shape[1])
+    rows = jnp.pad(rows, ((0, 0), (0, p * q - rows.shape[1])))
+    return jnp.swapaxes(rows.reshape(len(rows), q, p), 1, 2)
+
+
+def as_vectors(x: jax.Array) -> jax.Array:
+    """Stacks the columns of patterns [n, p, q]; rows [n, dim] stay as they are."""
+    return x if x.ndim == 2 else jnp.swapaxes(x, 1, 2).reshape(len(x), math.prod(x.shape[1:]))
+
+
+def check_room(shape: tuple[int, int], dim: int) -> None:
+    """Refuses a shape that cannot hold `dim` values."""
+    if math.prod(shape) < dim:
+        choices = ", ".join(f"{p}x{q}" for p, q in matrix_shapes(dim))
+        raise InputError(f"Shape {shape[0]}x{shape[1]} cannot hold {dim} features. Try {choices}.")

@@ -1,0 +1,184 @@
+"""Classification metrics in JAX, for one problem each; `vmap` adds batch axes.
+
+Labels are 1 for the positive class, else 0. A metric that needs a class is NaN when that class is
+absent, never 0, 1/2 or 1. A classifier that raises no alarm has precision 0 and MCC 0.
+"Balanced" means at equal class prevalence, where precision is TPR / (TPR + FPR).
+
+>>> from ucml_jax import metrics
+>>> c = metrics.counts(jnp.array([1, 1, 0, 0, 0, 0]), jnp.array([1, 0, 1, 0, 0, 0]))
+>>> print(metrics.precision(c), f"{metrics.precision(metrics.balanced(c)):.3f}")
+0.5 0.667
+"""
+
+from typing import NamedTuple
+
+import chex
+import jax
+import jax.numpy as jnp
+from jax.typing import ArrayLike
+
+from ucml_jax._arrays import as_mask
+
+__all__ = [
+    "NAMES",
+    "Counts",
+    "accuracy",
+    "average_precision",
+    "balanced",
+    "counts",
+    "evaluate",
+    "fbeta",
+    "from_counts",
+    "gmean",
+    "mcc",
+    "precision",
+    "recall",
+    "roc_auc",
+    "specificity",
+]
+
+NAMES = (
+    *("tp", "fp", "fn", "tn", "precision", "recall", "f1", "f2"),
+    *("balanced_precision", "balanced_f1", "balanced_f2", "specificity", "accuracy"),
+    *("balanced_accuracy", "gmean", "mcc", "roc_auc", "average_precision"),
+)
+"""The keys of `evaluate`."""
+
+
+class Counts(NamedTuple):
+    """The confusion matrix: caught, false alarms, missed, and rightly passed."""
+
+    tp: jax.Array
+    fp: jax.Array
+    fn: jax.Array
+    tn: jax.Array
+
+
+def counts(y: ArrayLike, predicted: ArrayLike, mask: ArrayLike | None = None) -> Counts:
+    """Counts the four outcomes over the rows in `mask`."""
+    positive, negative = _classes(y, mask)
+    alarm = jnp.asarray(predicted, bool)
+    chex.assert_equal_shape([positive, alarm])
+    cells = positive & alarm, negative & alarm, positive & ~alarm, negative & ~alarm
+    return Counts(*(cell.sum() for cell in cells))
+
+
+def balanced(c: Counts) -> Counts:
+    """Rescales each class to a total of 1, which gives any metric at equal prevalence."""
+    tp, fp, fn, tn = _floats(c)
+    return Counts(tp / (tp + fn), fp / (fp + tn), fn / (tp + fn), tn / (fp + tn))
+
+
+def precision(c: Counts) -> jax.Array:
+    """TP / (TP + FP)."""
+    tp, fp, fn, _ = _floats(c)
+    return jnp.where(tp + fn > 0, jnp.where(tp + fp == 0, 0, tp / (tp + fp)), jnp.nan)
+
+
+def recall(c: Counts) -> jax.Array:
+    """TP / (TP + FN), also called sensitivity or TPR."""
+    return balanced(c).tp
+
+
+def specificity(c: Counts) -> jax.Array:
+    """TN / (TN + FP), which is 1 - FPR."""
+    return balanced(c).tn
+
+
+def fbeta(c: Counts, beta: float = 1.0) -> jax.Array:
+    """(1 + β²) TP / ((1 + β²) TP + β² FN + FP). Recall counts β times as much as precision."""
+    tp, fp, fn, _ = _floats(c)
+    hits = (1 + beta**2) * tp
+    return jnp.where(tp + fn > 0, hits / (hits + beta**2 * fn + fp), jnp.nan)
+
+
+def accuracy(c: Counts) -> jax.Array:
+    """The share of rows that are labelled rightly."""
+    tp, fp, fn, tn = _floats(c)
+    return (tp + tn) / (tp + fp + fn + tn)
+
+
+def gmean(c: Counts) -> jax.Array:
+    """The geometric mean of recall and specificity."""
+    return jnp.sqrt(recall(c) * specificity(c))
+
+
+def mcc(c: Counts) -> jax.Array:
+    """Matthews' correlation between the labels and the predictions."""
+    tp, fp, fn, tn = _floats(c)
+    classes, calls = jnp.sqrt((tp + fn) * (tn + fp)), jnp.sqrt((tp + fp) * (tn + fn))
+    value = jnp.where(calls > 0, (tp * tn - fp * fn) / (classes * calls), 0)
+    return jnp.where(classes > 0, value, jnp.nan)
+
+
+def roc_auc(y: ArrayLike, scores: ArrayLike, mask: ArrayLike | None = None) -> jax.Array:
+    """The chance that a positive outscores a negative, with a tie counting one half."""
+    return _ranking(y, scores, mask)["roc_auc"]
+
+
+def average_precision(y: ArrayLike, scores: ArrayLike, mask: ArrayLike | None = None) -> jax.Array:
+    """The mean, over positives, of the precision among the rows that score at least as high."""
+    return _ranking(y, scores, mask)["average_precision"]
+
+
+def from_counts(c: Counts) -> dict[str, jax.Array]:
+    """Every metric that follows from the confusion matrix, by name."""
+    even = balanced(c)
+    return c._asdict() | {
+        "precision": precision(c),
+        "recall": recall(c),
+        "f1": fbeta(c),
+        "f2": fbeta(c, 2),
+        "balanced_precision": precision(even),
+        "balanced_f1": fbeta(even),
+        "balanced_f2": fbeta(even, 2),
+        "specificity": specificity(c),
+        "accuracy": accuracy(c),
+        "balanced_accuracy": accuracy(even),
+        "gmean": gmean(c),
+        "mcc": mcc(c),
+    }
+
+
+@jax.jit
+def evaluate(
+    y: ArrayLike, scores: ArrayLike, threshold: ArrayLike, mask: ArrayLike | None = None
+) -> dict[str, jax.Array]:
+    """Every metric in `NAMES`, calling a row positive when its score is at least `threshold`."""
+    predicted = jnp.asarray(scores) >= threshold
+    return from_counts(counts(y, predicted, mask)) | _ranking(y, scores, mask)
+
+
+def _classes(y: ArrayLike, mask: ArrayLike | None) -> tuple[jax.Array, jax.Array]:
+    labels = jnp.asarray(y)
+    chex.assert_rank(labels, 1)
+    used, positive = as_mask(mask, len(labels)), labels.astype(jnp.int32) > 0
+    return used & positive, used & ~positive
+
+
+def _floats(c: Counts) -> Counts:
+    return Counts(*(jnp.asarray(cell, jnp.result_type(float)) for cell in c))
+
+
+def _ranking(y: ArrayLike, scores: ArrayLike, mask: ArrayLike | None) -> dict[str, jax.Array]:
+    positive, negative = _classes(y, mask)
+    values = jnp.asarray(scores, jnp.result_type(float))
+    chex.assert_equal_shape([positive, values])
+    usable = ~(jnp.isnan(values) & (positive | negative)).any()
+    ranked, positive, negative = jax.lax.sort((-values, positive, negative), is_stable=False)
+    tp, fp = jnp.cumsum(positive).astype(values.dtype), jnp.cumsum(negative).astype(values.dtype)
+
+    # Tied rows pass a threshold together: each takes the counts before and after its whole run.
+    ends_run = jnp.append(ranked[1:] != ranked[:-1], True)
+    tp_after, fp_after = (
+        jax.lax.cummin(jnp.where(ends_run, total, jnp.inf), reverse=True) for total in (tp, fp)
+    )
+    fp_before = jax.lax.cummax(jnp.append(0, jnp.where(ends_run, fp, 0)[:-1]))
+
+    def mean_over_positives(per_row: jax.Array) -> jax.Array:
+        return jnp.where(usable, jnp.where(positive, per_row, 0).sum() / tp[-1], jnp.nan)
+
+    return {
+        "roc_auc": mean_over_positives(1 - (fp_before + fp_after) / (2 * fp[-1])),
+        "average_precision": mean_over_positives(tp_after / (tp_after + fp_after)),
+    }

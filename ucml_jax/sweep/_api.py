@@ -1,0 +1,160 @@
+"""The host side of a sweep: checking the input, calling a program and labelling its output."""
+
+from collections.abc import Sequence
+
+import jax
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ucml_jax._errors import InputError, unknown_name
+from ucml_jax._method import Method
+from ucml_jax._training_set import binary_labels, bucket_size, float_rows, sample_weights
+from ucml_jax.metrics import NAMES
+from ucml_jax.splits import Splits
+from ucml_jax.sweep._lanes import Table, flattened, make_lanes, spread_scores
+from ucml_jax.sweep._plan import (
+    Axes,
+    Grid,
+    checked_axes,
+    choose_widths,
+    distance_from_defaults,
+    make_plan,
+)
+from ucml_jax.sweep._programs import Cell, Task, run_program, select_program
+from ucml_jax.sweep._results import Result, Selection, check_criterion, setting
+
+
+def run(
+    method: Method,
+    key: jax.Array,
+    x: ArrayLike,
+    y: ArrayLike,
+    splits: Splits,
+    grid: Grid | None = None,
+    *,
+    metrics: Sequence[str] = NAMES,
+    keep_scores: bool = False,
+    weight: ArrayLike | None = None,
+    x_per_split: bool = False,
+    bucket: bool = False,
+    chunk_size: int | None = None,
+    memory_budget: int | None = None,
+) -> Result:
+    """Fits every setting of a grid on each training part, and scores it on the test part.
+
+    Splits are shared out over the local devices. A cell that fails gets its status and NaN, and
+    leaves the others as they are.
+
+    Args:
+        method: The method. Parameters outside the grid keep its defaults.
+        key: Split i trains with `fold_in(fold_in(key, i), 0)`; its fold f has f + 1 for the 0.
+        x: Rows [n, dim] or patterns [n, p, q].
+        y: Labels [n]: 1 for the minority, else 0.
+        splits: Masks [split, n] or [split, fold, n].
+        grid: Values by parameter name. Every combination is fitted.
+        metrics: Which of `metrics.NAMES` to compute.
+        keep_scores: Also return every test row's score.
+        weight: Sample weights [n] for training, where the method takes them.
+        x_per_split: `x` has a leading split axis, as when each split is encoded on its own.
+        bucket: Pad to one of a few sizes, so that similar data reuses the compiled program.
+        chunk_size: The most fits to run side by side; by default, what suits the device.
+        memory_budget: Bytes of working memory per device, which limits the chunks. The default is
+            1 GiB in all on a CPU and half of a GPU's memory. One fit always runs.
+    """
+    axes, labels = checked_axes(method, grid), binary_labels(y)
+    lanes, bounds = make_lanes(splits, labels, bucket)
+    table = _table(x, labels, weight, len(lanes.split) if x_per_split else None, bucket)
+    plan = make_plan(method, axes, table.x.dtype)
+    widths = choose_widths(method, plan, table.x, chunk_size, memory_budget)
+    task = Task(method, bounds, widths, _checked(metrics), keep_scores)
+    flat = flattened(lanes)
+    cells = jax.device_get(run_program(task, key, table, plan, flat))
+    if keep_scores:
+        cells = cells._replace(scores=spread_scores(cells.scores, flat.test, len(labels)))
+    return _labelled(task, axes, lanes.split.shape, cells)
+
+
+def select(
+    method: Method,
+    key: jax.Array,
+    x: ArrayLike,
+    y: ArrayLike,
+    splits: Splits,
+    folds: Splits,
+    grid: Grid,
+    *,
+    criterion: str = "balanced_f1",
+    metrics: Sequence[str] = NAMES,
+    weight: ArrayLike | None = None,
+    x_per_split: bool = False,
+    bucket: bool = False,
+    chunk_size: int | None = None,
+    memory_budget: int | None = None,
+) -> Selection:
+    """Nested cross-validation: picks a setting inside each training part, refits it and tests it.
+
+    The best mean `criterion` over the folds wins, and a tie goes to the setting nearest the
+    method's defaults. A setting that failed or collapsed in a fold loses to any that did not.
+
+    Args:
+        splits: Masks [split, n].
+        folds: Masks [split, fold, n] inside the training parts, from `splits.folds(within=...)`.
+        criterion: The metric to choose by.
+
+    The other arguments are those of `run`.
+    """
+    axes, labels = checked_axes(method, grid), binary_labels(y)
+    check_criterion(criterion, NAMES)
+    outer_lanes, outer_bounds = make_lanes(splits, labels, bucket)
+    inner_lanes, inner_bounds = make_lanes(folds, labels, bucket)
+    if inner_lanes.split.shape[:-1] != outer_lanes.split.shape:
+        raise InputError("select needs splits [split, n] and their folds [split, fold, n].")
+    if ((folds.train | folds.test) & ~splits.train[:, None]).any():
+        raise InputError("A fold has rows outside its split's training part, which would leak.")
+    table = _table(x, labels, weight, len(splits.train) if x_per_split else None, bucket)
+    plan = make_plan(method, axes, table.x.dtype)
+    widths = choose_widths(method, plan, table.x, chunk_size, memory_budget)
+    outer = Task(method, outer_bounds, widths, _checked(metrics), True)
+    inner = Task(method, inner_bounds, widths, (criterion,), False)
+    distance, lanes = distance_from_defaults(method, axes), (outer_lanes, inner_lanes)
+    validation, chosen, final = jax.device_get(
+        select_program(outer, inner, key, table, plan, distance, lanes)
+    )
+    return Selection(
+        params=[setting(axes, cell) for cell in chosen],
+        metrics={name: final.metrics[name] for name in outer.metrics},
+        status=final.status,
+        scores=spread_scores(final.scores, outer_lanes.test, len(labels)),
+        validation=_labelled(inner, axes, inner_lanes.split.shape, validation),
+    )
+
+
+def _table(
+    x: ArrayLike, y: np.ndarray, weight: ArrayLike | None, num_splits: int | None, bucket: bool
+) -> Table:
+    rows = float_rows(x, len(y))[None] if num_splits is None else float_rows(x, len(y), axis=1)
+    if len(rows) != (num_splits or 1):
+        raise InputError(f"x holds {len(rows)} tables, but there are {num_splits} splits.")
+    weights = sample_weights(weight, len(y)).astype(rows.dtype)
+    if not bucket:
+        return Table(rows, y, weights)
+    extra = (0, bucket_size(len(y)) - len(y))
+    rows = np.pad(rows, [(0, 0), extra] + [(0, 0)] * (rows.ndim - 2))
+    return Table(rows, np.pad(y, extra), np.pad(weights, extra))
+
+
+def _checked(metrics: Sequence[str]) -> tuple[str, ...]:
+    names = (metrics,) if isinstance(metrics, str) else tuple(metrics)
+    for name in names:
+        if name not in NAMES:
+            raise unknown_name("metric", name, NAMES)
+    return names
+
+
+def _labelled(task: Task, grid: Axes, lanes: tuple[int, ...], cells: Cell) -> Result:
+    sizes = zip(("split", "fold"), lanes, strict=False)
+    axes = {name: tuple(range(size)) for name, size in sizes} | grid
+    shape = [len(labels) for labels in axes.values()]
+    values = {name: cells.metrics[name].reshape(shape) for name in task.metrics}
+    scores = None if cells.scores is None else cells.scores.reshape(*shape, -1)
+    return Result(task.method, axes, values, cells.status.reshape(shape), scores)

@@ -1,0 +1,218 @@
+"""The two compiled programs: a grid over lanes, and nested selection."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.sharding import Mesh, PartitionSpec
+
+from ucml_jax import metrics
+from ucml_jax._arrays import keep_rows, map_chunks, map_lanes
+from ucml_jax._method import Method, Params, prepared
+from ucml_jax._status import Status, has_failed
+from ucml_jax._training_set import Bounds, TrainingSet
+from ucml_jax.sweep._lanes import Lanes, Table
+from ucml_jax.sweep._plan import Plan, Stage, Widths
+
+# Validation scores closer than this are a tie, so that rounding never decides.
+_TIE = 1e-6
+
+
+class Task(NamedTuple):
+    """The static part of a program."""
+
+    method: Method
+    bounds: Bounds
+    widths: Widths
+    metrics: tuple[str, ...]
+    keep_scores: bool
+
+
+class Cell(NamedTuple):
+    """What one fit leaves behind."""
+
+    metrics: dict[str, Any]
+    status: Any
+    scores: Any
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def run_program(task: Task, key: jax.Array, table: Table, plan: Plan, lanes: Lanes) -> Cell:
+    """Cells [lane, grid cell]."""
+
+    def run_lane(shared: tuple[Any, ...], lane: Lanes) -> Cell:
+        return _Lane(task, *shared, lane).all_cells()
+
+    return _over_devices(run_lane, (key, table, plan), lanes, task.widths.splits)
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def select_program(
+    outer: Task,
+    inner: Task,
+    key: jax.Array,
+    table: Table,
+    plan: Plan,
+    distance: jax.Array,
+    lanes: tuple[Lanes, Lanes],
+) -> tuple[Cell, jax.Array, Cell]:
+    """Per split: the validation cells [fold, grid cell], the chosen cell and its test result."""
+    fold_width = min(inner.widths.splits, lanes[1].split.shape[1])
+
+    def run_split(shared: tuple[Any, ...], lane: tuple[Lanes, Lanes]) -> tuple[Any, ...]:
+        (key, table, plan, distance), (split, folds) = shared, lane
+        validation = map_lanes(
+            lambda fold: _Lane(inner, key, table, plan, fold).all_cells(), folds, fold_width
+        )
+        chosen = best_cell(validation.metrics[inner.metrics[0]], validation.status, distance)
+        return validation, chosen, _Lane(outer, key, table, plan, split).one_cell(chosen)
+
+    shared = key, table, plan, distance
+    return _over_devices(run_split, shared, lanes, inner.widths.splits // fold_width)
+
+
+@jax.jit
+def best_cell(values: jax.Array, status: jax.Array, distance: jax.Array) -> jax.Array:
+    """The cell with the best mean of `values` [fold, cell], ties going to the least `distance`.
+
+    A fold that no cell could score is left out. A cell that failed in another fold comes last,
+    behind those that collapsed to a constant score.
+    """
+    counted = jnp.isfinite(values).any(1)
+    mean = keep_rows(counted, values).sum(0) / jnp.maximum(counted.sum(), 1).astype(values.dtype)
+    collapsed = keep_rows(counted, status == int(Status.COLLAPSED), False).any(0)
+    standing = jnp.where(jnp.isnan(mean), 0, jnp.where(collapsed, 1, 2))
+    mean = jnp.where(standing == standing.max(), jnp.nan_to_num(mean), -jnp.inf)
+    return jnp.argmin(jnp.where(mean >= mean.max() - _TIE, distance, jnp.inf))
+
+
+def _over_devices(
+    function: Callable[[Any, Any], Any], shared: Any, lanes: Any, width: int
+) -> Any:
+    """Maps `function(shared, lane)` over the lanes, an equal share on each local device."""
+
+    def local(shared: Any, lanes: Any) -> Any:
+        return map_lanes(functools.partial(function, shared), lanes, width)
+
+    count = len(jax.tree.leaves(lanes)[0])
+    devices = jax.local_devices()[:count]
+    if len(devices) == 1:
+        return local(shared, lanes)
+    filled = np.arange(count + -count % len(devices)) % count
+    sharded = jax.shard_map(
+        local,
+        mesh=Mesh(np.array(devices), ("lane",)),
+        in_specs=(PartitionSpec(), PartitionSpec("lane")),
+        out_specs=PartitionSpec("lane"),
+        check_vma=False,  # The check rejects a loop whose carry starts as a constant.
+    )
+    results = sharded(shared, jax.tree.map(lambda a: a[filled], lanes))
+    return jax.tree.map(lambda a: a[:count], results)
+
+
+class _Lane:
+    """One training part and its test part, while a program is being traced."""
+
+    def __init__(self, task: Task, key: jax.Array, table: Table, plan: Plan, lane: Lanes) -> None:
+        self.task, self.method, self.plan = task, task.method, plan
+        self.key = jax.random.fold_in(jax.random.fold_in(key, lane.split), lane.fold)
+        source = jnp.minimum(lane.split, len(table.x) - 1)
+
+        def part(rows: jax.Array) -> TrainingSet:
+            mask = rows >= 0
+            columns = table.x[source, rows], table.y[rows], table.weight[rows]
+            x, y, weight = (keep_rows(mask, c, jnp.zeros((), c.dtype)) for c in columns)
+            return TrainingSet(x, y, mask, weight, task.bounds)
+
+        self.train, self.test = part(lane.train), part(lane.test)
+
+    def all_cells(self) -> Cell:
+        """Every cell of the grid, in its flat order."""
+        plan, widths = self.plan, self.task.widths
+
+        def fit_all(state: Any, early: Params) -> Cell:
+            return _over_stage(
+                plan.fit,
+                lambda params: self._fit(state, {**early, **params}),
+                lambda fitted, _: self._judge(*fitted),
+                widths.fit,
+                widths.score,
+            )
+
+        cells = _over_stage(plan.prepare, self._prepare, fit_all, widths.prepare, widths.score)
+        return jax.tree.map(lambda a: a.reshape(len(plan.order), *a.shape[2:])[plan.order], cells)
+
+    def one_cell(self, cell: jax.Array) -> Cell:
+        """The cell at a traced flat index."""
+        plan = self.plan
+        early, late = divmod(plan.order[cell], len(plan.fit.structures) * plan.fit.num_cells)
+
+        def prepare_and_fit(params: dict[str, Any]) -> Cell:
+            state = self._prepare(params)
+            return _at(plan.fit, late, lambda more: self._judge(*self._fit(state, params | more)))
+
+        return _at(plan.prepare, early, prepare_and_fit)
+
+    def _prepare(self, params: Params) -> Any:
+        return prepared(self.method, self.key, self.train, params)
+
+    def _fit(self, state: Any, params: Params) -> tuple[Any, jax.Array]:
+        model, info = self.method.fit(state, params)
+        return model, jnp.asarray(getattr(info, "status", 0), jnp.int32)
+
+    def _judge(self, model: Any, status: jax.Array) -> Cell:
+        test, train = self.test, self.train
+        scores = self.method.score(model, test.x).astype(test.x.dtype)
+        finite = jnp.isfinite(keep_rows(test.mask, scores)).all()
+        both = train.y.any() & (train.mask & ~train.y).any()
+        status = jnp.where(finite | has_failed(status), status, int(Status.NON_FINITE))
+        status = jnp.where(both, status, int(Status.MISSING_CLASS))
+
+        def unless_failed(value: jax.Array) -> jax.Array:
+            return jnp.where(has_failed(status), jnp.nan, value.astype(scores.dtype))
+
+        values = {}
+        if self.task.metrics:  # The compiler drops those that are not asked for.
+            values = metrics.evaluate(test.y, scores, self.plan.threshold, test.mask)
+        kept = {name: unless_failed(values[name]) for name in self.task.metrics}
+        return Cell(kept, status, unless_failed(scores) if self.task.keep_scores else None)
+
+
+def _over_stage(
+    stage: Stage,
+    first: Callable[[Params], Any],
+    second: Callable[[Any, Params], Any],
+    width: int,
+    second_width: int,
+) -> Any:
+    """`second(first(params), params)` for each setting of a stage, stacked.
+
+    `first` runs under `vmap`, so whatever it computes from unswept values alone is computed once
+    per chunk. `second` takes the results `second_width` at a time, which keeps it in the cache.
+    """
+
+    def for_structure(base: dict[str, Any]) -> Any:
+        if not stage.cells:
+            return jax.tree.map(lambda a: a[None], second(first(base), base))
+        if width == 1:
+            return jax.lax.map(lambda cell: second(first(base | cell), base | cell), stage.cells)
+
+        def chunk(cells: dict[str, jax.Array]) -> Any:
+            results = jax.vmap(lambda cell: first(base | cell))(cells)
+            return map_lanes(lambda a: second(a[0], base | a[1]), (results, cells), second_width)
+
+        return map_chunks(chunk, stage.cells, width)
+
+    parts = [for_structure(stage.fixed | dict(structure)) for structure in stage.structures]
+    return jax.tree.map(lambda *arrays: jnp.concatenate(arrays), *parts)
+
+
+def _at(stage: Stage, index: jax.Array, function: Callable[[dict[str, Any]], Any]) -> Any:
+    """`function(params)` for the setting of a stage at a traced index."""
+    structure, cell = divmod(index, stage.num_cells)
+    numbers = stage.fixed | {name: values[cell] for name, values in stage.cells.items()}
+    branches = [functools.partial(function, numbers | dict(each)) for each in stage.structures]
+    return jax.lax.switch(structure, branches)

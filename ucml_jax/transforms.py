@@ -1,0 +1,119 @@
+"""Scalers and feature maps, which are fitted on the training rows and compose with any method."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from ucml_jax._arrays import keep_rows, safe_sqrt
+from ucml_jax._errors import InputError
+from ucml_jax._method import Method, Params, prepared
+from ucml_jax._training_set import TrainingSet
+
+__all__ = ["Composed", "Scaling", "Transform", "compose", "min_max", "standardize"]
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Transform:
+    """A map of rows, as a record of pure functions.
+
+    Attributes:
+        fit: `(key, TrainingSet, params) -> state`.
+        apply: `(state, x) -> x`.
+        params: Each parameter's default, as in `Method`.
+        structural: The parameters that change shapes or code, as in `Method`.
+    """
+
+    fit: Callable[[jax.Array, TrainingSet, Params], Any]
+    apply: Callable[[Any, jax.Array], jax.Array]
+    params: Params = dataclasses.field(default_factory=dict, compare=False)
+    structural: tuple[str, ...] = ()
+
+
+class Composed(NamedTuple):
+    """The model of a composed method: the transform's state, and the inner method's model."""
+
+    transform: Any
+    model: Any
+
+
+@dataclasses.dataclass(frozen=True)
+class _Composition:
+    """Holds the composed functions, so that composing the same parts twice compiles once."""
+
+    transform: Transform
+    method: Method
+
+    def prepare(self, key: jax.Array, data: TrainingSet, params: Params) -> Composed:
+        state = self.transform.fit(jax.random.fold_in(key, 2**31 - 1), data, params)
+        mapped = dataclasses.replace(data, x=self.transform.apply(state, data.x))
+        return Composed(state, prepared(self.method, key, mapped, params))
+
+    def fit(self, state: Composed, params: Params) -> tuple[Composed, Any]:
+        model, info = self.method.fit(state.model, params)
+        return Composed(state.transform, model), info
+
+    def score(self, model: Composed, x: jax.Array) -> jax.Array:
+        return self.method.score(model.model, self.transform.apply(model.transform, x))
+
+
+_COMPOSITIONS: dict[_Composition, _Composition] = {}
+
+
+def compose(transform: Transform | None, method: Method) -> Method:
+    """Returns the method that applies `transform` first, and has the parameters of both."""
+    if transform is None:
+        return method
+    if shared := transform.params.keys() & method.params.keys():
+        raise InputError(f"The transform and the method both have {sorted(shared)}: rename one.")
+    parts = _Composition(transform, method)
+    parts = _COMPOSITIONS.setdefault(parts, parts)  # Bound methods compare by identity.
+    return dataclasses.replace(
+        method,
+        prepare=parts.prepare,
+        fit=parts.fit,
+        score=parts.score,
+        params={**transform.params, **method.params},
+        structural=transform.structural + method.structural,
+        prepare_params=(*transform.params, *method.prepare_params),
+    )
+
+
+class Scaling(NamedTuple):
+    """A scaler's state: rows become (x - centre)·factor. A constant column has factor 0."""
+
+    centre: jax.Array
+    factor: jax.Array
+
+
+def _reciprocal(x: jax.Array) -> jax.Array:
+    return jnp.where(x == 0, 0, 1 / jnp.where(x == 0, 1, x))
+
+
+def _fit_standardize(key: jax.Array, data: TrainingSet, params: Params) -> Scaling:
+    # Measured from one of the rows, a constant column has a deviation of exactly zero.
+    origin = data.x[jnp.argmax(data.mask)]
+    count = jnp.maximum(data.mask.sum(), 1).astype(data.x.dtype)
+    shifted = keep_rows(data.mask, data.x - origin[None])
+    mean = shifted.sum(0) / count
+    variance = (keep_rows(data.mask, shifted - mean[None]) ** 2).sum(0) / count
+    return Scaling(origin + mean, _reciprocal(safe_sqrt(variance)))
+
+
+def _fit_min_max(key: jax.Array, data: TrainingSet, params: Params) -> Scaling:
+    low = keep_rows(data.mask, data.x, jnp.inf).min(0)
+    high = keep_rows(data.mask, data.x, -jnp.inf).max(0)
+    return Scaling(low, _reciprocal(high - low))
+
+
+def _scale(state: Scaling, x: jax.Array) -> jax.Array:
+    return (x - state.centre[None]) * state.factor[None]
+
+
+standardize = Transform(fit=_fit_standardize, apply=_scale)
+"""Gives each column of the training rows mean 0 and deviation 1."""
+
+min_max = Transform(fit=_fit_min_max, apply=_scale)
+"""Maps each column of the training rows onto [0, 1]."""

@@ -1,0 +1,199 @@
+"""The exact solver that is linear in the number of sets. docs/ucml.md derives it.
+
+A = S - D + εI is block diagonal minus rank two, and H has rank v. So every projection of set j is
+a combination of three directions, Q_j = (G_j + εI)⁻¹ [r_j, μ_0j, μ_1j], and Eq. 10 shrinks to
+
+    (I - 11ᵀ) P c = N θ c,    P = diag(k) + B T Bᵀ,    w_j = Q_j (c_j; T Bᵀc),
+
+where k_j and B_j are the first row of [r_j, μ_0j, μ_1j]ᵀ Q_j, and T is 2 × 2.
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax.scipy.linalg import cho_solve
+
+from ucml_jax._arrays import einsum
+from ucml_jax.ucml._dense import top_eigenvectors
+from ucml_jax.ucml._matrices import residual_weights, ridge_size
+from ucml_jax.ucml._sets import Sets
+
+# The cost may use this share of the room that keeps A positive definite.
+_COST_HEADROOM = 0.9
+_MAX_ROOT_STEPS = 50
+
+
+class Factors(NamedTuple):
+    """All that depends on neither σ² nor the cost."""
+
+    ridge: jax.Array  # ε
+    solved_rows: jax.Array  # (G_j + εI)⁻¹ x for each row of each set [v, 2m, dim]
+    solved_means: jax.Array  # (G_j + εI)⁻¹ μ_ij [v, 2, dim]
+    mean_products: jax.Array  # Σ_j μ_ijᵀ (G_j + εI)⁻¹ μ_lj [2, 2]
+
+
+class Reduced(NamedTuple):
+    """The v × v problem, with r scaled by 1/`scale` so that a huge σ² cannot underflow."""
+
+    directions: jax.Array  # Q_jᵀ [v, 3, dim]
+    k: jax.Array  # [v]
+    b: jax.Array  # Bᵀ [2, v]
+    t_inverse: jax.Array  # T⁻¹ [2, 2]
+    ones: jax.Array  # 1 for a real set, else 0 [v]
+    scale: jax.Array
+
+
+def factorise(sets: Sets, ridge: jax.Array, ridge_floor: jax.Array) -> Factors:
+    """Solves each set's ridge system, through the dual when features outnumber its rows."""
+    rows, size = sets.rows(), ridge_size(sets, ridge, ridge_floor)
+    v, n, dim = rows.shape
+    identity = jnp.eye(min(n, dim), dtype=rows.dtype)[None]
+    tall = jnp.swapaxes(rows, 1, 2) if dim <= n else rows
+    root = jnp.linalg.cholesky(einsum("vak,vbk->vab", tall, tall) + size * identity)
+    solved = cho_solve((root, True), tall)
+    solved = jnp.swapaxes(solved, 1, 2) if dim <= n else solved
+    solved_means = solved.reshape(v, 2, n // 2, dim).sum(2) / sets.m
+    return Factors(size, solved, solved_means, einsum("vid,vld->il", sets.means(), solved_means))
+
+
+def largest_cost(sets: Sets, factors: Factors) -> jax.Array:
+    """The cap on κ: 0.9 v² / Δᵀ(S + εI)⁻¹Δ."""
+    products = factors.mean_products
+    identity = jnp.eye(2, dtype=products.dtype)
+    inner = _matmul(products, _inverse(identity - sets.m / sets.v * products))
+    separation = inner[0, 0] + inner[1, 1] - inner[0, 1] - inner[1, 0]
+    return _COST_HEADROOM * sets.v**2 / jnp.maximum(separation, jnp.finfo(products.dtype).eps)
+
+
+def reduce(sets: Sets, factors: Factors, sigma2: jax.Array, total_cost: jax.Array) -> Reduced:
+    """Builds the v × v problem for one σ² and cost."""
+    dtype = sets.blocks.dtype
+    weights = residual_weights(sets, sigma2)
+    scale = jax.lax.stop_gradient(jnp.maximum(weights.max(), jnp.finfo(dtype).tiny))
+    r = einsum("vn,vnd->vd", weights / scale, sets.rows())
+    solved_r = einsum("vn,vnd->vd", weights / scale, factors.solved_rows)
+    k = (r * solved_r).sum(-1)
+    k = jnp.maximum(k, jnp.finfo(dtype).eps ** 2 * jnp.maximum(k.max(), 1))  # r_j may be zero.
+    b = (r[:, None, :] * factors.solved_means).sum(-1).T
+
+    contrast = jnp.array([[1, -1], [-1, 1]], dtype)
+    coupling = sets.m / sets.v * jnp.eye(2, dtype=dtype) + total_cost / sets.v**2 * contrast
+    return Reduced(
+        directions=jnp.concatenate([solved_r[:, None, :], factors.solved_means], axis=1),
+        k=jnp.where(sets.set_mask, k, 1),
+        b=b,
+        t_inverse=_inverse(coupling) - factors.mean_products,
+        ones=sets.set_mask.astype(dtype),
+        scale=scale,
+    )
+
+
+def all_components(problem: Reduced) -> jax.Array:
+    """Coefficients [v, 3, 3] of Q_j that give the same angles as all v - 1 components together.
+
+    Angles depend only on W_j W_jᵀ = Q_j Γ_j Q_jᵀ. The sum of c cᵀ over all eigenvectors is P⁻¹, so
+    Γ_j follows from P⁻¹ and the one negative eigenvector, with no eigendecomposition.
+    """
+    k, b, t_inverse = problem.k, problem.b, problem.t_inverse
+    slope = b / k[None, :]
+    z = _outer_sum(slope, b)
+    inner = _inverse(t_inverse + z)
+    edge = _matmul(inner, slope)
+    corner = _matmul(_matmul(inner, z), _inverse(t_inverse))
+    full = {
+        (0, 0): 1 / k - (slope * edge).sum(0),
+        (1, 0): edge[0],
+        (2, 0): edge[1],
+        (1, 1): corner[0, 0],
+        (2, 1): corner[1, 0],
+        (2, 2): corner[1, 1],
+    }
+    c, tail, norm, _ = _resolvent(problem, _negative_root(problem))
+    negative = c, tail[0], tail[1]
+    gamma = {(i, j): full[i, j] - negative[i] * negative[j] / norm for i, j in full}
+    return _cholesky3(gamma, [full[i, i] for i in range(3)])
+
+
+def leading_components(problem: Reduced, m: jax.Array, count: int) -> tuple[jax.Array, jax.Array]:
+    """The `count` largest θ, and the coefficients [v, 3, count] of Q_j in their eigenvectors."""
+    tail = _matmul(_inverse(problem.t_inverse), problem.b)
+    root = jnp.linalg.cholesky(jnp.diag(problem.k) + einsum("iv,iw->vw", problem.b, tail))
+    summed = einsum("v,vw->w", problem.ones, root)
+    matrix = einsum("v,va,vb->ab", problem.ones, root, root) - jnp.outer(summed, summed)
+    values, vectors = top_eigenvectors(matrix, count)
+    c = jax.scipy.linalg.solve_triangular(root, vectors, lower=True, trans="T")
+    shared = jnp.broadcast_to(einsum("iv,vk->ik", tail, c), (len(c), 2, count))
+    return values * problem.scale**2 / (2 * m), jnp.concatenate([c[:, None, :], shared], axis=1)
+
+
+def _resolvent(problem: Reduced, t: jax.Array) -> tuple[jax.Array, ...]:
+    """Returns c = (P + tI)⁻¹1, T Bᵀc, cᵀPc and 1ᵀPc, by Woodbury's identity."""
+    k, b, t_inverse, ones = problem.k, problem.b, problem.t_inverse, problem.ones
+    slope = b / (k + t)[None, :]
+    tail = _matmul(_inverse(t_inverse + _outer_sum(slope, b)), slope.sum(1, keepdims=True))
+    coupled = (b * tail).sum(0)
+    c = (ones - coupled) / (k + t)
+    image = k * c + coupled
+    return c, tail[:, 0], (c * image).sum(), image.sum()
+
+
+def _negative_root(problem: Reduced) -> jax.Array:
+    """The t > 0 at which f(t) = 1ᵀP(P + tI)⁻¹1 is 1; -t/N is the negative eigenvalue.
+
+    1/f is concave and almost linear, so Newton's method on it takes a few steps. The last step is
+    the only one differentiated, which gives the implicit gradient.
+    """
+    fixed = jax.lax.stop_gradient(problem)
+    tolerance = jnp.finfo(problem.k.dtype).eps ** 0.5
+
+    def newton(at: Reduced, t: jax.Array) -> jax.Array:
+        _, _, slope, f = _resolvent(at, t)
+        return jnp.maximum(t + f * (f - 1) / slope, t / 16)
+
+    def unsettled(carry: tuple[jax.Array, ...]) -> jax.Array:
+        previous, t, steps = carry
+        return (abs(t - previous) > tolerance * t) & (steps < _MAX_ROOT_STEPS) & several
+
+    several = fixed.ones.sum() > 1
+    sums = fixed.b.sum(1, keepdims=True)
+    start = (fixed.k * fixed.ones).sum() + (sums * _matmul(_inverse(fixed.t_inverse), sums)).sum()
+    _, t, _ = jax.lax.while_loop(
+        unsettled,
+        lambda carry: (carry[1], newton(fixed, carry[1]), carry[2] + 1),
+        (2 * start, start, jnp.zeros((), jnp.int32)),
+    )
+    return newton(problem, t)
+
+
+def _cholesky3(lower: dict[tuple[int, int], jax.Array], sizes: list[jax.Array]) -> jax.Array:
+    """Cholesky factors [v, 3, 3] from the lower triangles of semidefinite matrices.
+
+    Each pivot is floored at the rounding error of the `sizes` that it was subtracted from, which
+    keeps values and gradients finite at rank two.
+    """
+    eps = jnp.finfo(sizes[0].dtype).eps
+    zero = jnp.zeros_like(lower[0, 0])
+    root = [[zero] * 3 for _ in range(3)]
+    for j in range(3):
+        rest = [lower[i, j] - sum(root[i][p] * root[j][p] for p in range(j)) for i in range(j, 3)]
+        root[j][j] = jnp.sqrt(jnp.maximum(rest[0], 4 * eps * abs(sizes[j]) + eps**3)) + zero
+        for i in range(j + 1, 3):
+            root[i][j] = rest[i - j] / root[j][j]
+    return jnp.stack([jnp.stack(row, axis=-1) for row in root], axis=-2)
+
+
+# These fuse with their neighbours, where a library call on a 2 × 2 matrix would not.
+
+
+def _inverse(a: jax.Array) -> jax.Array:
+    adjugate = jnp.trace(a) * jnp.eye(2, dtype=a.dtype) - a
+    return adjugate / (a[0, 0] * a[1, 1] - a[0, 1] * a[1, 0])
+
+
+def _matmul(a: jax.Array, b: jax.Array) -> jax.Array:
+    return a[:, :1] * b[:1] + a[:, 1:] * b[1:]
+
+
+def _outer_sum(a: jax.Array, b: jax.Array) -> jax.Array:
+    return (a[:, None, :] * b[None, :, :]).sum(-1)

@@ -1,0 +1,125 @@
+"""The paper's matrices S, D and H, and the per-set statistics that they are made of.
+
+The matrices are [v·dim, v·dim], and are zero in the rows and columns of a masked set.
+"""
+
+import jax
+import jax.numpy as jnp
+from jax.typing import ArrayLike
+
+from ucml_jax._arrays import (
+    chunk_elements,
+    einsum,
+    into_chunks,
+    keep_rows,
+    squared_distances,
+)
+from ucml_jax.ucml._sets import Multiset, Sets, cleaned
+
+
+@jax.jit
+def within_scatter(sets: Multiset) -> jax.Array:
+    """The within-class scatter S of Eq. 1-3.
+
+    S = blockdiag(G_j) - (m/v) (M₀M₀ᵀ + M₁M₁ᵀ), where G_j = Σ x xᵀ over set j and M_i stacks the
+    sets' means of class i.
+    """
+    return dense_within(cleaned(sets))
+
+
+@jax.jit
+def between_scatter(sets: Multiset, cost: ArrayLike, majority_cost: ArrayLike = 1.0) -> jax.Array:
+    """The cost-sensitive between-class scatter D of Eq. 4-6.
+
+    D = (κ/v²) ΔΔᵀ with Δ = M₀ - M₁. Only the sum κ of the two costs enters.
+
+    Args:
+        sets: The balanced sets.
+        cost: The paper's cost(2,1), of missing a minority row.
+        majority_cost: The paper's cost(1,2), of a false alarm.
+    """
+    clean = cleaned(sets)
+    dtype = clean.blocks.dtype
+    gap = mean_gap(clean)
+    total = jnp.asarray(cost, dtype) + jnp.asarray(majority_cost, dtype)
+    return total * jnp.outer(gap, gap)
+
+
+@jax.jit
+def uncorrelated_matrix(sets: Multiset, sigma2: ArrayLike) -> jax.Array:
+    """The weighted cross-set covariance H of Eq. 8.
+
+    H_jl = r_j r_lᵀ / N between different sets, and 0 within one. Here N = 2m and
+    r_j = Σ_p (1 - mean_q α_pq) x_jp, with α_pq = exp(-‖x_jp - x_jq‖² / 2σ²).
+    """
+    clean = cleaned(sets)
+    return dense_uncorrelated(clean, jnp.asarray(sigma2, clean.blocks.dtype))
+
+
+def dense_within(sets: Sets) -> jax.Array:
+    """S, from cleaned sets."""
+    rows = sets.rows()
+    stacked = jnp.swapaxes(sets.means(), 0, 1).reshape(2, -1)
+    grams = block_diagonal(einsum("vnd,vne->vde", rows, rows))
+    return grams - sets.m / sets.v * einsum("id,ie->de", stacked, stacked)
+
+
+def dense_uncorrelated(sets: Sets, sigma2: jax.Array) -> jax.Array:
+    """H, from cleaned sets."""
+    r = einsum("vn,vnd->vd", residual_weights(sets, sigma2), sets.rows())
+    own = block_diagonal(jnp.ones((*r.shape, r.shape[1]), bool))
+    return jnp.where(own, 0, jnp.outer(r, r)) / (2 * sets.m)
+
+
+def mean_gap(sets: Sets) -> jax.Array:
+    """Δ/v [v·dim], whose outer product is D at a total cost of 1."""
+    means = sets.means()
+    return (means[:, 0] - means[:, 1]).ravel() / sets.v
+
+
+def ridge_size(sets: Sets, ridge: jax.Array, floor: jax.Array) -> jax.Array:
+    """ε = max(floor, ridge·tr(S)/(v·dim)), and never so small that rounding hides it."""
+    total = (sets.blocks**2).sum() + sets.v * (sets.minority**2).sum()
+    trace = total - sets.m / sets.v * (sets.means() ** 2).sum()
+    size = jnp.maximum(ridge * trace, 8 * jnp.finfo(total.dtype).eps * total)
+    return jnp.maximum(size / (sets.v * sets.blocks.shape[-1]), floor)
+
+
+def block_diagonal(blocks: jax.Array) -> jax.Array:
+    """Lays blocks [v, d, d] along the diagonal of a [v·d, v·d] matrix."""
+    v, d, _ = blocks.shape
+    on_diagonal = jnp.eye(v, dtype=bool)[:, None, :, None]
+    spread = jnp.where(on_diagonal, blocks[:, :, None, :], jnp.zeros((), blocks.dtype))
+    return spread.reshape(v * d, v * d)
+
+
+def residual_weights(sets: Sets, sigma2: jax.Array) -> jax.Array:
+    """Each row's weight 1 - mean_q α_pq in r_j, as [v, 2m] in the order of `Sets.rows`.
+
+    The minority's distances to itself serve all sets. Under a `vmap` over σ², all distances are
+    computed once.
+    """
+    minority = sets.minority[None]
+    in_block, _ = _dissimilarity(sets.blocks, sets.blocks, sets.row_mask, sigma2)
+    in_minority, _ = _dissimilarity(minority, minority, sets.row_mask, sigma2)
+    to_minority, to_block = _dissimilarity(sets.blocks, minority, sets.row_mask, sigma2)
+    sums = jnp.concatenate([in_block + to_minority, in_minority + to_block], axis=1)
+    return keep_rows(sets.set_mask, sums / (2 * sets.m))
+
+
+def _dissimilarity(
+    a: jax.Array, b: jax.Array, mask: jax.Array, sigma2: jax.Array
+) -> tuple[jax.Array, jax.Array]:
+    """The row and column sums [v, m] of 1 - α between a and b, a chunk of a's rows at a time."""
+    v, m, _ = a.shape
+
+    def add_chunk(columns: jax.Array, index: jax.Array) -> tuple[jax.Array, jax.Array]:
+        pairs = ((index < m) & mask[index])[None, :, None] & mask[None, None, :]
+        distances = jnp.where(pairs, squared_distances(a[:, index], b), 0)
+        values = -jnp.expm1(distances * (-0.5 / sigma2))
+        return columns + values.sum(1), values.sum(2)
+
+    shape = into_chunks(jnp.arange(m), chunk_elements() // (v * m)).shape
+    indices = jnp.arange(shape[0] * shape[1]).reshape(shape)
+    columns, rows = jax.lax.scan(add_chunk, jnp.zeros((v, m), a.dtype), indices)
+    return jnp.moveaxis(rows, 0, 1).reshape(v, -1)[:, :m], columns

@@ -1,0 +1,155 @@
+"""Prediction: each set labels a row by its nearest training row in angle, and the sets vote."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import chex
+import jax
+import jax.numpy as jnp
+from jax.typing import ArrayLike
+
+from ucml_jax._arrays import (
+    as_float,
+    chunk_elements,
+    einsum,
+    into_chunks,
+    keep_rows,
+    map_chunks,
+    safe_sqrt,
+)
+from ucml_jax.ucml._sets import Multiset, Sets, cleaned
+
+# Padding sits here in every coordinate, further from a unit vector than any other unit vector.
+_FAR = 4.0
+# Training rows compared per pass over a chunk of queries. More would run out of registers.
+_ROWS_PER_PASS = 8
+
+
+class Model(NamedTuple):
+    """A fitted UCML classifier. It holds the projected training rows.
+
+    Attributes:
+        projections: W_j [v, dim, k]; k is 3 except in the ablations without the constraint.
+        constant: The coordinate [v] appended to each set's projected rows, or `None`.
+        majority: Each block's rows as unit vectors [v, m, k], or k + 1 with the constant.
+        minority: The minority's rows as unit vectors in each set, of the same shape.
+        set_mask: Which sets are real [v].
+    """
+
+    projections: jax.Array
+    constant: jax.Array | None
+    majority: jax.Array
+    minority: jax.Array
+    set_mask: jax.Array
+
+
+@jax.jit
+def build_model(
+    sets: Multiset, projections: ArrayLike, constant_coordinate: ArrayLike | None = None
+) -> Model:
+    """Makes a voting classifier from any projections [v, dim, k], such as `solve_dense` gives."""
+    return model_of(cleaned(sets), as_float(projections), constant_coordinate)
+
+
+def model_of(sets: Sets, projections: jax.Array, constant_coordinate: ArrayLike | None) -> Model:
+    """`build_model`, from cleaned sets."""
+    v, m, dim = sets.blocks.shape
+    chex.assert_shape(projections, (v, dim, None))
+    features = einsum("vnd,vdk->kvn", sets.rows(), projections)
+    constant = None
+    if constant_coordinate is not None:
+        size = safe_sqrt((features**2).sum((0, 2)) / (2 * sets.m))
+        constant = jnp.asarray(constant_coordinate, size.dtype) * size
+    units = jnp.stack(_unit_vectors(features, constant)[0], axis=-1)
+    units = keep_rows(jnp.tile(sets.row_mask, 2)[None, :], units, _FAR)
+    return Model(projections, constant, units[:, :m], units[:, m:], sets.set_mask)
+
+
+@jax.jit
+def project(model: Model, x: ArrayLike) -> jax.Array:
+    """Each set's features W_jᵀx of rows [n, dim], as [n, v, k]; zero in a masked set."""
+    return einsum("nd,vdk->nvk", _queries(model, x), model.projections)
+
+
+@jax.jit
+def vote_share(model: Model, x: ArrayLike) -> jax.Array:
+    """The share of sets whose nearest row is a minority row, for rows [n, dim].
+
+    A tie inside a set goes to the majority. The paper's label is `vote_share >= 0.5`.
+    """
+    return _mean_over_sets(model, x, lambda d0, d1: (d1 < d0).astype(d0.dtype))
+
+
+@jax.jit
+def soft_score(model: Model, x: ArrayLike) -> jax.Array:
+    """The mean over sets of d₀ / (d₀ + d₁), for rows [n, dim]. It is not in the paper.
+
+    d₀ and d₁ are the distances between unit vectors to the nearest majority and minority row; a
+    set gives 1/2 where both are zero. It ranks better than the vote, and is differentiable.
+    """
+
+    def closeness(squared0: jax.Array, squared1: jax.Array) -> jax.Array:
+        d0, d1 = safe_sqrt(squared0), safe_sqrt(squared1)
+        return jnp.where(d0 + d1 > 0, d0 / jnp.where(d0 + d1 > 0, d0 + d1, 1), 0.5)
+
+    return _mean_over_sets(model, x, closeness)
+
+
+def _queries(model: Model, x: ArrayLike) -> jax.Array:
+    rows = jnp.asarray(x, model.projections.dtype)
+    chex.assert_shape(rows, (None, model.projections.shape[1]))
+    return rows
+
+
+def _mean_over_sets(
+    model: Model, x: ArrayLike, verdict: Callable[[jax.Array, jax.Array], jax.Array]
+) -> jax.Array:
+    """Averages `verdict` of the squared distances to the nearest majority and minority row."""
+    rows = _queries(model, x)
+    v, dim, k = model.projections.shape
+    weights = model.set_mask.astype(rows.dtype)
+    stacked = jnp.moveaxis(model.projections, 2, 0).reshape(k * v, dim)
+    # A duplicate of a training row lands this close to it, not on it, through rounding.
+    same = (8 * jnp.finfo(rows.dtype).eps) ** 2
+
+    def total(chunk: jax.Array) -> jax.Array:
+        features = einsum("ad,nd->an", stacked, chunk).reshape(k, v, len(chunk))
+        units, has_angle = _unit_vectors(features, model.constant)
+        nearest = (_nearest(units, known) for known in (model.majority, model.minority))
+        squares = (jnp.where(has_angle & (square > same), square, 0) for square in nearest)
+        return einsum("v,vn->n", weights, verdict(*squares))
+
+    sums, count = map_chunks(total, rows, chunk_elements() // v), jnp.maximum(weights.sum(), 1)
+    # The compiler may multiply by a rounded 1/count, which would move a tie off the threshold.
+    share = jnp.where(2 * sums == count, 0.5, jnp.where(sums == count, 1, sums / count))
+    return jnp.where(jnp.isfinite(rows).all(1), share, jnp.nan)
+
+
+def _unit_vectors(
+    features: jax.Array, constant: jax.Array | None
+) -> tuple[list[jax.Array], jax.Array]:
+    """Normalises features [k, v, n], and marks those that are not zero and so have an angle."""
+    coordinates = list(features)
+    if constant is not None:
+        coordinates.append(jnp.broadcast_to(constant[:, None], features.shape[1:]))
+    square = sum(coordinate**2 for coordinate in coordinates)
+    has_angle = jnp.asarray(square > jnp.finfo(features.dtype).tiny ** 0.6)
+    inverse = jax.lax.rsqrt(jnp.where(has_angle, square, 1))
+    return [coordinate * inverse for coordinate in coordinates], has_angle
+
+
+def _nearest(units: list[jax.Array], known: jax.Array) -> jax.Array:
+    """The least squared distance [v, n] from each query to its set's known rows [v, m, k].
+
+    Cosines crowd near 1, where float32 cannot order them, so differences are compared instead.
+    Each pass is one vectorised loop over the queries; no distance matrix is ever stored.
+    """
+
+    def update(best: jax.Array, rows: jax.Array) -> tuple[jax.Array, None]:
+        for row in rows:
+            square = sum((unit - row[:, i, None]) ** 2 for i, unit in enumerate(units))
+            best = jnp.where(square < best, square, best)  # Faster than the NaN-aware minimum.
+        return best, None
+
+    passes = into_chunks(jnp.swapaxes(known, 0, 1), max(1, 3 * _ROWS_PER_PASS // len(units)))
+    return jax.lax.scan(update, jnp.full_like(units[0], _FAR**2), passes)[0]

@@ -1,0 +1,118 @@
+"""UCML as a `Method`, with parameters that are relative to the training rows."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax.typing import ArrayLike
+
+from ucml_jax import transforms
+from ucml_jax._arrays import as_float, as_mask, keep_rows
+from ucml_jax._method import Method, require
+from ucml_jax._method import Params as Values
+from ucml_jax._training_set import TrainingSet
+from ucml_jax.ucml import _fast
+from ucml_jax.ucml._fit import Info, Params, check_options, fit_factorised
+from ucml_jax.ucml._neighbours import Model, soft_score, vote_share
+from ucml_jax.ucml._sets import Multiset, Sets, cleaned, partition
+
+SIGMA2_SCALES = (0.125, 0.25, 0.5, 1.0, 2.0, 4.0, 8.0)
+"""The paper's grid for σ², in multiples of σ₀²."""
+
+
+class _Prepared(NamedTuple):
+    sets: Sets
+    factors: _fast.Factors
+    sigma0_squared: jax.Array
+
+
+def method(
+    *, soft: bool = False, scaler: transforms.Transform | None = transforms.standardize
+) -> Method:
+    """UCML as a method record. It ignores sample weights, and flattens matrix patterns.
+
+    Its numeric parameters are `sigma2_scale` (σ² over σ₀²), `cost_scale` (the cost of a miss over
+    the rounded class ratio), `ridge` and `ridge_floor`. Its structural ones are
+    `constant_coordinate`, `n_components`, `solver` and `ablation`. See `Params` and `fit`.
+
+    Args:
+        soft: `False` is the paper's method with its vote. `True` is ours, with the soft score
+            and both safeguards.
+        scaler: Fitted on the training rows and applied first.
+    """
+    record = Method(
+        prepare=_prepare,
+        fit=_fit,
+        score=_soft_score if soft else _vote_share,
+        params={
+            "sigma2_scale": 2.0,
+            "cost_scale": 1.0,
+            "ridge": 1e-3,
+            "ridge_floor": 1.0 if soft else 0.0,
+            "constant_coordinate": soft,
+            "n_components": None,
+            "solver": "fast",
+            "ablation": None,
+        },
+        threshold=0.5,
+        structural=("constant_coordinate", "n_components", "solver", "ablation"),
+        prepare_params=("ridge", "ridge_floor"),
+        check=_check,
+    )
+    return transforms.compose(scaler, record)
+
+
+def mean_square_distance(x: ArrayLike, mask: ArrayLike | None = None) -> jax.Array:
+    """σ₀², the mean of ‖x_p - x_q‖² over all pairs of rows: twice the summed variances."""
+    rows = as_float(x)
+    used = as_mask(mask, len(rows))
+    count = jnp.maximum(used.sum(), 1).astype(rows.dtype)
+    mean = keep_rows(used, rows).sum(0, keepdims=True) / count
+    return 2 * (keep_rows(used, rows - mean) ** 2).sum() / count
+
+
+def sets_of(key: jax.Array, data: TrainingSet) -> Multiset:
+    """`partition` for a method record's training set, with matrix patterns flattened."""
+    x, is_minority, size = _flat(data.x), data.mask & data.y, data.bounds.minority
+    minority = x[jnp.flatnonzero(is_minority, size=size)]
+    minority_mask = jnp.arange(size) < is_minority.sum()
+    return partition(
+        key, x, minority, data.mask & ~data.y, minority_mask, max_sets=data.bounds.ratio
+    )
+
+
+def _prepare(key: jax.Array, data: TrainingSet, params: Values) -> _Prepared:
+    sets = cleaned(sets_of(key, data))
+    factors = _fast.factorise(sets, params["ridge"], params["ridge_floor"])
+    return _Prepared(sets, factors, mean_square_distance(data.x, data.mask))
+
+
+def _fit(state: _Prepared, params: Values) -> tuple[Model, Info]:
+    absolute = Params(
+        sigma2=params["sigma2_scale"] * state.sigma0_squared,
+        cost=params["cost_scale"] * state.sets.v,
+        constant_coordinate=1.0 if params["constant_coordinate"] else None,
+    )
+    options = params["n_components"], params["solver"], params["ablation"]
+    return fit_factorised(state.sets, state.factors, absolute, *options)
+
+
+def _check(params: Values) -> None:
+    require(params["sigma2_scale"] > 0, "sigma2_scale", params, "positive")
+    for name in ("cost_scale", "ridge", "ridge_floor"):
+        require(params[name] >= 0, name, params, "zero or more")
+    is_flag = params["constant_coordinate"] in (True, False)
+    require(is_flag, "constant_coordinate", params, "True or False")
+    check_options(params["n_components"], params["solver"], params["ablation"])
+
+
+def _flat(x: jax.Array) -> jax.Array:
+    return x.reshape(len(x), x[:1].size) if x.ndim > 2 else x
+
+
+def _vote_share(model: Model, x: jax.Array) -> jax.Array:
+    return vote_share(model, _flat(x))
+
+
+def _soft_score(model: Model, x: jax.Array) -> jax.Array:
+    return soft_score(model, _flat(x))
