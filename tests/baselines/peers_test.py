@@ -39,3 +39,20 @@ def test_tuned_lightgbm_refits_the_trial_with_the_best_average_precision(blobs):
     rerun = cross_val_score(search.best_estimator_, x, y, cv=search.cv, scoring="average_precision")
     assert len(rerun) == 5
     assert rerun.mean() == pytest.approx(search.cv_results_["mean_test_score"].max())
+
+
+def test_rusboost_redraws_where_the_library_gives_up(blobs):
+    x, y = blobs(300, 4, gap=0)
+
+    def failures(max_draws):
+        count = 0
+        for seed in range(12):
+            model = BASELINES["rusboost"].build()
+            try:
+                model.set_params(n_estimators=1, max_draws=max_draws, random_state=seed).fit(x, y)
+            except InputError:
+                count += 1
+        return count
+
+    assert failures(max_draws=1) > 0
+    assert failures(max_draws=100) == 0

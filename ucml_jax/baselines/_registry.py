@@ -4,11 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from imblearn.ensemble import (
-    BalancedRandomForestClassifier,
-    EasyEnsembleClassifier,
-    RUSBoostClassifier,
-)
+from imblearn.ensemble import BalancedRandomForestClassifier, EasyEnsembleClassifier
 from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.svm import SVC
@@ -16,9 +12,17 @@ from sklearn.svm import SVC
 from ucml_jax.baselines._csmlp import CSMLPClassifier
 from ucml_jax.baselines._dubey import DubeyClassifier
 from ucml_jax.baselines._eusboost import EUSBoostClassifier
+from ucml_jax.baselines._fuzzy_svms import (
+    BFSVMClassifier,
+    EFSVMClassifier,
+    FSVMCILClassifier,
+    FSVMClassifier,
+)
 from ucml_jax.baselines._gsvm_ru import GSVMRUClassifier
 from ucml_jax.baselines._lightgbm import TunedLightGBMClassifier, balanced_lightgbm
+from ucml_jax.baselines._multiset import mcca, mvda
 from ucml_jax.baselines._oversampling import MWMOTEClassifier, SMOTEClassifier
+from ucml_jax.baselines._rusboost import RedrawnRUSBoostClassifier
 from ucml_jax.baselines._self_paced import SelfPacedClassifier
 from ucml_jax.baselines._weob2 import WEOB2Classifier
 
@@ -47,6 +51,18 @@ _DEFAULTS = "Library defaults."
 _BALANCED = "Library defaults with balanced class weights."
 
 _PAPER = {
+    "mcca": Baseline(
+        "MCCA",
+        mcca,
+        {"ridge": (1e-3, 1e-1), "component_share": (1.0, 0.5, 0.25)},
+        "MAXVAR on UCML's sets, with rows paired by position; then UCML's vote.",
+    ),
+    "mvda": Baseline(
+        "MvDA",
+        mvda,
+        {"ridge": (1e-3, 1e-2, 1e-1, 1.0)},
+        "On UCML's sets. Two classes leave one component, so neighbours are Euclidean.",
+    ),
     "mwmote": Baseline(
         "MWMOTE",
         lambda: MWMOTEClassifier(CSMLPClassifier()),
@@ -91,7 +107,32 @@ _PAPER = {
     ),
 }
 
-_FUZZY_SVMS: dict[str, Baseline] = {}
+_FUZZY_SVMS = {
+    "fsvm": Baseline(
+        "FSVM",
+        FSVMClassifier,
+        {"C": (10.0, 100.0, 1000.0)},
+        "As published, it does not balance the classes.",
+    ),
+    "bfsvm": Baseline(
+        "B-FSVM",
+        BFSVMClassifier,
+        {"C": (1.0, 10.0)},
+        "Memberships from a balanced logistic regression; copies lighter than 0.05 are left out.",
+    ),
+    "fsvm_cil": Baseline(
+        "FSVM-CIL",
+        FSVMCILClassifier,
+        {"C": (3.0, 30.0), "distance": ("own_centre", "hyperplane")},
+        "Tuned over two of the paper's six memberships, both with exponential decay.",
+    ),
+    "efsvm": Baseline(
+        "EFSVM",
+        EFSVMClassifier,
+        {"C": (10.0, 100.0, 1000.0)},
+        "It does not balance the classes: a majority row keeps at least 0.55 of its weight.",
+    ),
+}
 
 _PEERS = {
     "logreg": Baseline(
@@ -115,7 +156,12 @@ _PEERS = {
         "Balanced random forest", BalancedRandomForestClassifier, {}, _DEFAULTS
     ),
     "easy_ensemble": Baseline("EasyEnsemble", EasyEnsembleClassifier, {}, _DEFAULTS),
-    "rusboost": Baseline("RUSBoost", RUSBoostClassifier, {}, _DEFAULTS),
+    "rusboost": Baseline(
+        "RUSBoost",
+        RedrawnRUSBoostClassifier,
+        {},
+        "Library defaults, reseeded when the first stump is worse than chance.",
+    ),
     "smote": Baseline(
         "SMOTE + random forest", lambda: SMOTEClassifier(RandomForestClassifier()), {}, _DEFAULTS
     ),
