@@ -42,8 +42,8 @@ class Method:
             compile once per value; all others arrive as traced floats.
         prepare_params: The parameters that `prepare` reads.
         check: `(params) -> None`, run on the host; raises `InputError` for invalid values.
-        cpu_lanes: The most fits to run side by side on a CPU. Use 1 for an iterative solver,
-            whose lanes would wait for the slowest.
+        cpu_lanes: The most fits to run side by side on a CPU. Raise it for a closed form whose
+            fits share work; the lanes of an iterative solver would wait for the slowest.
     """
 
     prepare: Callable[[jax.Array, TrainingSet, Params], Any] = _unprepared
@@ -54,7 +54,7 @@ class Method:
     structural: tuple[str, ...] = ()
     prepare_params: tuple[str, ...] = ()
     check: Callable[[Params], None] = _accept
-    cpu_lanes: int = 8
+    cpu_lanes: int = 1
 
     def with_params(self, **values: Any) -> Self:
         """Returns the method with other defaults. An unknown name or a bad value is refused."""

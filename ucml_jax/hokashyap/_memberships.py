@@ -40,7 +40,7 @@ def nearest_neighbours(x: ArrayLike, k: int, mask: ArrayLike | None = None) -> j
         others = used[None, :] & (own[:, None] != index[None, :])
         nearness = jnp.where(others, -squared_distances(rows[own], rows), -jnp.inf)
         # On a CPU, top_k is a full sort in float64, or when the compiler sees its result sliced.
-        return jax.lax.optimization_barrier(jax.lax.top_k(nearness.astype(jnp.float32), found))[1]
+        return jax.lax.optimization_barrier(jax.lax.top_k(nearness.astype(jnp.float32), found)[1])
 
     nearest = map_chunks(search, index, max(16, chunk_elements() // len(rows)))
     nearest = jnp.pad(nearest, ((0, 0), (0, k - found)))

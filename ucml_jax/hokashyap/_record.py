@@ -78,7 +78,6 @@ def method(
         structural=("shape", "max_k", *_CHOICES),
         prepare_params=tuple(early),
         check=_check,
-        cpu_lanes=1,
     )
     return transforms.compose(scaler, record.with_params(**_VARIANTS[variant]))
 

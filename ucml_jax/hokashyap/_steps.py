@@ -2,8 +2,8 @@
 
 import jax
 import jax.numpy as jnp
-from jax.scipy.linalg import cho_solve
 
+from ucml_jax import _linalg
 from ucml_jax._arrays import einsum
 from ucml_jax.hokashyap._problem import (
     Model,
@@ -110,5 +110,4 @@ def _solve_ridge(gram: jax.Array, ridge: jax.Array, target: jax.Array) -> jax.Ar
     """Solves (gram + diag(ridge)) w = target, raising a ridge that rounding would swallow."""
     eps = jnp.finfo(gram.dtype).eps
     floor = 16 * eps * jnp.diagonal(gram) + eps**2
-    root = jnp.linalg.cholesky(gram + jnp.diag(jnp.maximum(ridge, floor)))
-    return cho_solve((root, True), target)
+    return _linalg.solve_positive(gram + jnp.diag(jnp.maximum(ridge, floor)), target)

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import chex
 import jax
 import jax.numpy as jnp
-from jax.scipy.linalg import solve_triangular
 from jax.typing import ArrayLike
 
+from ucml_jax import _linalg
 from ucml_jax._arrays import all_finite, as_float, einsum, keep_rows
 from ucml_jax._status import Status, first_status, has_failed
 from ucml_jax.ucml._matrices import dense_uncorrelated, dense_within, mean_gap
@@ -46,19 +46,19 @@ def solve_dense(
     """
     s, d, h = as_float(within), as_float(between), as_float(uncorrelated)
     chex.assert_shape([s, d, h], (len(s), len(s)))
-    root = jnp.linalg.cholesky(s - d + jnp.asarray(ridge, s.dtype) * jnp.eye(len(s), dtype=s.dtype))
-    whitened = solve_triangular(root, solve_triangular(root, -h, lower=True).T, lower=True)
+    root = _linalg.cholesky(s - d + jnp.asarray(ridge, s.dtype) * jnp.eye(len(s), dtype=s.dtype))
+    whitened = _linalg.solve_lower(root, _linalg.solve_lower(root, -h).T)
     status = first_status(
         (~all_finite((s, d, h)), Status.NON_FINITE), (~all_finite(whitened), Status.INDEFINITE)
     )
     values, vectors = top_eigenvectors(jnp.where(has_failed(status), 0, whitened), n_components)
-    vectors = solve_triangular(root, vectors, lower=True, trans="T")
+    vectors = _linalg.solve_upper(root.T, vectors)
     return Solution(values, jnp.where(has_failed(status), 0, vectors), status)
 
 
 def top_eigenvectors(matrix: jax.Array, count: int | None) -> tuple[jax.Array, jax.Array]:
     """The largest eigenvalues of a symmetric matrix, with their unit eigenvectors."""
-    values, vectors = jnp.linalg.eigh(matrix)
+    values, vectors = _linalg.eigh(matrix)
     return values[::-1][:count], vectors[:, ::-1][:, :count]
 
 
@@ -87,7 +87,7 @@ def unconstrained_projections(
     v, _, dim = sets.blocks.shape
     real = sets.set_mask[:, None] & jnp.tile(sets.row_mask, 2)[None, :]
     centred = keep_rows(real, sets.rows() - sets.means().mean(1, keepdims=True))
-    spread, axes = jnp.linalg.eigh(einsum("vnd,vne->vde", centred, centred))
+    spread, axes = jax.vmap(_linalg.eigh)(einsum("vnd,vne->vde", centred, centred))
     varies = (spread > 4 * dim * jnp.finfo(spread.dtype).eps * spread[:, -1:]).ravel()
 
     gap = mean_gap(sets)

@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax.scipy.linalg import cho_solve
 
+from ucml_jax import _linalg
 from ucml_jax._arrays import einsum
 from ucml_jax.ucml._dense import top_eigenvectors
 from ucml_jax.ucml._matrices import residual_weights, ridge_size
@@ -48,10 +48,10 @@ def factorise(sets: Sets, ridge: jax.Array, ridge_floor: jax.Array) -> Factors:
     """Solves each set's ridge system, through the dual when features outnumber its rows."""
     rows, size = sets.rows(), ridge_size(sets, ridge, ridge_floor)
     v, n, dim = rows.shape
-    identity = jnp.eye(min(n, dim), dtype=rows.dtype)[None]
+    identity = jnp.eye(min(n, dim), dtype=rows.dtype)[:, :, None]
     tall = jnp.swapaxes(rows, 1, 2) if dim <= n else rows
-    root = jnp.linalg.cholesky(einsum("vak,vbk->vab", tall, tall) + size * identity)
-    solved = cho_solve((root, True), tall)
+    gram = einsum("vak,vbk->abv", tall, tall) + size * identity
+    solved = jnp.moveaxis(_linalg.solve_many_positive(gram, jnp.moveaxis(tall, 0, -1)), -1, 0)
     solved = jnp.swapaxes(solved, 1, 2) if dim <= n else solved
     solved_means = solved.reshape(v, 2, n // 2, dim).sum(2) / sets.m
     return Factors(size, solved, solved_means, einsum("vid,vld->il", sets.means(), solved_means))
@@ -118,11 +118,11 @@ def all_components(problem: Reduced) -> jax.Array:
 def leading_components(problem: Reduced, m: jax.Array, count: int) -> tuple[jax.Array, jax.Array]:
     """The `count` largest θ, and the coefficients [v, 3, count] of Q_j in their eigenvectors."""
     tail = _matmul(_inverse(problem.t_inverse), problem.b)
-    root = jnp.linalg.cholesky(jnp.diag(problem.k) + einsum("iv,iw->vw", problem.b, tail))
+    root = _linalg.cholesky(jnp.diag(problem.k) + einsum("iv,iw->vw", problem.b, tail))
     summed = einsum("v,vw->w", problem.ones, root)
     matrix = einsum("v,va,vb->ab", problem.ones, root, root) - jnp.outer(summed, summed)
     values, vectors = top_eigenvectors(matrix, count)
-    c = jax.scipy.linalg.solve_triangular(root, vectors, lower=True, trans="T")
+    c = _linalg.solve_upper(root.T, vectors)
     shared = jnp.broadcast_to(einsum("iv,vk->ik", tail, c), (len(c), 2, count))
     return values * problem.scale**2 / (2 * m), jnp.concatenate([c[:, None, :], shared], axis=1)
 

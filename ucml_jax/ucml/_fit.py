@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
+from ucml_jax import _linalg
 from ucml_jax._arrays import all_finite, einsum, keep_rows
 from ucml_jax._errors import InputError, unknown_name
 from ucml_jax._method import is_count
@@ -176,7 +177,7 @@ def _solve(
 def _three_columns(projections: jax.Array) -> jax.Array:
     """Three columns with the same W_j W_jᵀ, which has rank three at most, so the same angles."""
     if projections.shape[-1] > 3:
-        axes, lengths, _ = jnp.linalg.svd(projections, full_matrices=False)
+        axes, lengths, _ = jax.vmap(_linalg.svd)(projections)
         projections = axes[..., :3] * lengths[:, None, :3]
     return jnp.pad(projections, ((0, 0), (0, 0), (0, 3 - projections.shape[-1])))
 

@@ -58,6 +58,7 @@ def method(
         structural=("constant_coordinate", "n_components", "solver", "ablation"),
         prepare_params=("ridge", "ridge_floor"),
         check=_check,
+        cpu_lanes=8,
     )
     return transforms.compose(scaler, record)
 

@@ -1,0 +1,12 @@
+"""Settings for the tests and the docstring examples."""
+
+import os
+import tempfile
+
+# Subprocesses inherit these. Two host devices put every sweep through sharding, and the tests
+# spend their time compiling, which is much quicker without the optimiser.
+os.environ.setdefault("JAX_NUM_CPU_DEVICES", "2")
+os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")
+os.environ.setdefault("MPLBACKEND", "agg")
+_CACHE = tempfile.TemporaryDirectory(prefix="ucml-test-cache-")
+os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", _CACHE.name)

@@ -1,0 +1,34 @@
+"""The JAX settings that suit a whole process. Commands apply them; the library never does."""
+
+import os
+
+import platformdirs
+
+_CACHE_BYTES = 2**29
+
+
+def configure_jax() -> None:
+    """Turns on the compilation cache and a host device per core, unless the user chose otherwise.
+
+    Call it before JAX computes anything.
+    """
+    import jax
+
+    if jax.config.jax_compilation_cache_dir is None:
+        folder = platformdirs.user_cache_path("ucml_jax") / "compiled"
+        jax.config.update("jax_compilation_cache_dir", str(folder))
+    defaults = {
+        "jax_compilation_cache_max_size": _CACHE_BYTES,
+        "jax_persistent_cache_min_compile_time_secs": 0,
+    }
+    for name, value in defaults.items():
+        if name.upper() not in os.environ:
+            jax.config.update(name, value)
+    flagged = "xla_force_host_platform_device_count" in os.environ.get("XLA_FLAGS", "")
+    if jax.config.jax_num_cpu_devices < 0 and not flagged:
+        jax.config.update("jax_num_cpu_devices", num_cores())
+
+
+def num_cores() -> int:
+    """The cores that this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
