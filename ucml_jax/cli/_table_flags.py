@@ -76,5 +76,5 @@ def _define_list(name: str, summary: str, values: flags.FlagValues) -> None:
 
 def _items(values: flags.FlagValues, name: str) -> tuple[str, ...]:
     """Joins every use of a list flag. An item that holds a comma goes in double quotes."""
-    lines = [" ".join(use.splitlines()) for use in values[name].value]
+    lines = [" ".join(use.splitlines()) for use in values[name].value or ()]
     return tuple(item for row in csv.reader(lines) for item in row if item.strip())

@@ -87,7 +87,7 @@ def _row(at: int, line: str, defaults: list[str], name: str) -> Row:
             return at, [_unquote(field) for field in _fields(line)]
         return at, line.split(",")
     cells = list(defaults)
-    for field in filter(str.strip, _fields(line[1:-1])):
+    for field in filter(None, map(str.strip, _fields(line[1:-1]))):
         index, value = [*field.split(maxsplit=1), ""][:2]
         if not (value and index.isdecimal() and len(index) < 9 and int(index) < len(cells)):
             raise InputError(

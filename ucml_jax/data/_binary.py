@@ -46,7 +46,8 @@ def open_workbook(path: Path, options: Options) -> Iterator[Source]:
             raise unknown_name("--sheet", options.sheet, titles)
         rows = _rows(sheet, path, options.decimal or ".")
         name = f"{path} (sheet {quote(sheet.title)})" if others else str(path)
-        source = with_header(rows, name, f"Excel, sheet {quote(sheet.title)}", "row", options)
+        description = f"Excel, sheet {quote(sheet.title)}"
+        source = with_header(rows, name, description, "row", options, lambda width: rows)
         source.decimal = source.decimal or "."
         if others:
             source.notices.append(

@@ -4,6 +4,7 @@ import dataclasses
 import re
 import shlex
 import warnings
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -33,7 +34,7 @@ _LOCAL_DATE = (
     r"|{MONTH} \d\d?,? \d{4})(,? \d\d?:.*)?$"
 ).replace("{MONTH}", "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*")
 
-Values = np.ndarray | pd.api.extensions.ExtensionArray
+Values: TypeAlias = np.ndarray | pd.api.extensions.ExtensionArray
 
 
 @dataclasses.dataclass(frozen=True)
@@ -54,11 +55,10 @@ class Cells:
         if stored is not None:
             return stored
         text = self._as_strings()
-        if kind == "verbatim":
-            return _string_array(_without(text, frozenset({""})))
         missing = frozenset(word.strip().lower() for word in self.options.missing)
-        if kind == "text":
-            return _string_array(_without(text, MISSING_TEXT | missing))
+        if kind in ("text", "verbatim"):
+            usual = MISSING_TEXT if kind == "text" else {""}
+            return _without(text, missing | usual).to_pandas().array
         values = None if kind == "date" or missing else self._clean_numbers(text)
         if values is None:
             present = _without(text, MISSING_NUMBER | missing)
@@ -156,9 +156,9 @@ class Cells:
         if match := re.fullmatch(r"[-+]?\d+([.,])\d+", cell):
             remedy = f"Use one mark throughout, and give --decimal={match[1]} if it is this one"
             return "has another decimal mark than the file was read with", remedy
-        remedy = "Write the number alone, with no unit"
-        if not any(map(str.isdigit, cell)):
-            remedy = f"Correct it, or give --missing={_argument(cell)} if it marks a gap"
+        remedy = "Write a plain number such as -12.5, with no unit"
+        if cell.startswith("#") or not any(map(str.isdigit, cell)):
+            remedy = f"Correct it, delete the row, or give --missing={_argument(cell)} for a gap"
         return "is not a number", remedy if required else f"{remedy}; or {self._flags}"
 
     def _holds_codes(self, text: pa.ChunkedArray, values: np.ndarray) -> bool:
@@ -229,8 +229,11 @@ class Cells:
         return pd.Categorical.from_codes(found[indices], list(levels))
 
     def _finite(self, values: np.ndarray) -> np.ndarray:
+        """Turns the numbers that the user calls missing into gaps, and refuses infinity."""
+        if markers := [float(word) for word in self.options.missing if re.match(_NUMBER, word)]:
+            values = np.where(np.isin(values, markers), np.nan, values)
         if np.isinf(values).any():
-            remedy = "Infinity cannot be used: give a finite number, or leave the cell empty"
+            remedy = "Write a finite number, or give --missing=inf,-inf to treat infinity as a gap"
             raise self._fault(int(np.isinf(values).argmax()), "is infinite", remedy)
         return values
 
@@ -259,7 +262,3 @@ def _matches(text: pa.ChunkedArray, pattern: str) -> np.ndarray:
 
 def _without(text: pa.ChunkedArray, missing: frozenset[str]) -> pa.ChunkedArray:
     return pc.if_else(pc.is_in(pc.utf8_lower(text), pa.array(list(missing))), None, text)
-
-
-def _string_array(text: pa.ChunkedArray) -> pd.api.extensions.ExtensionArray:
-    return pd.StringDtype("pyarrow").__from_arrow__(text)

@@ -9,9 +9,10 @@ from pandas.api import types
 
 from ucml_jax._errors import InputError
 from ucml_jax.data import _limits
-from ucml_jax.data._text import as_text, factorize, fold, listing, locate, merge_spellings, quote
+from ucml_jax.data._text import as_text, factorize, fold, listing, locate, quote, tally
 
-KINDS = ("number", "date", "text", "unused")
+KINDS = ("number", "date", "text", "empty", "unused")
+ID_NOTICE = "Left out as ID-like, since most values occur once"
 
 _ID_NAME = re.compile(
     r"(?i:(^|[\W_])(id|uuid|key)$|^id[\W_]|^(index|row([\W_]?(number|no))?|unnamed: \d+)$)"
@@ -27,7 +28,8 @@ class Column:
 
     Attributes:
         name: Its header.
-        kind: "number", "date", "text", or "unused" for one that is left out.
+        kind: "number", "date", "text", "empty" if training had no value in it, or "unused"
+            for one that is left out. An empty one is encoded as 0, whatever it holds later.
         levels: The values of a text column that each get an encoded column. "" is a gap.
         capped: Whether training had more levels than those, which are then all coded as none.
     """
@@ -36,6 +38,11 @@ class Column:
     kind: str
     levels: tuple[str, ...] = ()
     capped: bool = False
+
+    @property
+    def is_needed(self) -> bool:
+        """Whether new rows must have this column."""
+        return self.kind not in ("empty", "unused")
 
     @property
     def width(self) -> int:
@@ -133,10 +140,9 @@ def _learn_levels(name: str, cells: pd.Series) -> Column:
         declared = tuple(dict.fromkeys(map(as_text, cells.dtype.categories.tolist())))
         if 0 < len(declared) <= _limits.MAX_LEVELS:
             return Column(name, "text", declared)
-    codes, texts = factorize(cells)
-    spelling = merge_spellings(codes, [fold(text) for text in texts])
-    counts = np.bincount(spelling[codes], minlength=len(texts)).tolist()
-    rows = {text: count for text, count in zip(texts, counts, strict=True) if count}
+    _, rows = tally(cells)
+    if list(rows) == [""]:
+        return Column(name, "empty")
     if _names_rows(name, len(rows) - ("" in rows), len(cells) - rows.get("", 0)):
         return Column(name, "unused")
     commonest = sorted(rows, key=lambda text: (-rows[text], fold(text)))[: _limits.MAX_LEVELS]
@@ -150,7 +156,7 @@ def _names_rows(name: str, distinct: int, present: int) -> bool:
 
 
 def _refuse_unparsed(name: str, cells: pd.Series, parsed: pd.Series, expected: str) -> None:
-    for row in np.flatnonzero(parsed.isna().to_numpy() & cells.notna().to_numpy()):
+    for row in np.flatnonzero(parsed.isna().to_numpy() & cells.notna().to_numpy()).tolist():
         if as_text(cells.iloc[row]):
             raise InputError(
                 f"Column {quote(name)} has {quote(cells.iloc[row])} in {row_name(cells, row)}, "

@@ -1,17 +1,27 @@
 """A plain-text account of a file, for `ucml inspect`."""
 
+import heapq
 import os
 import unicodedata
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
 from ucml_jax._errors import InputError
 from ucml_jax.data import _columns
-from ucml_jax.data._labelled import Labelled, duplicate_codes, split_table
+from ucml_jax.data._labelled import Labelled, duplicate_codes, find_id_columns, split_table
 from ucml_jax.data._roles import parse_arguments
-from ucml_jax.data._text import count, listing, printable, quote
+from ucml_jax.data._text import count, listing, printable, quote, tally
+
+
+class _Summary(NamedTuple):
+    column: str
+    type: str
+    gaps: str
+    distinct: str
+    values: str
+    use: str
 
 
 def describe(path: str | os.PathLike[str], *, positive: object = None, **options: Any) -> str:
@@ -25,41 +35,39 @@ def describe(path: str | os.PathLike[str], *, positive: object = None, **options
         "",
     ]
     parts = roles.resolve(table).by_column
-    lines += _aligned(
-        [("column", "type", "gaps", "distinct", "values", "use")]
-        + [_column_row(name, cells, parts.get(name)) for name, cells in table.frame.items()],
-        right=(2, 3),
-    )
+    summaries = [_summarise(name, cells, parts.get(name)) for name, cells in table.frame.items()]
+    lines += _aligned([_Summary._fields, *summaries], right=(2, 3))
     if "target" in parts.values():
         labelled = split_table(table, **vars(roles))
         lines += ["", *_class_lines(labelled, positive)]
         duplicates, notices = labelled.duplicates, labelled.notices
     else:
-        binary = [name for name, cells in table.frame.items() if cells.nunique() == 2]
+        binary = [row.column for row in summaries if row.distinct == "2" and row.use == "feature"]
         hint = f" Columns with two values: {listing(binary)}." if binary else ""
         lines += ["", f"Give --target=COLUMN to count the classes.{hint}"]
         features = table.frame.drop(columns=list(parts))
-        duplicates = rows - int(duplicate_codes(features).max()) - 1 if features.size else 0
+        duplicates = rows - int(duplicate_codes(features, find_id_columns(features)).max()) - 1
         notices = table.notices
     lines += ["", f"Duplicate rows: {duplicates:,}"]
     return "\n".join([*lines, *(f"Note: {notice}" for notice in notices)])
 
 
-def _column_row(name: str, cells: pd.Series, role: str | None) -> tuple[str, ...]:
+def _summarise(name: str, cells: pd.Series, role: str | None) -> _Summary:
     kind = {"f": "number", "M": "date"}.get(cells.dtype.kind, "text")
-    distinct = cells.nunique()
+    levels = tally(cells.dropna())[1] if kind == "text" else {}
+    distinct = len(levels) or cells.nunique()
     if not distinct:
         values = ""
     elif kind == "text":
-        counts = cells.value_counts()
-        shown = [_shortened(str(level), 16) for level in counts.index[: min(3, distinct)]]
+        shown = [_shortened(level, 16) for level in heapq.nlargest(3, levels, levels.__getitem__)]
         values = ", ".join(shown + ["..."] * (distinct > 3))
     elif kind == "date":
         values = f"{cells.min().date()} to {cells.max().date()}"
     else:
         values = f"{cells.min():.10g} to {cells.max():.10g}"
     use = role or _use(name, cells, distinct)
-    return _shortened(name, 40), kind, f"{cells.isna().sum():,}", f"{distinct:,}", values, use
+    gaps = cells.isna().sum()
+    return _Summary(_shortened(name, 40), kind, f"{gaps:,}", f"{distinct:,}", values, use)
 
 
 def _use(name: str, cells: pd.Series, distinct: int) -> str:
@@ -76,7 +84,9 @@ def _class_lines(rows: Labelled, named: object) -> list[str]:
         positive = rows.positive_class(named)
         rare = rows.classes[positive]
         ratio = (len(rows.labels) - rare) / rare
-        verdict = f"The positive class is {quote(positive)}, with {ratio:,.3g} other rows for each."
+        verdict = (
+            f"The positive class is {quote(positive)}, at 1 : {ratio:,.{2 if ratio < 10 else 0}f}."
+        )
     except InputError as error:
         if named is not None:
             raise

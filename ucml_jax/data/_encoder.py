@@ -68,6 +68,12 @@ class Encoder:
                 f"Every column looks like an ID ({listing(names)}). Add some measurements."
             )
         matrix, _ = _expand(columns, frame, list(range(len(columns))))
+        is_empty = np.isnan(matrix).all(axis=0)
+        ends = np.cumsum([column.width for column in columns])
+        columns = tuple(
+            Column(column.name, "empty") if column.width == 1 and is_empty[end - 1] else column
+            for column, end in zip(columns, ends, strict=True)
+        )
         return cls(columns, *_moments(matrix), by_name)
 
     def transform(self, table: Any) -> np.ndarray:
@@ -92,7 +98,7 @@ class Encoder:
     @property
     def kinds(self) -> dict[str, str]:
         """The kind of each column that is used, as `read_table(kinds=...)` takes them."""
-        return {column.name: column.kind for column in self.columns if column.width}
+        return {column.name: column.kind for column in self.columns if column.is_needed}
 
     @property
     def sources(self) -> tuple[str, ...]:
@@ -113,7 +119,7 @@ class Encoder:
         """What was left out or cut short, as sentences for the user."""
         varying = {name for name, scale in zip(self.sources, self.scale, strict=True) if scale}
         groups = {
-            "Left out as ID-like, since most values occur once": lambda c: not c.width,
+            _columns.ID_NOTICE: lambda c: not c.width,
             "No effect, being constant or empty": lambda c: c.width and c.name not in varying,
             f"Only the {_limits.MAX_LEVELS} commonest levels are told apart": lambda c: c.capped,
         }
@@ -161,7 +167,7 @@ class Encoder:
         missing = [
             column.name
             for column, position in zip(self.columns, positions, strict=True)
-            if column.width and position < 0
+            if column.is_needed and position < 0
         ]
         if missing:
             raise InputError(
@@ -215,6 +221,8 @@ def _expand(
             block, report = _columns.one_hot(column, frame.iloc[:, position])
             matrix[:, starts[index] : starts[index + 1]] = block
             unseen += [report] if report else []
+        elif column.kind == "empty":
+            matrix[:, starts[index]] = np.nan
         elif column.kind != "unused":
             convert = _columns.to_days if column.kind == "date" else _columns.to_numbers
             matrix[:, starts[index]] = convert(column.name, frame.iloc[:, position])

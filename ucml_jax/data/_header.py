@@ -4,12 +4,12 @@ import itertools
 import re
 import statistics
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from ucml_jax._errors import InputError
 from ucml_jax.data import _limits
 from ucml_jax.data._options import Options
-from ucml_jax.data._source import PADDING, Row, Source, extent, in_batches, wrong_width
+from ucml_jax.data._source import PADDING, Batch, Row, Source, extent, in_batches, wrong_width
 from ucml_jax.data._text import MISSING_NUMBER, count, listing
 
 HEAD_ROWS = 1000
@@ -23,9 +23,17 @@ _PROVES = {mark: re.compile(_PROOF.format(mark, other)).fullmatch for mark, othe
 
 
 def with_header(
-    rows: Iterator[Row], name: str, description: str, unit: str, options: Options
+    rows: Iterator[Row],
+    name: str,
+    description: str,
+    unit: str,
+    options: Options,
+    remainder: Callable[[int], Iterator[Row | Batch]],
 ) -> Source:
-    """Reads the head of `rows`, and gives the source of those below the header."""
+    """Reads the head of `rows`, and gives the source of those below the header.
+
+    What follows the head comes from `remainder`, which is told the table's width.
+    """
     first = options.header_line or 0
     rows = itertools.dropwhile(lambda row: row[0] < first, rows)
     seen = take_head(rows)
@@ -49,9 +57,7 @@ def with_header(
         if position:
             notices.append(f"Skipped {count(position, unit)} of text above the header.")
     _limits.check_size(name, 0, len(names))
-    rest = itertools.chain((row for row in seen if row[0] > line), rows)
-    if unit == "row":  # A worksheet does not store the empty cells at a row's end.
-        rest = itertools.chain((at, row + [""] * (len(names) - len(row))) for at, row in rest)
+    rest = itertools.chain((row for row in seen if row[0] > line), remainder(len(names)))
     batches = in_batches(rest, len(names), name, unit, notices)
     decimal = options.decimal or _find_decimal(body)
     description += ", decimal comma" if decimal == "," else ""
@@ -75,42 +81,41 @@ def take_head(rows: Iterator[Row]) -> list[Row]:
 def _find_header(head: list[Row], name: str, unit: str) -> int:
     """The header is the first row that spans the table and is mostly filled; titles are not."""
     rows = [row for _, row in head]
-    filled = [sum(map(bool, row)) for row in rows]
+    # A first column of row labels often goes without a name.
+    filled = [len(row) if len(row) > 1 and all(row[1:]) else sum(map(bool, row)) for row in rows]
     # The later half is taken to be data, however many lines the title takes.
-    span = statistics.median_low(map(extent, rows[len(rows) // 2 :]))
-    typical = statistics.median_low(filled[len(rows) // 2 :])
-    position = next(
-        index
-        for index, row in enumerate(rows)
-        if extent(row) >= span and filled[index] > typical / 2
-    )
-    if not _looks_like_data(rows[position], rows[position + 1 :]):
-        return position
-    if position and filled[position - 1] > 1 and extent(rows[position - 1]) < span:
-        raise wrong_width(name, unit, head[position], extent(rows[position - 1]))
-    raise InputError(
-        f"{name} seems to have no header: {unit} {head[position][0]} holds "
-        f"{listing(rows[position], limit=4)}. Add column names, or give --header_line=0 to number "
-        f"the columns, or --header_line={head[position][0]} if those are the names."
-    )
-
-
-def _looks_like_data(row: list[str], below: list[list[str]]) -> bool:
+    span = statistics.median_high(map(extent, rows[len(rows) // 2 :]))
+    half = statistics.median_low(filled[len(rows) // 2 :]) / 2
+    at = next(at for at, row in enumerate(rows) if extent(row) >= span and filled[at] > half)
     columns = [
-        (cell, [other[index] for other in below if index < len(other) and other[index]])
-        for index, cell in enumerate(row)
+        (cell, [row[index] for row in rows[at + 1 :] if index < len(row) and row[index]])
+        for index, cell in enumerate(rows[at])
         if cell.lower() not in MISSING_NUMBER
     ]
-    if any(
-        not looks_numeric(cell) and sum(map(bool, map(looks_numeric, cells))) > len(cells) / 2
-        for cell, cells in columns
-    ):
-        return False  # A word above numbers.
-    recurring = sum(cell in cells for cell, cells in columns if not looks_numeric(cell))
+    if any(_is_word_above_numbers(*column) for column in columns):
+        return at
+    if at and filled[at - 1] >= max(2, half) and extent(rows[at - 1]) < span:
+        raise wrong_width(name, unit, head[at], extent(rows[at - 1]))
+    if _looks_like_data(columns):
+        raise InputError(
+            f"{name} seems to have no header: {unit} {head[at][0]} holds "
+            f"{listing(rows[at], limit=4)}. Add column names, or give --header_line=0 to number "
+            f"the columns, or --header_line={head[at][0]} if those are the names."
+        )
+    return at
+
+
+def _is_word_above_numbers(cell: str, below: list[str]) -> bool:
+    return not looks_numeric(cell) and sum(map(bool, map(looks_numeric, below))) > len(below) / 2
+
+
+def _looks_like_data(columns: list[tuple[str, list[str]]]) -> bool:
+    """Judges a would-be header from each of its cells and the cells below it."""
+    recurring = sum(cell in below for cell, below in columns if not looks_numeric(cell))
     numbers = [cell for cell, _ in columns if looks_numeric(cell)]
     if not numbers:
         return recurring > len(columns) / 2
-    # Positions, years and wavelengths serve as names, and are evenly spaced whole numbers.
+    # Evenly spaced whole numbers, such as positions or years, serve as names.
     if recurring or not all(number.isdigit() and len(number) < 10 for number in numbers):
         return True
     steps = {int(after) - int(before) for before, after in itertools.pairwise(numbers)}

@@ -19,11 +19,10 @@ from ucml_jax.data._text import (
     MISSING_TEXT,
     as_text,
     count,
-    factorize,
     fold,
     listing,
-    merge_spellings,
     quote,
+    tally,
 )
 
 
@@ -39,6 +38,7 @@ class Labelled:
         groups: A code for each row. Rows that share one belong on one side of a split.
         time: A number for each row, by which rows sort from earliest to latest.
         folds: For KEEL's supplied folds, the fold in which each row is a test row.
+        id_columns: The features that look like IDs, which an `Encoder` leaves out.
         duplicates: How many rows repeat the features of an earlier one, ID-like columns aside.
         description: How the file was read.
         notices: What the user should know, as sentences, the reader's among them.
@@ -51,6 +51,7 @@ class Labelled:
     groups: np.ndarray | None
     time: np.ndarray | None
     folds: np.ndarray | None
+    id_columns: tuple[str, ...]
     duplicates: int
     description: str
     notices: tuple[str, ...]
@@ -64,11 +65,12 @@ class Labelled:
         summary = ", ".join(
             f"{quote(label)} ({rows:,})" for label, rows in list(self.classes.items())[-12:]
         )
+        summary = f"..., {summary}" if len(self.classes) > 12 else summary
         if len(self.classes) == 1:
             raise InputError(f"{column} has only one class, {summary}. Two are needed.")
         if named is None and len(self.classes) > 2:
             raise InputError(
-                f"{column} has {len(self.classes)} classes, among them {summary}. Name one with "
+                f"{column} has {len(self.classes)} classes: {summary}. Name one with "
                 "--positive to find it against the rest, or correct any that are misspelt."
             )
         if named is None:
@@ -129,7 +131,8 @@ def split_table(
     labelled = labels != ""
     frame = table.frame if labelled.all() else table.frame[labelled]
     features = frame[[name for name in names if name not in aside]]
-    copies = duplicate_codes(features)
+    id_columns = find_id_columns(features)
+    copies = duplicate_codes(features, id_columns)
     duplicates = len(copies) - int(copies.max()) - 1
     codes = _group_codes(frame[groups]) if groups else None
     if keep_duplicates_together:
@@ -148,32 +151,42 @@ def split_table(
         groups=codes,
         time=_times(frame[time]) if time else None,
         folds=None if table.folds is None else table.folds[labelled],
+        id_columns=id_columns,
         duplicates=duplicates,
         description=table.description,
         notices=tuple(notices),
     )
 
 
-def duplicate_codes(features: pd.DataFrame) -> np.ndarray:
-    """Numbers the distinct rows from 0, going by the columns that an encoder would use."""
-    used = [name for name, cells in features.items() if _columns.learn_column(name, cells).width]
-    hashes = pd.util.hash_pandas_object(features[used] if used else features, index=False)
+def find_id_columns(features: pd.DataFrame) -> tuple[str, ...]:
+    """Names the columns that an encoder fitted on all rows would leave out."""
+    return tuple(
+        name for name, cells in features.items() if not _columns.learn_column(name, cells).width
+    )
+
+
+def duplicate_codes(features: pd.DataFrame, ignored: tuple[str, ...]) -> np.ndarray:
+    """Numbers the distinct rows from 0, going by the columns that are not ignored."""
+    if len(ignored) == features.shape[1]:
+        return np.arange(len(features))
+    hashes = pd.util.hash_pandas_object(features.drop(columns=list(ignored)), index=False)
     return pd.factorize(hashes)[0]
 
 
 def _label_key(label: str) -> str:
-    return re.sub(r"^\+?(-?\d+)([.,]0+)?$", r"\1", fold(label))
+    """Equates `Fraud` with `fraud.`, and `1` with `+1` and `1.0`."""
+    return re.sub(r"^\+?(-?\d+)([.,]0+)?$", r"\1", re.sub(r"\b\.$", "", fold(label)))
 
 
 def _labels(cells: pd.Series, notices: list[str]) -> tuple[np.ndarray, dict[str, int]]:
     """Gives each row's label, "" where it has none, and the size of each class."""
-    codes, texts = factorize(cells)
-    if not isinstance(cells.dtype, pd.CategoricalDtype):  # Whose header settles the classes.
-        texts = ["" if text.lower() in MISSING_TEXT else text for text in texts]
-        codes = merge_spellings(codes, [_label_key(text) for text in texts])[codes]
-    counts = np.bincount(codes, minlength=len(texts)).tolist()
-    sizes = {text: rows for text, rows in zip(texts, counts, strict=True) if rows}
-    labels = np.array(texts, dtype=object)[codes]
+    if isinstance(cells.dtype, pd.CategoricalDtype):  # Its header settles the classes.
+        codes, sizes = tally(cells, str)
+    else:
+        codes, sizes = tally(
+            cells, lambda text: "" if text.lower() in MISSING_TEXT else _label_key(text)
+        )
+    labels = np.array(list(sizes), dtype=object)[codes]
     gaps = sizes.pop("", 0)
     if not sizes:
         raise InputError(f"Column {quote(cells.name)} is empty. Give --target a column of labels.")
@@ -191,8 +204,7 @@ def _labels(cells: pd.Series, notices: list[str]) -> tuple[np.ndarray, dict[str,
 
 def _group_codes(cells: pd.Series) -> np.ndarray:
     _refuse_gaps(cells, "--groups")
-    codes, texts = factorize(cells)
-    return pd.factorize(merge_spellings(codes, [fold(text) for text in texts])[codes])[0]
+    return pd.factorize(tally(cells)[0])[0]
 
 
 def _join_groups(first: np.ndarray, second: np.ndarray) -> np.ndarray:

@@ -11,12 +11,13 @@ import numpy as np
 
 from ucml_jax._errors import InputError, unknown_name
 from ucml_jax.data import _named
+from ucml_jax.data._columns import ID_NOTICE
 from ucml_jax.data._dataset import Dataset
 from ucml_jax.data._labelled import Labelled, split_table
 from ucml_jax.data._options import Options, as_tuple, parse_options
 from ucml_jax.data._roles import Roles
 from ucml_jax.data._table import fold_files
-from ucml_jax.data._text import fold, locate, quote
+from ucml_jax.data._text import fold, listing, locate, quote
 
 
 def load(
@@ -65,6 +66,9 @@ def load(
     choices |= {} if positive is None else {"positive": label}
     if choices:
         digest = _sha256(digest + json.dumps(choices, sort_keys=True))
+    notices = [*rows.notices, *_class_notices(rows, label, positive is not None)]
+    if rows.id_columns:
+        notices.append(f"{ID_NOTICE}: {listing(rows.id_columns)}.")
     is_image = (
         table.name in _named.DIGITS and table.target == "digit" and rows.features.shape[1] == 64
     )
@@ -78,7 +82,7 @@ def load(
         groups=rows.groups,
         time=rows.time,
         folds=rows.folds,
-        notices=(*rows.notices, *_class_notices(rows, label, positive is not None)),
+        notices=tuple(notices),
     )
 
 
@@ -111,7 +115,7 @@ def _sha256(text: str) -> str:
 def _class_notices(rows: Labelled, label: str, was_named: bool) -> list[str]:
     others = [other for other in rows.classes if other != label]
     if len(others) > 1:
-        return [f"Finding {quote(label)} against the {len(others)} other classes together."]
+        return [f"Finding {quote(label)} against {listing(others)} together."]
     if was_named:
         return []
     if rows.classes[label] == rows.classes[others[0]]:

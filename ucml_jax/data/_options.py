@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from ucml_jax._errors import InputError, unknown_name
+from ucml_jax.data import _limits
 
 _SPELLED_OUT = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 
@@ -44,7 +45,7 @@ def parse_options(given: Mapping[str, Any]) -> Options:
         raise InputError(f"--decimal must be '.' or ',', not {options.decimal!r}.")
     if options.decimal and options.decimal == options.thousands:
         raise InputError("--decimal and --thousands must differ.")
-    if options.header_line is not None and options.header_line < 0:
+    if not 0 <= (options.header_line or 0) <= _limits.MAX_ROWS:
         raise InputError("--header_line must be a line's number, or 0 if there is no header.")
     for kind in set((options.kinds or {}).values()) - {"number", "date", "text"}:
         raise unknown_name("column kind", kind, ("number", "date", "text"))

@@ -67,22 +67,31 @@ def extent(cells: list[str]) -> int:
 
 
 def in_batches(
-    rows: Iterable[Row], width: int, name: str, unit: str, notices: list[str]
+    rows: Iterable[Row | Batch], width: int, name: str, unit: str, notices: list[str]
 ) -> Iterator[Batch]:
-    """Checks each row's width, skips empty rows, and gathers the rest into columns."""
+    """Checks each row's width, skips empty rows, and gathers the rest into columns.
+
+    A `Batch` among the rows is known to be regular, and is passed on as it is.
+    """
     lines: list[int] = []
     cells: list[str] = []
     size = blank = skipped = 0
-    for line, row in rows:
+    for item in rows:
+        if isinstance(item, Batch):
+            yield from [_gather(lines, cells, width), item] if lines else [item]
+            lines, cells, size, skipped = [], [], 0, blank
+            continue
+        line, row = item
         content = "".join(row)
         # A table of one column writes a missing value as "", which is a row.
-        if not content.strip(PADDING) and not (width == 1 and row == [""]):
+        if not content.strip(PADDING) and not (width == 1 and row == [""] and unit == "line"):
             blank += 1
             continue
         if len(row) != width:
-            if len(row) < width or extent(row) > width:
+            # A worksheet does not store the empty cells at the end of a row.
+            if extent(row) > width or (len(row) < width and unit == "line"):
                 raise wrong_width(name, unit, (line, row), width)
-            row = row[:width]
+            row = row[:width] + [""] * (width - len(row))
         if len(cells) >= BATCH_CELLS or size >= BATCH_BYTES:
             yield _gather(lines, cells, width)
             lines, cells, size = [], [], 0
@@ -101,6 +110,8 @@ def wrong_width(name: str, unit: str, row: Row, width: int) -> InputError:
     line, cells = row
     if len(cells) < width:
         found, remedy = len(cells), "Complete it, leaving unknown cells empty, or delete it"
+    elif unit == "row":
+        found, remedy = extent(cells), "Name every column, or clear the cells beside the table"
     else:
         found, remedy = extent(cells), "Name every column, and quote cells that hold the separator"
     return InputError(

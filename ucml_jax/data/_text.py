@@ -1,7 +1,7 @@
 """Comparing the names, labels and levels that people type."""
 
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 import pandas as pd
@@ -63,13 +63,21 @@ def factorize(column: pd.Series) -> tuple[np.ndarray, list[str]]:
     return codes, texts
 
 
-def merge_spellings(codes: np.ndarray, keys: Sequence[object]) -> np.ndarray:
-    """Gives, for each distinct text, the index of the commonest one that has the same key."""
-    counts = np.bincount(codes, minlength=len(keys))
-    commonest: dict[object, int] = {}
+def tally(column: pd.Series, key: Callable[[str], str] = fold) -> tuple[np.ndarray, dict[str, int]]:
+    """Merges the texts that share a key, under the commonest spelling. A gap is the empty text.
+
+    Returns:
+        Each cell's index among the merged texts, and those texts with their counts.
+    """
+    codes, texts = factorize(column)
+    counts = np.bincount(codes, minlength=len(texts))
+    merged = np.empty(len(texts), dtype=np.intp)
+    seen: dict[str, tuple[int, str]] = {}
     for index in np.argsort(-counts, kind="stable").tolist():
-        commonest.setdefault(keys[index], index)
-    return np.array([commonest[key] for key in keys], dtype=np.intp)
+        identity = key(texts[index])
+        merged[index] = seen.setdefault(identity, (len(seen), identity and texts[index]))[0]
+    sizes = np.bincount(merged[codes]).tolist()
+    return merged[codes], {text: sizes[index] for index, text in seen.values()}
 
 
 def count(number: int, noun: str) -> str:

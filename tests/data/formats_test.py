@@ -1,0 +1,168 @@
+import datetime
+import decimal
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+from scipy.io import arff
+
+from ucml_jax import InputError
+from ucml_jax.data import _limits, _named, load, read_chunks, read_table
+
+KEEL = """% A comment.
+@relation toy
+@attribute size integer[1,6]
+@attribute Class{positive, negative}
+@ATTRIBUTE 'wing span' REAL [0.0, 1.0]
+@attribute mark {NA, 'a, b', "it's", unused}
+@inputs size,, wing span
+@outputs class
+@data
+1, negative , 0.5, NA
+% Another.
+?,positive,<null>,'a, b'
+
+7,negative,.25,'it\\'s'
+{0 2, 3 'a, b'}
+,negative,1,?
+"""
+FRAME = pd.DataFrame(
+    {
+        "code": ["007", "008", "010"],
+        "amount": [1 / 3, np.nan, 1e-9],
+        "count": [1, 2, 3],
+        "member": [True, False, True],
+        "day": pd.to_datetime(["2024-01-15 00:00", None, "2024-02-03 08:30"]),
+        "city": ["Oslo", None, " Lima "],
+    }
+)
+
+
+def test_keel_dialect(save):
+    table = read_table(save(KEEL, "toy.dat"))
+    frame = table.frame
+    assert table.target == "Class"
+    assert frame.index.tolist() == [10, 12, 14, 15, 16]
+    np.testing.assert_array_equal(frame["size"], [1, np.nan, 7, 2, np.nan])
+    np.testing.assert_array_equal(frame["wing span"], [0.5, np.nan, 0.25, 0, 1])
+    assert frame["Class"].cat.codes.tolist() == [1, 0, 1, 0, 1]
+    assert list(frame["mark"].cat.categories) == ["NA", "a, b", "it's", "unused"]
+    assert frame["mark"].cat.codes.tolist() == [0, 1, 2, 1, -1]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("0.5, NA", "0.5, NA, 3", "line 10: the row has 5 fields"),
+        ("0.5, NA", "0.5", "line 10: the row has 3 fields"),
+        ("7,neg", "1?,neg", r"line 14, column 'size': '1\?' is not a number"),
+        ("7,negative", "7,neutral", "line 14.*'neutral' is not a declared level"),
+        ("{0 2", "{9 2", "line 15: '9 2'"),
+        ("integer[1,6]", "relational", "line 3: cannot read the attribute"),
+        ("@data\n", "", "line 9: expected @attribute or @data"),
+        (KEEL.partition("@data")[2], "\n", "no rows"),
+    ],
+)
+def test_keel_faults(save, old, new, message):
+    with pytest.raises(InputError, match=message):
+        read_table(save(KEEL.replace(old, new), "toy.dat"))
+
+
+def test_arff_agrees_with_scipy():
+    path = _named._files()["pc1"]
+    records, meta = arff.loadarff(path)
+    frame = read_table(path).frame
+    assert list(frame) == meta.names()
+    for name in meta.names()[:-1]:
+        np.testing.assert_array_equal(frame[name], records[name])
+    assert frame["defects"].tolist() == records["defects"].astype(str).tolist()
+
+
+def test_a_folder_of_folds_is_one_data_set(save):
+    header = "@relation toy\n@attribute x real\n@attribute c {yes,no}\n@data\n"
+    folds = [["1.5,yes", "2.5,no"], ["3.5,no", "4.5,?", "5.5,no"], ["6.5,no"]]
+    for index, test in enumerate(folds):
+        training = [row for fold in folds if fold is not test for row in fold]
+        save(header + "\n".join(training), f"toy/toy-3-{index + 1}tra.dat")
+        last = save(header + "\n".join(test), f"toy/toy-3-{index + 1}tst.dat")
+    data = load(last.parent)
+    assert data.features["x"].tolist() == [1.5, 2.5, 3.5, 5.5, 6.5]
+    assert (data.name, data.folds.tolist(), data.y.sum()) == ("toy", [0, 0, 1, 1, 2], 1)
+    last.write_text(header + "6.5,no\n7.5,no")
+    with pytest.raises(InputError, match="partition"):
+        load(last.parent)
+    last.unlink()
+    with pytest.raises(InputError, match=r"lacks toy-3-3tst\.dat"):
+        load(last.parent)
+    with pytest.raises(InputError, match="is a folder"):
+        load(last.parent.parent)
+
+
+@pytest.mark.parametrize("kinds", [None, {"amount": "number", "day": "date", "member": "number"}])
+@pytest.mark.parametrize("suffix", ["XLSX", "parquet"])
+def test_typed_formats_read_like_csv(tmp_path, suffix, kinds):
+    path = tmp_path / f"table.{suffix}"
+    FRAME.to_csv(tmp_path / "table.csv", index=False)
+    if suffix == "parquet":
+        FRAME.set_axis([5, 3, 9]).astype({"city": "category"}).to_parquet(path)
+    else:
+        FRAME.to_excel(path, index=False, startrow=2, startcol=1, engine="openpyxl")
+    frame = read_table(path, kinds=kinds).frame.iloc[:, -6 if kinds else 0 :]
+    expected = read_table(tmp_path / "table.csv", kinds=kinds).frame
+    pd.testing.assert_frame_equal(frame.reset_index(drop=True), expected.reset_index(drop=True))
+    assert expected["city"].iloc[2] == "Lima"
+
+
+def test_sheets(tmp_path, monkeypatch):
+    book, path = openpyxl.Workbook(), tmp_path / "book.xlsx"
+    for title, rows in {"2023": [[1.5, "a"], [2]], "Late": [[1, "a"], ["#REF!", "b"]]}.items():
+        sheet = book.create_sheet(title)
+        for row in [["Report"], ["x", "c"], *rows]:
+            sheet.append(row)
+    book.save(path)
+    table = read_table(path, decimal=",")
+    assert table.frame["x"].tolist() == [1.5, 2]
+    assert "--sheet chooses another: 'Late'" in table.notices[1]
+    with pytest.raises(InputError, match="row 4, column 'x': '#REF!'"):
+        read_table(path, sheet="late")
+    with pytest.raises(InputError, match="Choose from: Sheet, 2023, Late"):
+        read_table(path, sheet="2025")
+    monkeypatch.setattr(_limits, "MAX_WORKBOOK_BYTES", 1000)
+    with pytest.raises(InputError, match="unzips to more than"):
+        read_table(path)
+
+
+def test_parquet_types(tmp_path):
+    path = tmp_path / "table.parquet"
+    stored = {
+        "big": [2**60, 2**60 + 1],
+        "price": [decimal.Decimal("1.25"), None],
+        "day": [datetime.date(2024, 1, 2), None],
+        "at": pd.to_datetime(["2024-01-01T12:00+02:00"] * 2),
+        "wait": pd.to_timedelta([90, 1], "s"),
+        "none": [None, None],
+        "tags": [["a"], []],
+    }
+    pd.DataFrame(stored).to_parquet(path)
+    with pytest.raises(InputError, match=r"'tags'.*nested.*--text=tags"):
+        read_table(path)
+    frame = read_table(path, text="tags").frame
+    times = [pd.Timestamp("2024-01-02"), pd.Timestamp("2024-01-01 10:00")]
+    assert frame.iloc[0].dropna().tolist() == [str(2**60), 1.25, *times, 90, "['a']"]
+    (chunk,) = read_chunks(path, kinds={"price": "number"})
+    assert chunk.frame["big"].tolist() == [str(2**60), str(2**60 + 1)]
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        ("t.xlsx", "as an Excel"),
+        ("t.parquet", "as Parquet"),
+        ("t.xls", "Save it as"),
+        ("t.zip", "Unpack"),
+    ],
+)
+def test_files_that_are_not_what_they_should_be(save, name, message):
+    with pytest.raises(InputError, match=message):
+        read_table(save("a,b\n1,2\n", name))
