@@ -1,0 +1,171 @@
+"""Choosing a threshold from scores that the model did not train on. This needs only NumPy."""
+
+import math
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ucml_jax._errors import InputError
+
+# Each rule's number lies above 0 and at most here; `None` marks a rule that takes none.
+_LARGEST = {
+    "balanced_accuracy": None,
+    "gmean": None,
+    "fbeta": 1e6,
+    "cost": 1e12,
+    "recall": 1.0,
+    "precision": 1.0,
+    "budget": 1.0,
+}
+_ALIASES = {"f1": "fbeta=1", "f2": "fbeta=2"}
+_USAGE = "balanced_accuracy, gmean, f1, f2, fbeta=B, cost=C, recall=R, precision=P or budget=S"
+_ROUNDING = 1e-12
+
+
+class Threshold(NamedTuple):
+    """A row is positive when its score is at least `value`.
+
+    `shortfall` is `None`, or a sentence on how the rule's requirement could not be met.
+    """
+
+    value: float
+    shortfall: str | None = None
+
+
+class Rule(NamedTuple):
+    """A parsed rule. The name `probability` stands for a plain number."""
+
+    name: str
+    number: float = math.nan
+
+
+class Curve(NamedTuple):
+    """The distinct scores, descending, and the weight flagged by passing the first 0, 1, 2, ..."""
+
+    scores: np.ndarray
+    tp: np.ndarray
+    fp: np.ndarray
+
+    @classmethod
+    def of(cls, y: np.ndarray, scores: np.ndarray, weight: np.ndarray | float = 1.0) -> Self:
+        negated, step = np.unique(-scores, return_inverse=True)
+        tp, fp = (np.append(0.0, np.bincount(step, weight * side).cumsum()) for side in (y, ~y))
+        return cls(-negated, tp, fp)
+
+
+def choose_threshold(
+    y: ArrayLike,
+    scores: ArrayLike,
+    rule: str = "balanced_accuracy",
+    *,
+    sample_weight: ArrayLike | None = None,
+) -> Threshold:
+    """Picks the threshold that a rule asks for, midway between two neighbouring scores.
+
+    Of equally good thresholds, the one in the widest gap between scores is taken.
+
+    >>> choose_threshold([0, 0, 1, 0, 1], [1.0, 2.0, 4.0, 5.0, 9.0], "recall=0.9")
+    Threshold(value=3.0, shortfall=None)
+
+    Args:
+        y: Labels [n]: 1 for the positive class, else 0.
+        scores: Out-of-fold scores [n], higher for the positive class. NaN rows are left out.
+        rule: One of these, where a share may also be written as `90%`.
+
+            - `balanced_accuracy`, `gmean`, `f1`, `f2`, `fbeta=B`: the best value of that metric.
+            - `cost=C`: the least total cost, when a miss costs as much as C false alarms.
+            - `recall=R`: the fewest alerts that catch at least the share R of the positives.
+            - `precision=P`: the most positives caught with a precision of at least P.
+            - `budget=S`: the most alerts that are at most the share S of the rows.
+        sample_weight: How much each row counts.
+    """
+    name, number = parse_rule(rule)
+    if name == "probability":
+        raise InputError(f"{rule!r} is a threshold already. To choose one, use {_USAGE}.")
+    curve = _checked_curve(y, scores, sample_weight)
+    merit, shortfall = _merit(curve, name, number)
+    gaps = np.concatenate([[0], -np.diff(curve.scores), [0]])
+    passed = int(np.argmax(np.where(merit >= merit.max() - _ROUNDING, gaps, -1)))
+    if passed == 0:
+        # One float32 step up, so that it stays above the scores in either precision.
+        above = np.nextafter(np.float32(curve.scores[0]), np.float32(np.inf))
+        flags_none = f"Under the rule {rule}, no validation row is flagged."
+        return Threshold(float(above), shortfall or flags_none)
+    lowest, below = curve.scores[passed - 1], curve.scores[min(passed, len(curve.scores) - 1)]
+    middle = lowest / 2 + below / 2
+    return Threshold(float(middle if middle > below else lowest), shortfall)
+
+
+def parse_rule(rule: object) -> Rule:
+    """Reads a rule or a probability, and refuses anything else."""
+    text = str(rule).strip().lower()
+    name, _, argument = (part.strip() for part in _ALIASES.get(text, text).partition("="))
+    if name not in _LARGEST:
+        if 0 < _number(text) < 1:
+            return Rule("probability", _number(text))
+        raise InputError(
+            f"The threshold cannot be {rule!r}. Give a probability between 0 and 1, or {_USAGE}."
+        )
+    largest = _LARGEST[name]
+    if largest is None and argument:
+        raise InputError(f"The threshold rule {name} takes no number. Leave out '={argument}'.")
+    if largest is not None and not 0 < _number(argument) <= largest:
+        wanted = "a share above 0 and at most 1" if largest == 1 else "a positive number"
+        example = f"{name}=0.2 or {name}=20%" if largest == 1 else f"{name}=5"
+        raise InputError(f"The threshold rule {rule!r} needs {wanted}, as in {example}.")
+    return Rule(name, _number(argument))
+
+
+def _number(text: str) -> float:
+    try:
+        return float(text[:-1]) / 100 if text.endswith("%") else float(text)
+    except ValueError:
+        return math.nan
+
+
+def _checked_curve(y: ArrayLike, scores: ArrayLike, weight: ArrayLike | None) -> Curve:
+    labels, values = np.asarray(y), np.asarray(scores, float)
+    weights = np.ones(labels.shape) if weight is None else np.asarray(weight, float)
+    if not (labels.ndim == 1 and labels.shape == values.shape == weights.shape):
+        raise InputError("y, scores and sample_weight must be vectors of one length.")
+    if not np.isin(labels, (0, 1)).all():
+        raise InputError("y must hold 1 for the positive class and 0 for the rest.")
+    if np.isinf(values).any() or not (np.isfinite(weights) & (weights >= 0)).all():
+        raise InputError("Scores must not be infinite, and weights must be finite, none negative.")
+    used = ~np.isnan(values) & (weights > 0)
+    positive = labels[used] == 1
+    if positive.all() or not positive.any():
+        raise InputError(
+            f"A threshold needs scores of both classes, but there are {positive.sum():,} positive "
+            f"and {(~positive).sum():,} negative rows."
+        )
+    return Curve.of(positive, values[used], weights[used])
+
+
+def _merit(curve: Curve, name: str, number: float) -> tuple[np.ndarray, str | None]:
+    """How good each point of the curve is, on a scale of about 1, and any shortfall."""
+    tp, fp = curve.tp, curve.fp
+    recall, false_rate, alerts = tp / tp[-1], fp / fp[-1], (tp + fp) / (tp[-1] + fp[-1])
+    match name:
+        case "balanced_accuracy":
+            return recall - false_rate, None
+        case "gmean":
+            return recall * (1 - false_rate), None
+        case "fbeta":
+            return (1 + number**2) * tp / (number**2 * tp[-1] + tp + fp), None
+        case "cost":
+            return -(number * (tp[-1] - tp) + fp) / min(number * tp[-1], fp[-1]), None
+        case "recall":
+            return np.where(recall >= number - _ROUNDING, -alerts, -np.inf), None
+        case "budget":
+            return np.where(alerts <= number + _ROUNDING, alerts, -np.inf), None
+    precision = np.append(0, tp[1:] / (tp + fp)[1:])
+    shortfall = None
+    if precision.max() < number - _ROUNDING:
+        shortfall = (
+            f"No threshold reaches a precision of {number:.1%} on the validation rows. "
+            f"The threshold gives the best there is, {precision.max():.1%}."
+        )
+    allowed = precision >= min(number, precision.max()) - _ROUNDING
+    return np.where(allowed & (tp == tp[allowed].max()), -alerts, -np.inf), shortfall
