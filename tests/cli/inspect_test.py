@@ -53,6 +53,11 @@ def test_without_a_target_it_suggests_one(file, capsys):
     assert "Give --target=COLUMN to count the classes. Columns with two values: 'outcome'." in lines
 
 
+def test_a_named_data_set(capsys):
+    assert main(["inspect", "glass5"]) == 0
+    assert "positive 9 4.21%" in report(capsys)
+
+
 def test_many_classes_are_shown_with_advice(file, capsys):
     assert main(["inspect", file, "--target=filed"]) == 0
     assert any("3 classes" in line and "--positive" in line for line in report(capsys))

@@ -120,7 +120,10 @@ def test_sheets(tmp_path, monkeypatch):
         sheet = book.create_sheet(title)
         for row in [["Report"], ["x", "c"], *rows]:
             sheet.append(row)
+    book["Sheet"].append(["A cover page"])
     book.save(path)
+    with pytest.raises(InputError, match=r"Unknown --target.*--sheet chooses"):
+        load(path, target="y")
     table = read_table(path, decimal=",")
     assert table.frame["x"].tolist() == [1.5, 2]
     assert "--sheet chooses another: 'Late'" in table.notices[1]

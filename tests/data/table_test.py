@@ -59,6 +59,7 @@ SAME = {
     "exponents": CLEAN.replace("1234.5", "+1.2345E3").replace("-20", "\N{MINUS SIGN}20"),
     "day first": dated(r"\3.\2.\1"),
     "month first": dated(r"\2/\3/\1"),
+    "twelve-hour clock": dated(r"\2/\3/\1 12:00:00 AM"),
     "year first": dated(r"\1/\2/\3"),
     **{f"gap {gap}": CLEAN.replace(",,", f",{gap},") for gap in ("NA", "#N/A", "NaN", "?", "-")},
 }
@@ -101,6 +102,7 @@ def test_the_flag_that_an_error_names_mends_it(save, text, message, options):
         ("a,b\n1,2\n\n3,4,5\n6,7\n", "line 4: the row has 3 fields, but the header has 2"),
         ('a,b\n1,"x\ny"\n3,4,,5\n6,7\n', "line 4: the row has 4 fields"),
         ("a,b\nu,v\nw,x,y\nu,z\n", "line 3: the row has 3 fields"),
+        ("a b\n1 2\n3 4\n", "--separator=space"),
         ("a,b\n1,5,x\n2,5,y\n", "line 2: the row has 3 fields"),
         ("a,b,c\n1,2,3\n4,5,6\n7,8", "line 4: the row has 2 fields"),
         ('a,b\n1,"x\n2,y\n3,z\n', "line 2: a quoted cell"),

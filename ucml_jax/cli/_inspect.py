@@ -1,7 +1,7 @@
 """Shows how a table is read: its columns, gaps, ID-like columns, duplicates and classes.
 
-FILE is CSV, TSV, Excel, Parquet, KEEL or ARFF, or a folder of KEEL folds. Other commands read it
-in the same way, given the same flags. Add --target to count the classes.
+FILE is CSV, TSV, Excel, Parquet, KEEL or ARFF, a folder of KEEL folds, or a data set's name.
+Other commands read it in the same way, given the same flags. Add --target to count the classes.
 """
 
 import sys

@@ -10,7 +10,7 @@ _READING = {
     "separator": "The character between cells, or tab or space. By default, found from the file.",
     "decimal": "The decimal mark, '.' or ','. By default, found from the file.",
     "thousands": "The mark between thousands, such as ',' or '.' or space. By default, none.",
-    "sheet": "The name of the workbook's sheet. By default, the first that holds something.",
+    "sheet": "The name of the workbook's sheet. By default, the first that holds a table.",
     "date_format": "How dates are written, such as %d/%m/%Y, where the file leaves it in doubt.",
 }
 _READING_LISTS = {

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from ucml_jax._errors import InputError, unknown_name
 from ucml_jax.data import _limits
-from ucml_jax.data._header import with_header
+from ucml_jax.data._header import take_head, with_header
 from ucml_jax.data._options import Options
 from ucml_jax.data._source import BATCH_CELLS, Batch, Row, Source
 from ucml_jax.data._text import listing, locate, quote
@@ -20,7 +20,7 @@ from ucml_jax.data._text import listing, locate, quote
 
 @contextlib.contextmanager
 def open_workbook(path: Path, options: Options) -> Iterator[Source]:
-    """Opens the chosen sheet, or the first visible one that holds something."""
+    """Opens the chosen sheet, or the first visible one that holds a table."""
     import openpyxl  # Slow to import, and seldom needed.
 
     with _damage_reported(path, "an Excel workbook"), warnings.catch_warnings():
@@ -36,7 +36,9 @@ def open_workbook(path: Path, options: Options) -> Iterator[Source]:
         titles = [sheet.title for sheet in book.worksheets]
         if options.sheet is None:
             visible = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
-            used = [s for s in visible if any(any(row) for _, row in _rows(s, path, "."))]
+            heads = {sheet: take_head(_rows(sheet, path, ".")) for sheet in visible}
+            # Sheets with a table come before a cover page's single column of remarks.
+            used = sorted(filter(heads.get, visible), key=lambda sheet: not _is_table(heads[sheet]))
             if not used:
                 raise InputError(f"{path} is empty. It needs a sheet with a header and rows.")
             sheet, others = used[0], [other.title for other in used[1:]]
@@ -83,6 +85,10 @@ def open_parquet(path: Path) -> Iterator[Source]:
         yield Source(
             str(path), "Parquet", names, batches(), "row", declared=declared, typed=True, rows=rows
         )
+
+
+def _is_table(head: list[Row]) -> bool:
+    return sum(sum(map(bool, row)) > 1 for _, row in head) > 1
 
 
 def _is_text(kind: pa.DataType) -> bool:

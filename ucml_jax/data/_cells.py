@@ -156,6 +156,8 @@ class Cells:
         if match := re.fullmatch(r"[-+]?\d+([.,])\d+", cell):
             remedy = f"Use one mark throughout, and give --decimal={match[1]} if it is this one"
             return "has another decimal mark than the file was read with", remedy
+        if len(self.source.names) == 1 and len(cell.split()) > 1:
+            return "is not a number", "Give --separator=space if spaces divide the columns"
         remedy = "Write a plain number such as -12.5, with no unit"
         if cell.startswith("#") or not any(map(str.isdigit, cell)):
             remedy = f"Correct it, delete the row, or give --missing={_argument(cell)} for a gap"
@@ -163,10 +165,9 @@ class Cells:
 
     def _holds_codes(self, text: pa.ChunkedArray, values: np.ndarray) -> bool:
         """Whether whole numbers would lose leading zeros or trailing digits."""
-        present = ~np.isnan(values)
-        if not present.any() or (values[present] != np.floor(values[present])).any():
+        if (values[:1000] > np.floor(values[:1000])).any():  # The quick answer for most columns.
             return False
-        text = text.filter(present)
+        text = text.filter(~np.isnan(values))
         if not pc.all(pc.ascii_is_decimal(text)).as_py():
             return False
         lengths = pc.binary_length(text).to_numpy()
@@ -193,10 +194,7 @@ class Cells:
         if self.options.date_format:
             formats.insert(0, self.options.date_format)
         elif len(local) > present.sum() / 2:
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore")  # It warns when only the other order fits.
-                guesses = [guess_datetime_format(local[0].as_py(), day) for day in (True, False)]
-            formats = list(dict.fromkeys(filter(None, guesses))) or formats
+            formats = _possible_formats(local[0].as_py()) or formats
         readings = [self._parse_dates(text, form) for form in formats]
         complete = [dates for dates in readings if dates.notna().sum() == present.sum()]
         if not complete:
@@ -246,6 +244,16 @@ class Cells:
             f"{self.source.name}, {self.source.unit} {self.lines[row]}, column {quote(self.name)}: "
             f"{quote(self.cells[row])} {cause}. {remedy}."
         )
+
+
+def _possible_formats(cell: str) -> list[str]:
+    """Gives the `strptime` formats, day first and month first, of such as 1/2/2024 9:05 PM."""
+    date, *clock = re.split(r"(?i)( \d\d?:\d\d)(:\d\d)?( ?)[AP]M$", cell)
+    time = f" %I:%M{':%S' if clock[1] else ''}{clock[2]}%p" if clock else ""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # It warns when only the other order fits.
+        guesses = [guess_datetime_format(date, dayfirst) for dayfirst in (True, False)]
+    return [guess + time for guess in dict.fromkeys(guesses) if guess]
 
 
 def _argument(text: str) -> str:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from ucml_jax._errors import InputError
-from ucml_jax.data import _columns
+from ucml_jax.data import _columns, _named
 from ucml_jax.data._labelled import Labelled, duplicate_codes, find_id_columns, split_table
 from ucml_jax.data._roles import parse_arguments
 from ucml_jax.data._text import count, listing, printable, quote, tally
@@ -27,7 +27,8 @@ class _Summary(NamedTuple):
 def describe(path: str | os.PathLike[str], *, positive: object = None, **options: Any) -> str:
     """Says how a file is read and what it holds. Takes the arguments of `load`."""
     roles, reading = parse_arguments(options)
-    table = roles.read(Path(path), reading)
+    named = _named.known_name(path)
+    table = _named.read_named(named)[0] if named else roles.read(Path(path), reading)
     rows, width = table.frame.shape
     lines = [
         f"{printable(table.name)}: {count(rows, 'row')}, {count(width, 'column')}",

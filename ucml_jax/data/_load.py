@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ucml_jax._errors import InputError, unknown_name
+from ucml_jax._errors import InputError
 from ucml_jax.data import _named
 from ucml_jax.data._columns import ID_NOTICE
 from ucml_jax.data._dataset import Dataset
@@ -17,7 +17,7 @@ from ucml_jax.data._labelled import Labelled, split_table
 from ucml_jax.data._options import Options, as_tuple, parse_options
 from ucml_jax.data._roles import Roles
 from ucml_jax.data._table import fold_files
-from ucml_jax.data._text import fold, listing, locate, quote
+from ucml_jax.data._text import fold, listing, quote
 
 
 def load(
@@ -47,7 +47,7 @@ def load(
     """
     roles = Roles(target, as_tuple(drop), groups, time, keep_duplicates_together)
     reading = parse_options(options)
-    if name := _known_name(name_or_path):
+    if name := _named.known_name(name_or_path):
         if name in _named.MULTICLASS and positive is None:
             raise InputError(
                 f"{name} has more than two classes. Name one with --positive to find it against "
@@ -84,20 +84,6 @@ def load(
         folds=rows.folds,
         notices=tuple(notices),
     )
-
-
-def _known_name(name_or_path: str | os.PathLike[str]) -> str | None:
-    """Gives the named data set that is meant, or None for a path."""
-    if not isinstance(name_or_path, str):
-        return None
-    names = (*_named.dataset_names(), *_named.MULTICLASS)
-    path = Path(name_or_path)
-    if name_or_path not in names and (path.suffix or path.name != name_or_path or path.exists()):
-        return None
-    position = locate([name_or_path], names)[0]
-    if position < 0:
-        raise unknown_name("data set or file", name_or_path, _named.dataset_names())
-    return names[position]
 
 
 def _identify(path: Path) -> tuple[str, str]:

@@ -97,7 +97,10 @@ def read_whole(path: Path, options: Options, also_text: dict[str, str] | None = 
         return _read_folds(path, options, also_text)
     with _open(path, options) as source:
         width = len(source.names)
-        extra = [find_column(name, source.names, flag) for name, flag in (also_text or {}).items()]
+        try:
+            extra = [find_column(name, source.names, by) for name, by in (also_text or {}).items()]
+        except InputError as error:  # The sheet or the header may have been misjudged.
+            raise InputError(" ".join([str(error), *source.notices])) from None
         _limits.check_bytes(path, path.stat().st_size)
         _limits.check_size(path, source.rows or _count_lines(path, source), width)
         batches, rows, size = [], 0, 0
@@ -209,6 +212,7 @@ def _column_kinds(source: Source, options: Options) -> dict[str, str | tuple[str
     return kinds
 
 
+@np.errstate(over="ignore", invalid="ignore")
 def _ends_with_totals(frame: pd.DataFrame) -> bool:
     """Whether the last row is headed "Total", or holds the sum of every column of numbers."""
     if len(frame) < 3:
