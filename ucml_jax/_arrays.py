@@ -12,7 +12,7 @@ from jax.typing import ArrayLike
 einsum = functools.partial(jnp.einsum, precision=jax.lax.Precision.HIGHEST)
 
 # Up to this width, subtracting rows is both faster and more accurate than a matrix product.
-_NARROW = 16
+NARROW = 16
 
 
 def on_cpu() -> bool:
@@ -81,7 +81,7 @@ def map_lanes(function: Callable[[Any], Any], lanes: Any, width: int) -> Any:
 
 def squared_distances(a: jax.Array, b: jax.Array) -> jax.Array:
     """Squared Euclidean distances [..., i, j] between rows [..., i, dim] and [..., j, dim]."""
-    if a.shape[-1] <= _NARROW:
+    if a.shape[-1] <= NARROW:
         columns = zip(jnp.moveaxis(a, -1, 0), jnp.moveaxis(b, -1, 0), strict=True)
         squares = ((left[..., :, None] - right[..., None, :]) ** 2 for left, right in columns)
         return functools.reduce(jnp.add, squares)

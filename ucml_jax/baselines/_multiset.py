@@ -4,9 +4,8 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax.scipy.linalg import solve_triangular
 
-from ucml_jax import transforms, ucml
+from ucml_jax import _linalg, transforms, ucml
 from ucml_jax._arrays import all_finite, chunk_elements, einsum, keep_rows, map_chunks
 from ucml_jax._method import Method, Params, require
 from ucml_jax._status import Status, first_status
@@ -81,11 +80,11 @@ def mcca_projections(sets: Sets, ridge: jax.Array) -> tuple[jax.Array, jax.Array
     centred = keep_rows(jnp.tile(sets.row_mask, 2)[None, :], centred)
     size = ridge_size(sets, ridge, jnp.zeros_like(ridge))
     scatter = einsum("vnd,vne->vde", centred, centred)
-    root = jnp.linalg.cholesky(scatter + size * jnp.eye(dim, dtype=scatter.dtype)[None])
-    whitened = solve_triangular(root, centred.mT, lower=True).reshape(v * dim, 2 * m)
-    axes, lengths, _ = jnp.linalg.svd(whitened, full_matrices=False)
+    root = jax.vmap(_linalg.cholesky)(scatter + size * jnp.eye(dim, dtype=scatter.dtype)[None])
+    whitened = jax.vmap(_linalg.solve_lower)(root, centred.mT).reshape(v * dim, 2 * m)
+    axes, lengths, _ = _linalg.svd(whitened)
     leading = axes[:, :dim].reshape(v, dim, -1)
-    return lengths[:dim] ** 2, solve_triangular(root, leading, lower=True, trans="T")
+    return lengths[:dim] ** 2, jax.vmap(_linalg.solve_upper)(root.mT, leading)
 
 
 def mvda_directions(sets: Sets, ridge: jax.Array) -> jax.Array:

@@ -8,6 +8,7 @@ A subcommand NAME is the module `ucml_jax.cli._NAME`. Its docstring is its help 
 """
 
 import importlib
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -28,6 +29,8 @@ COMMANDS = {
 def main(argv: Sequence[str] | None = None) -> int:
     """Runs `ucml` with the given arguments, and returns its exit status."""
     argv = list(sys.argv[1:] if argv is None else argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Not every terminal can show ± or users' text.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         if not argv or argv[0] in ("-h", "--help", "help"):
             print(_overview())

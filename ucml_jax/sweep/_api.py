@@ -157,4 +157,5 @@ def _labelled(task: Task, grid: Axes, lanes: tuple[int, ...], cells: Cell) -> Re
     shape = [len(labels) for labels in axes.values()]
     values = {name: cells.metrics[name].reshape(shape) for name in task.metrics}
     scores = None if cells.scores is None else cells.scores.reshape(*shape, -1)
-    return Result(task.method, axes, values, cells.status.reshape(shape), scores)
+    info = {name: field.reshape(shape) for name, field in cells.info.items()}
+    return Result(task.method, axes, values, cells.status.reshape(shape), info, scores)

@@ -36,6 +36,7 @@ class Cell(NamedTuple):
 
     metrics: dict[str, Any]
     status: Any
+    info: dict[str, Any]
     scores: Any
 
 
@@ -159,12 +160,15 @@ class _Lane:
     def _prepare(self, params: Params) -> Any:
         return prepared(self.method, self.key, self.train, params)
 
-    def _fit(self, state: Any, params: Params) -> tuple[Any, jax.Array]:
+    def _fit(self, state: Any, params: Params) -> tuple[Any, dict[str, jax.Array]]:
+        """The model, and the scalar fields of its info."""
         model, info = self.method.fit(state, params)
-        return model, jnp.asarray(getattr(info, "status", 0), jnp.int32)
+        fields = info._asdict() if hasattr(info, "_asdict") else {}
+        scalars = {n: jnp.asarray(v) for n, v in fields.items() if jnp.isscalar(v)}
+        return model, scalars | {"status": jnp.asarray(getattr(info, "status", 0), jnp.int32)}
 
-    def _judge(self, model: Any, status: jax.Array) -> Cell:
-        test, train = self.test, self.train
+    def _judge(self, model: Any, info: dict[str, jax.Array]) -> Cell:
+        test, train, status = self.test, self.train, info["status"]
         scores = self.method.score(model, test.x).astype(test.x.dtype)
         finite = jnp.isfinite(keep_rows(test.mask, scores)).all()
         both = train.y.any() & (train.mask & ~train.y).any()
@@ -178,7 +182,8 @@ class _Lane:
         if self.task.metrics:  # The compiler drops those that are not asked for.
             values = metrics.evaluate(test.y, scores, self.plan.threshold, test.mask)
         kept = {name: unless_failed(values[name]) for name in self.task.metrics}
-        return Cell(kept, status, unless_failed(scores) if self.task.keep_scores else None)
+        rest = {name: value for name, value in info.items() if name != "status"}
+        return Cell(kept, status, rest, unless_failed(scores) if self.task.keep_scores else None)
 
 
 def _over_stage(

@@ -24,6 +24,7 @@ class Result:
         axes: Each axis's name and labels, in order: `split`, `fold` if any, then the grid's.
         metrics: An array over `axes` for each metric; NaN where it is undefined or the fit failed.
         status: `Status` codes over `axes`.
+        info: The other scalar fields of each fit's info, such as `iterations`, over `axes`.
         scores: With `keep_scores`, the scores over `axes` and rows; NaN outside the test part.
     """
 
@@ -31,6 +32,7 @@ class Result:
     axes: Axes
     metrics: dict[str, np.ndarray]
     status: np.ndarray
+    info: dict[str, np.ndarray]
     scores: np.ndarray | None = None
 
     @property

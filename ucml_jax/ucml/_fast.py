@@ -8,7 +8,7 @@ a combination of three directions, Q_j = (G_j + εI)⁻¹ [r_j, μ_0j, μ_1j], a
 where k_j and B_j are the first row of [r_j, μ_0j, μ_1j]ᵀ Q_j, and T is 2 × 2.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -21,7 +21,7 @@ from ucml_jax.ucml._sets import Sets
 
 # The cost may use this share of the room that keeps A positive definite.
 _COST_HEADROOM = 0.9
-_MAX_ROOT_STEPS = 50
+_MAX_ROOT_STEPS = 30
 
 
 class Factors(NamedTuple):
@@ -48,11 +48,10 @@ def factorise(sets: Sets, ridge: jax.Array, ridge_floor: jax.Array) -> Factors:
     """Solves each set's ridge system, through the dual when features outnumber its rows."""
     rows, size = sets.rows(), ridge_size(sets, ridge, ridge_floor)
     v, n, dim = rows.shape
-    identity = jnp.eye(min(n, dim), dtype=rows.dtype)[:, :, None]
-    tall = jnp.swapaxes(rows, 1, 2) if dim <= n else rows
-    gram = einsum("vak,vbk->abv", tall, tall) + size * identity
-    solved = jnp.moveaxis(_linalg.solve_many_positive(gram, jnp.moveaxis(tall, 0, -1)), -1, 0)
-    solved = jnp.swapaxes(solved, 1, 2) if dim <= n else solved
+    tall = rows if dim <= n else jnp.swapaxes(rows, 1, 2)
+    gram = einsum("vka,vkb->vab", tall, tall) + size * jnp.eye(min(n, dim), dtype=rows.dtype)[None]
+    solved = _linalg.solve_many_positive(gram.T, tall.T).T
+    solved = solved if dim <= n else jnp.swapaxes(solved, 1, 2)
     solved_means = solved.reshape(v, 2, n // 2, dim).sum(2) / sets.m
     return Factors(size, solved, solved_means, einsum("vid,vld->il", sets.means(), solved_means))
 
@@ -73,14 +72,15 @@ def reduce(sets: Sets, factors: Factors, sigma2: jax.Array, total_cost: jax.Arra
     scale = jax.lax.stop_gradient(jnp.maximum(weights.max(), jnp.finfo(dtype).tiny))
     r = einsum("vn,vnd->vd", weights / scale, sets.rows())
     solved_r = einsum("vn,vnd->vd", weights / scale, factors.solved_rows)
-    k = (r * solved_r).sum(-1)
+    directions = jnp.concatenate([solved_r[:, None, :], factors.solved_means], axis=1)
+    products = einsum("vd,vid->iv", r, directions)
+    k, b = products[0], products[1:]
     k = jnp.maximum(k, jnp.finfo(dtype).eps ** 2 * jnp.maximum(k.max(), 1))  # r_j may be zero.
-    b = (r[:, None, :] * factors.solved_means).sum(-1).T
 
     contrast = jnp.array([[1, -1], [-1, 1]], dtype)
     coupling = sets.m / sets.v * jnp.eye(2, dtype=dtype) + total_cost / sets.v**2 * contrast
     return Reduced(
-        directions=jnp.concatenate([solved_r[:, None, :], factors.solved_means], axis=1),
+        directions=directions,
         k=jnp.where(sets.set_mask, k, 1),
         b=b,
         t_inverse=_inverse(coupling) - factors.mean_products,
@@ -109,7 +109,7 @@ def all_components(problem: Reduced) -> jax.Array:
         (2, 1): corner[1, 0],
         (2, 2): corner[1, 1],
     }
-    c, tail, norm, _ = _resolvent(problem, _negative_root(problem))
+    c, tail, norm, _ = _negative_eigenvector(problem)
     negative = c, tail[0], tail[1]
     gamma = {(i, j): full[i, j] - negative[i] * negative[j] / norm for i, j in full}
     return _cholesky3(gamma, [full[i, i] for i in range(3)])
@@ -138,32 +138,47 @@ def _resolvent(problem: Reduced, t: jax.Array) -> tuple[jax.Array, ...]:
     return c, tail[:, 0], (c * image).sum(), image.sum()
 
 
-def _negative_root(problem: Reduced) -> jax.Array:
-    """The t > 0 at which f(t) = 1ᵀP(P + tI)⁻¹1 is 1; -t/N is the negative eigenvalue.
+@jax.custom_jvp
+def _negative_eigenvector(problem: Reduced) -> tuple[jax.Array, ...]:
+    """`_resolvent` at the t > 0 where f(t) = 1ᵀP(P + tI)⁻¹1 is 1; -t/N is that eigenvalue."""
+    return _find_root(problem)[1]
 
-    1/f is concave and almost linear, so Newton's method on it takes a few steps. The last step is
-    the only one differentiated, which gives the implicit gradient.
-    """
-    fixed = jax.lax.stop_gradient(problem)
-    tolerance = jnp.finfo(problem.k.dtype).eps ** 0.5
 
-    def newton(at: Reduced, t: jax.Array) -> jax.Array:
-        _, _, slope, f = _resolvent(at, t)
-        return jnp.maximum(t + f * (f - 1) / slope, t / 16)
+@_negative_eigenvector.defjvp
+def _implicit_derivative(primals: tuple[Reduced], tangents: tuple[Reduced]) -> Any:
+    """At the root, one more Newton step has the root's own derivative."""
+    root = jax.lax.stop_gradient(_find_root(jax.lax.stop_gradient(primals[0]))[0])
 
-    def unsettled(carry: tuple[jax.Array, ...]) -> jax.Array:
-        previous, t, steps = carry
-        return (abs(t - previous) > tolerance * t) & (steps < _MAX_ROOT_STEPS) & several
+    def polished(problem: Reduced) -> tuple[jax.Array, ...]:
+        return _resolvent(problem, _newton(root, _resolvent(problem, root)))
 
-    several = fixed.ones.sum() > 1
-    sums = fixed.b.sum(1, keepdims=True)
-    start = (fixed.k * fixed.ones).sum() + (sums * _matmul(_inverse(fixed.t_inverse), sums)).sum()
-    _, t, _ = jax.lax.while_loop(
-        unsettled,
-        lambda carry: (carry[1], newton(fixed, carry[1]), carry[2] + 1),
-        (2 * start, start, jnp.zeros((), jnp.int32)),
-    )
-    return newton(problem, t)
+    return jax.jvp(polished, primals, tangents)
+
+
+def _newton(t: jax.Array, at: tuple[jax.Array, ...]) -> jax.Array:
+    """A Newton step on 1/f, which is concave and almost linear, so a few steps suffice."""
+    slope, f = at[2:]
+    return jnp.maximum(t + f * (f - 1) / slope, t / 16)
+
+
+def _find_root(problem: Reduced) -> tuple[jax.Array, tuple[jax.Array, ...]]:
+    several, one = problem.ones.sum() > 1, jnp.ones((), problem.k.dtype)
+    tolerance = jnp.finfo(one.dtype).eps ** 0.75
+
+    def unsettled(carry: tuple[Any, ...]) -> jax.Array:
+        steps, _, at = carry
+        return (steps == 0) | (several & (abs(at[3] - 1) > tolerance) & (steps < _MAX_ROOT_STEPS))
+
+    def advance(carry: tuple[Any, ...]) -> tuple[Any, ...]:
+        steps, t, at = carry
+        t = _newton(t, at)
+        return steps + 1, t, _resolvent(problem, t)
+
+    # Start from 1ᵀP1, just above the root. With f = 1 the first step stays there.
+    sums = problem.b.sum(1, keepdims=True)
+    coupled = (sums * _matmul(_inverse(problem.t_inverse), sums)).sum()
+    start = (problem.k * problem.ones).sum() + coupled
+    return jax.lax.while_loop(unsettled, advance, (0, start, (problem.k, sums[:, 0], one, one)))[1:]
 
 
 def _cholesky3(lower: dict[tuple[int, int], jax.Array], sizes: list[jax.Array]) -> jax.Array:

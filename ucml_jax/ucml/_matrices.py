@@ -7,13 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
-from ucml_jax._arrays import (
-    chunk_elements,
-    einsum,
-    into_chunks,
-    keep_rows,
-    squared_distances,
-)
+from ucml_jax._arrays import NARROW, chunk_elements, einsum, into_chunks, keep_rows, squared_distances
 from ucml_jax.ucml._sets import Multiset, Sets, cleaned
 
 
@@ -99,27 +93,43 @@ def residual_weights(sets: Sets, sigma2: jax.Array) -> jax.Array:
     The minority's distances to itself serve all sets. Under a `vmap` over σ², all distances are
     computed once.
     """
-    minority = sets.minority[None]
-    in_block, _ = _dissimilarity(sets.blocks, sets.blocks, sets.row_mask, sigma2)
-    in_minority, _ = _dissimilarity(minority, minority, sets.row_mask, sigma2)
-    to_minority, to_block = _dissimilarity(sets.blocks, minority, sets.row_mask, sigma2)
-    sums = jnp.concatenate([in_block + to_minority, in_minority + to_block], axis=1)
-    return keep_rows(sets.set_mask, sums / (2 * sets.m))
+    m = len(sets.minority)
+    block, shared = sets.blocks, sets.minority[None]
+    in_minority, _ = _dissimilarity(shared, shared, sets.row_mask, sigma2)
+    of_block, to_block = _dissimilarity(block, sets.rows(), sets.row_mask, sigma2)
+    return jnp.concatenate([of_block, in_minority + to_block[m:]]).T / (2 * sets.m)
 
 
 def _dissimilarity(
     a: jax.Array, b: jax.Array, mask: jax.Array, sigma2: jax.Array
 ) -> tuple[jax.Array, jax.Array]:
-    """The row and column sums [v, m] of 1 - α between a and b, a chunk of a's rows at a time."""
-    v, m, _ = a.shape
+    """The sums [m, v] and [n, v] of 1 - α over the pairs of rows from a [v, m, dim], b [v, n, dim].
 
-    def add_chunk(columns: jax.Array, index: jax.Array) -> tuple[jax.Array, jax.Array]:
-        pairs = ((index < m) & mask[index])[None, :, None] & mask[None, None, :]
-        distances = jnp.where(pairs, squared_distances(a[:, index], b), 0)
-        values = -jnp.expm1(distances * (-0.5 / sigma2))
-        return columns + values.sum(1), values.sum(2)
+    It takes a chunk of a's rows at a time, with the sets along the last, vectorised axis.
+    """
+    v, n, _ = b.shape
+    chunks = into_chunks(jnp.swapaxes(a, 0, 1), chunk_elements() // (v * n))
+    real = jnp.pad(mask, (0, chunks.shape[0] * chunks.shape[1] - len(mask)))
 
-    shape = into_chunks(jnp.arange(m), chunk_elements() // (v * m)).shape
-    indices = jnp.arange(shape[0] * shape[1]).reshape(shape)
-    columns, rows = jax.lax.scan(add_chunk, jnp.zeros((v, m), a.dtype), indices)
-    return jnp.moveaxis(rows, 0, 1).reshape(v, -1)[:, :m], columns
+    def add(columns: jax.Array, chunk: tuple[jax.Array, ...]) -> tuple[jax.Array, jax.Array]:
+        pairs = chunk[1][:, None] & jnp.tile(mask, n // len(mask))[None, :]
+        distances = _distances(chunk[0], b)
+        values = keep_rows(pairs, -jnp.expm1(distances * (-0.5 / sigma2)))
+        return columns + values.sum(0), values.sum(1)
+
+    start = jnp.zeros((n, v), a.dtype)
+    columns, rows = jax.lax.scan(add, start, (chunks, real.reshape(chunks.shape[:2])))
+    return rows.reshape(-1, v)[: len(mask)], columns
+
+
+def _distances(a: jax.Array, b: jax.Array) -> jax.Array:
+    """Squared distances [c, n, v] between each set's rows in a [c, v, dim] and b [v, n, dim]."""
+    if a.shape[-1] > NARROW:
+        return jnp.moveaxis(squared_distances(jnp.swapaxes(a, 0, 1), b), 0, -1)
+
+    # As a loop, this is stored. Unrolled, the compiler would redo it inside each σ²'s kernel.
+    def add(total: jax.Array, columns: tuple[jax.Array, ...]) -> tuple[jax.Array, None]:
+        return total + (columns[0][:, None, :] - columns[1][None, :, :]) ** 2, None
+
+    start = jnp.zeros((len(a), b.shape[1], len(b)), a.dtype)
+    return jax.lax.scan(add, start, (jnp.moveaxis(a, -1, 0), b.T))[0]

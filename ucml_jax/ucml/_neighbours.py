@@ -21,8 +21,8 @@ from ucml_jax.ucml._sets import Multiset, Sets, cleaned
 
 # Padding sits here in every coordinate, further from a unit vector than any other unit vector.
 _FAR = 4.0
-# Training rows compared per pass over a chunk of queries. More would run out of registers.
-_ROWS_PER_PASS = 8
+# Training rows compared per pass over a chunk of queries; more only lengthens compilation.
+_ROWS_PER_PASS = 16
 
 
 class Model(NamedTuple):
@@ -31,7 +31,7 @@ class Model(NamedTuple):
     Attributes:
         projections: W_j [v, dim, k]; k is 3 except in the ablations without the constraint.
         constant: The coordinate [v] appended to each set's projected rows, or `None`.
-        majority: Each block's rows as unit vectors [v, m, k], or k + 1 with the constant.
+        majority: Each block's rows as unit vectors [m, k, v], or k + 1 with the constant.
         minority: The minority's rows as unit vectors in each set, of the same shape.
         set_mask: Which sets are real [v].
     """
@@ -60,9 +60,9 @@ def model_of(sets: Sets, projections: jax.Array, constant_coordinate: ArrayLike 
     if constant_coordinate is not None:
         size = safe_sqrt((features**2).sum((0, 2)) / (2 * sets.m))
         constant = jnp.asarray(constant_coordinate, size.dtype) * size
-    units = jnp.stack(_unit_vectors(features, constant)[0], axis=-1)
-    units = keep_rows(jnp.tile(sets.row_mask, 2)[None, :], units, _FAR)
-    return Model(projections, constant, units[:, :m], units[:, m:], sets.set_mask)
+    units = jnp.stack([unit.T for unit in _unit_vectors(list(features), constant)[0]], axis=1)
+    units = keep_rows(jnp.tile(sets.row_mask, 2), units, _FAR)
+    return Model(projections, constant, units[:m], units[m:], sets.set_mask)
 
 
 @jax.jit
@@ -77,7 +77,7 @@ def vote_share(model: Model, x: ArrayLike) -> jax.Array:
 
     A tie inside a set goes to the majority. The paper's label is `vote_share >= 0.5`.
     """
-    return _mean_over_sets(model, x, lambda d0, d1: (d1 < d0).astype(d0.dtype))
+    return _mean_over_sets(model, x, lambda d0, d1: jnp.where(d1 < d0, 1, jnp.zeros_like(d0)))
 
 
 @jax.jit
@@ -106,14 +106,13 @@ def _mean_over_sets(
 ) -> jax.Array:
     """Averages `verdict` of the squared distances to the nearest majority and minority row."""
     rows = _queries(model, x)
-    v, dim, k = model.projections.shape
+    v, _, k = model.projections.shape
     weights = model.set_mask.astype(rows.dtype)
-    stacked = jnp.moveaxis(model.projections, 2, 0).reshape(k * v, dim)
     # A duplicate of a training row lands this close to it, not on it, through rounding.
     same = (8 * jnp.finfo(rows.dtype).eps) ** 2
 
     def total(chunk: jax.Array) -> jax.Array:
-        features = einsum("ad,nd->an", stacked, chunk).reshape(k, v, len(chunk))
+        features = [einsum("vd,dn->vn", model.projections[..., i], chunk.T) for i in range(k)]
         units, has_angle = _unit_vectors(features, model.constant)
         nearest = (_nearest(units, known) for known in (model.majority, model.minority))
         squares = (jnp.where(has_angle & (square > same), square, 0) for square in nearest)
@@ -126,20 +125,20 @@ def _mean_over_sets(
 
 
 def _unit_vectors(
-    features: jax.Array, constant: jax.Array | None
+    features: list[jax.Array], constant: jax.Array | None
 ) -> tuple[list[jax.Array], jax.Array]:
-    """Normalises features [k, v, n], and marks those that are not zero and so have an angle."""
+    """Normalises k features [v, n], and marks those that are not zero and so have an angle."""
     coordinates = list(features)
     if constant is not None:
-        coordinates.append(jnp.broadcast_to(constant[:, None], features.shape[1:]))
+        coordinates.append(jnp.broadcast_to(constant[:, None], features[0].shape))
     square = sum(coordinate**2 for coordinate in coordinates)
-    has_angle = jnp.asarray(square > jnp.finfo(features.dtype).tiny ** 0.6)
+    has_angle = jnp.asarray(square > jnp.finfo(features[0].dtype).tiny ** 0.6)
     inverse = jax.lax.rsqrt(jnp.where(has_angle, square, 1))
     return [coordinate * inverse for coordinate in coordinates], has_angle
 
 
 def _nearest(units: list[jax.Array], known: jax.Array) -> jax.Array:
-    """The least squared distance [v, n] from each query to its set's known rows [v, m, k].
+    """The least squared distance [v, n] from each query to its set's known rows [m, k, v].
 
     Cosines crowd near 1, where float32 cannot order them, so differences are compared instead.
     Each pass is one vectorised loop over the queries; no distance matrix is ever stored.
@@ -147,9 +146,10 @@ def _nearest(units: list[jax.Array], known: jax.Array) -> jax.Array:
 
     def update(best: jax.Array, rows: jax.Array) -> tuple[jax.Array, None]:
         for row in rows:
-            square = sum((unit - row[:, i, None]) ** 2 for i, unit in enumerate(units))
+            square = sum((unit - row[i][:, None]) ** 2 for i, unit in enumerate(units))
             best = jnp.where(square < best, square, best)  # Faster than the NaN-aware minimum.
         return best, None
 
-    passes = into_chunks(jnp.swapaxes(known, 0, 1), max(1, 3 * _ROWS_PER_PASS // len(units)))
-    return jax.lax.scan(update, jnp.full_like(units[0], _FAR**2), passes)[0]
+    passes = into_chunks(known, min(_ROWS_PER_PASS, 4 * _ROWS_PER_PASS // len(units)))
+    start = jnp.full_like(units[0], _FAR**2)
+    return (update(start, known) if len(passes) == 1 else jax.lax.scan(update, start, passes))[0]
