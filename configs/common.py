@@ -1,0 +1,23 @@
+"""The settings that every experiment starts from. Each is also a flag, apart from `grids`."""
+
+from ml_collections import ConfigDict
+
+
+def get_config() -> ConfigDict:
+    config = ConfigDict()
+    config.validation = "halves"
+    config.num_splits = 20
+    config.num_folds = 5
+    config.seed = 0
+    config.criterion = "balanced_f1"
+    config.tune_threshold = None
+    config.metrics = ["balanced_f1", "f1"]
+    config.reference = None
+    # Axes that replace or add to a method's own, such as {"csmlp": {"hidden_units": [3, 9]}}.
+    config.grids = {}
+
+    config.store = None
+    config.fresh = False
+    config.workers = None
+    config.timeout = None
+    return config

@@ -1,0 +1,97 @@
+"""The flags that the experiments share. Their defaults come from the configs."""
+
+import ast
+import contextlib
+import csv
+import math
+import re
+from pathlib import Path
+from typing import Any
+
+from absl import flags
+
+from ucml_jax._errors import InputError
+from ucml_jax.cli import _configs, _table_flags
+from ucml_jax.cli._runtime import configure_jax
+
+_LIST, _TEXT, _INTEGER = flags.DEFINE_list, flags.DEFINE_string, flags.DEFINE_integer
+
+_FLAGS: dict[str, tuple[Any, str]] = {
+    "dataset": (_LIST, "Names, files or folders of KEEL folds; all is the paper's five."),
+    "methods": (_LIST, "Names, groups (paper, fuzzy_svms, peers), or module:attribute."),
+    "metrics": (_LIST, "The metrics to report on and test. The first decides who is best."),
+    "validation": (_TEXT, "halves, stratified, grouped, time, supplied, or auto to suit the data."),
+    "num_splits": (_INTEGER, "How many pairs of training and test rows."),
+    "num_folds": (_INTEGER, "The folds inside each training part, and the k of k-fold validation."),
+    "seed": (_INTEGER, "Decides the splits and every method's random draws."),
+    "output_dir": (_TEXT, "The folder for results, tables and figures."),
+    "ratios": (_LIST, "The numbers of majority rows per minority row to train on."),
+    "criterion": (_TEXT, "The metric by which settings are chosen inside each training part."),
+    "tune_threshold": (_TEXT, "Choose all thresholds by a rule, such as f1, gmean or recall=0.9."),
+    "reference": (_TEXT, "The method that others are tested against; ucml, or else the first."),
+    "store": (_TEXT, "A folder of finished cells that runs can share; output_dir by default."),
+    "fresh": (flags.DEFINE_bool, "Compute every cell again, even those in the store."),
+    "workers": (_INTEGER, "Worker processes; one per core by default, and 0 for none."),
+    "timeout": (flags.DEFINE_float, "Seconds after which a cell is stopped; no limit by default."),
+}
+_FOR_THE_RUNNER = (
+    *("criterion", "tune_threshold", "reference", "store", "fresh", "workers", "timeout"),
+)
+
+
+def define(values: flags.FlagValues, experiment: str, *, without: tuple[str, ...] = ()) -> None:
+    """Defines a flag for each of an experiment's settings, and those that read a file."""
+    defaults = _configs.defaults(experiment)
+    for name, (define_flag, summary) in _FLAGS.items():
+        if name in defaults and name not in without:
+            define_flag(name, defaults[name], summary, flag_values=values)
+    summary = "A config file of settings to change, or smoke for a quick run. Flags override it."
+    flags.DEFINE_string("config", None, summary, flag_values=values)
+    summary = "[METHOD.]PARAMETER=VALUE,... replaces or adds a grid axis; one value fixes it"
+    flags.DEFINE_multi_string("grid", [], summary, flag_values=values)
+    _table_flags.define_label_flags(values)
+    _table_flags.define_reading_flags(values)
+
+
+def define_for_sweep(values: flags.FlagValues, experiment: str) -> None:
+    """`define`, for an experiment that scores a whole grid and so neither tunes nor stores."""
+    define(values, experiment, without=_FOR_THE_RUNNER)
+
+
+def start(values: flags.FlagValues, experiment: str) -> dict[str, Any]:
+    """Sets JAX up, and gives the experiment's settings."""
+    config = _configs.defaults(experiment)
+    changes = _configs.changes(experiment, values.config) if values.config else {}
+    config["grids"] |= changes.pop("grids", {})
+    for name in config.keys() & set(values):
+        if name in changes and not values[name].present:
+            change = changes[name]
+            values[name].parse(list(change) if isinstance(change, tuple) else change)
+        config[name] = values[name].value
+    if "dataset" in values and Path(",".join(config["dataset"])).is_file():
+        config["dataset"] = [",".join(config["dataset"])]  # A file's name may hold commas.
+    config["grid"] = dict(map(_axis, values.grid))
+    config["reading"] = _table_flags.label_options(values) | _table_flags.reading_options(values)
+    config["reading"]["positive"] = values.positive
+    configure_jax()
+    return config
+
+
+def _axis(text: str) -> tuple[str, list[Any]]:
+    name, _, listed = text.partition("=")
+    items = [item.strip() for row in csv.reader(listed.splitlines()) for item in row]
+    if not name.strip() or not items or not all(items):
+        raise InputError(f"Cannot read --grid={text}. Write it like --grid=c=0.1,1,10.")
+    return name.strip(), [_value(item) for item in items]
+
+
+def _value(text: str) -> Any:
+    """A number, a shape such as 2x5, true, false or none; anything else stays text."""
+    if shape := re.fullmatch(r"([0-9]+)[x×]([0-9]+)", text):
+        return int(shape[1]), int(shape[2])
+    if text.lower() in ("true", "false", "none"):
+        return ast.literal_eval(text.capitalize())
+    for number in (int, float):
+        with contextlib.suppress(ValueError):
+            return number(text) if math.isfinite(number(text)) else text
+    return text

@@ -1,0 +1,60 @@
+"""The unit of work, and what it leaves behind."""
+
+import dataclasses
+import json
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ucml_jax.study._contender import Contender
+from ucml_jax.study._protocol import Trial
+
+
+class Job(NamedTuple):
+    """A method on some splits. It carries its own data, so it can run on any machine."""
+
+    contender: Contender
+    trial: Trial
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Cell:
+    """One method's answer on one split.
+
+    Attributes:
+        status: A `Status` label, `own_threshold`, `error` or `timeout`.
+        scores: The test rows' scores in their order, or `None` if the cell failed.
+        predicted: Which of those rows were called positive.
+        params: The chosen setting, as JSON.
+        message: What went wrong, or what the method warned of.
+        seconds: The time for tuning, fitting and scoring; a batch's time is shared out evenly.
+        compile_seconds: The part of that time which JAX spent tracing and compiling.
+        fits: How many times the method was fitted.
+        devices: How many devices or cores worked during that time.
+    """
+
+    status: str
+    scores: np.ndarray | None = None
+    predicted: np.ndarray | None = None
+    params: str = "{}"
+    message: str = ""
+    seconds: float = 0.0
+    compile_seconds: float = 0.0
+    fits: int = 0
+    devices: int = 1
+
+
+def setting_text(setting: dict[str, Any]) -> str:
+    """A setting as it stands in the `params` column."""
+    return json.dumps(setting, default=lambda v: v.item() if isinstance(v, np.generic) else str(v))
+
+
+def with_threshold(cell: Cell, threshold: float) -> Cell:
+    """Relabels the test rows. A threshold of NaN is one that could not be chosen."""
+    if cell.scores is None:
+        return cell
+    if np.isnan(threshold):
+        message = "The inner folds hold out only one class, so the threshold was not tuned."
+        return dataclasses.replace(cell, status="own_threshold", message=message)
+    params = setting_text(json.loads(cell.params) | {"threshold": threshold})
+    return dataclasses.replace(cell, predicted=cell.scores >= threshold, params=params)

@@ -1,0 +1,115 @@
+"""A method as a study sees it, whether it is a JAX record or a scikit-learn estimator."""
+
+import dataclasses
+import hashlib
+import inspect
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from ucml_jax._errors import InputError, unknown_name
+from ucml_jax._method import Method
+
+Values = Sequence[Any] | Callable[[int, tuple[int, int] | None], Sequence[Any]]
+
+
+@dataclasses.dataclass(frozen=True)
+class Contender:
+    """A named method, with the grid over which it is tuned inside each training part.
+
+    Attributes:
+        name: Its name in `results.csv`.
+        method: A `Method` record, or an unfitted scikit-learn classifier. Either gets encoded and
+            standardised rows, with label 1 for the positive class.
+        grid: Values by parameter. In place of values there may be a function of the number of
+            encoded columns and the data set's `pattern_shape`.
+        label: Its name in tables and figures; `name` by default.
+        note: What a reader of its results should know.
+        version: Change it when the method's code changes, so that stored cells are not reused.
+    """
+
+    name: str
+    method: Any
+    grid: Mapping[str, Values] = dataclasses.field(default_factory=dict)
+    label: str = ""
+    note: str = ""
+    version: str = "1"
+
+    def __post_init__(self) -> None:
+        needs = ("fit", "predict", "get_params")
+        if not self.is_record and not all(hasattr(self.method, name) for name in needs):
+            raise InputError(
+                f"{self.name} is a {type(self.method).__name__}. A method must be a "
+                "ucml_jax.Method or a scikit-learn classifier."
+            )
+        for name, values in self.grid.items():
+            if name not in self.parameters:
+                raise unknown_name(f"{self.name} parameter", name, self.parameters)
+            if callable(values):
+                continue
+            if isinstance(values, str) or not np.iterable(values) or not len(values):
+                raise InputError(f"The grid for {name} must be a list of values, not {values!r}.")
+        if self.is_record:
+            listed = {name: values for name, values in self.grid.items() if not callable(values)}
+            first = self.method.with_params(**{name: listed[name][0] for name in listed})
+            for name, values in listed.items():
+                for value in values:
+                    first.with_params(**{name: value})
+        object.__setattr__(self, "label", self.label or self.name)
+
+    @property
+    def is_record(self) -> bool:
+        """Whether it is a JAX record, which runs over all of a data set's splits at once."""
+        return isinstance(self.method, Method)
+
+    @property
+    def parameters(self) -> Mapping[str, Any]:
+        """Each parameter's default."""
+        return self.method.params if self.is_record else self.method.get_params()
+
+    def with_grid(self, axes: Mapping[str, Values]) -> Self:
+        """Adds or replaces axes of the grid. An axis of one value fixes its parameter."""
+        return dataclasses.replace(self, grid={**self.grid, **axes})
+
+    def grid_for(self, width: int, pattern_shape: tuple[int, int] | None) -> dict[str, list[Any]]:
+        """The grid's values on data with `width` encoded columns."""
+        return {
+            name: list(values(width, pattern_shape) if callable(values) else values)
+            for name, values in self.grid.items()
+        }
+
+    def settings(self) -> dict[str, Any]:
+        """All that decides its results, as JSON values that are the same in every process."""
+        found = {"method": self.method, "version": self.version, "grid": list(self.grid.items())}
+        if self.is_record:
+            found |= {"params": self.method.params, "threshold": self.method.threshold}
+        return _described(found)
+
+
+def _described(value: Any) -> Any:
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if isinstance(value, Mapping):
+        return {str(name): _described(item) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_described(item) for item in value]
+    if isinstance(value, np.ndarray | np.generic):
+        return _described(value.tolist())
+    if inspect.isclass(value):
+        library = sys.modules.get(value.__module__.partition(".")[0])
+        return f"{value.__module__}.{value.__qualname__} {getattr(library, '__version__', '')}"
+    if inspect.ismethod(value):
+        return [value.__name__, _described(value.__self__)]
+    if inspect.isfunction(value) and value.__module__.startswith("ucml_jax."):
+        closure = [cell.cell_contents for cell in value.__closure__ or ()]
+        return [value.__qualname__, *_described(closure)]
+    if hasattr(value, "get_params"):
+        return {_described(type(value)): _described(value.get_params(deep=False))}
+    if dataclasses.is_dataclass(value):
+        fields = [field.name for field in dataclasses.fields(value) if field.compare]
+        return {_described(type(value)): {n: _described(getattr(value, n)) for n in fields}}
+    import cloudpickle
+
+    return hashlib.sha256(cloudpickle.dumps(value)).hexdigest()

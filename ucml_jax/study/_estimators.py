@@ -1,0 +1,105 @@
+"""The adapter for scikit-learn classifiers, tuned on the same folds and criterion as records."""
+
+import math
+import warnings
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.model_selection import GridSearchCV
+
+from ucml_jax._status import Status
+from ucml_jax.study._cells import Cell, setting_text, with_threshold
+from ucml_jax.study._contender import Contender
+from ucml_jax.study._protocol import RANKING_METRICS, Trial
+from ucml_jax.study._results import measure
+
+Folds = list[tuple[np.ndarray, np.ndarray]]
+
+
+def run_estimator(contender: Contender, trial: Trial, x: np.ndarray) -> list[Cell]:
+    """Tunes, fits and scores on every split, given the encoded rows [split, n, width]."""
+    return [_run_split(contender, trial.part([position]), rows) for position, rows in enumerate(x)]
+
+
+def _run_split(contender: Contender, trial: Trial, x: np.ndarray) -> Cell:
+    protocol, train, test = trial.protocol, trial.splits.train[0], trial.splits.test[0]
+    rows, y = x[train], trial.dataset.y[train]
+    if not _has_both(y):
+        return Cell(Status.MISSING_CLASS.label, message=Status.MISSING_CLASS.advice)
+    masks = zip(trial.folds.train[0][:, train], trial.folds.test[0][:, train], strict=True)
+    folds = [
+        (np.flatnonzero(fit), np.flatnonzero(held))
+        for fit, held in masks
+        if _has_both(y[fit]) and held.any()
+    ]
+    estimator = _seeded(contender.method, protocol.seed, trial.numbers[0])
+    grid = contender.grid_for(x.shape[1], trial.dataset.pattern_shape)
+    with warnings.catch_warnings(action="ignore"):
+        setting, fits = _search(estimator, grid, rows, y, folds, protocol.criterion)
+        estimator.set_params(**clone(setting, safe=False))
+        if protocol.tune_threshold:
+            held_out, fits = np.full(len(y), np.nan), fits + len(folds)
+            for fit, held in folds:
+                held_out[held] = _scores(clone(estimator).fit(rows[fit], y[fit]), rows[held])
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        estimator.fit(rows, y)
+        scores, predicted = _scores(estimator, x[test]), estimator.predict(x[test])
+    if not np.isfinite(scores).all():
+        return Cell(Status.NON_FINITE.label, message="The method gave a score that is not finite.")
+    if np.shape(predicted) != (test.sum(),) or not np.isin(predicted, (0, 1)).all():
+        return Cell("error", message="predict must give 0 or 1 for each row, as a classifier does.")
+    unfinished = [each.message for each in caught if issubclass(each.category, ConvergenceWarning)]
+    cell = Cell(
+        status=(Status.MAX_STEPS if unfinished else Status.OK).label,
+        scores=scores,
+        predicted=np.asarray(predicted) == 1,
+        params=setting_text(setting),
+        message=str(unfinished[0]).partition("\n")[0] if unfinished else "",
+        fits=fits + 1,
+    )
+    if protocol.tune_threshold:
+        return with_threshold(cell, protocol.threshold(y, held_out))
+    return cell
+
+
+def _seeded(estimator: Any, seed: int, split: int) -> Any:
+    """A copy in which every `random_state`, nested ones too, follows from the seed and the split."""
+    names = sorted(n for n in estimator.get_params() if n.split("__")[-1] == "random_state")
+    seeds = np.random.default_rng([seed, 2, split]).integers(2**31 - 1, size=len(names))
+    return clone(estimator).set_params(**dict(zip(names, seeds.tolist(), strict=True)))
+
+
+def _search(
+    estimator: Any,
+    grid: dict[str, list[Any]],
+    x: np.ndarray,
+    y: np.ndarray,
+    folds: Folds,
+    criterion: str,
+) -> tuple[dict[str, Any], int]:
+    """The best setting and the fits that it took. A tie goes to the earlier values."""
+    scorable = [(fit, held) for fit, held in folds if _has_both(y[held])]
+    num_settings = math.prod(map(len, grid.values()))
+    if num_settings == 1 or not scorable:
+        return {name: values[0] for name, values in grid.items()}, 0
+
+    def judge(fitted: Any, rows: np.ndarray, labels: np.ndarray) -> float:
+        answer = _scores(fitted, rows) if criterion in RANKING_METRICS else fitted.predict(rows)
+        return measure(labels, answer, answer == 1)[criterion]
+
+    search = GridSearchCV(estimator, grid, scoring=judge, cv=scorable, refit=False)
+    return search.fit(x, y).best_params_, num_settings * len(scorable)
+
+
+def _scores(estimator: Any, x: np.ndarray) -> np.ndarray:
+    if hasattr(estimator, "decision_function"):
+        return np.asarray(estimator.decision_function(x), float).reshape(len(x))
+    if hasattr(estimator, "predict_proba"):
+        return np.asarray(estimator.predict_proba(x), float)[:, 1]
+    return np.asarray(estimator.predict(x), float)
+
+
+def _has_both(y: np.ndarray) -> bool:
+    return 0 < y.sum() < len(y)

@@ -1,0 +1,74 @@
+"""The adapter for JAX method records: all splits, folds and settings in one compiled program."""
+
+import math
+from typing import Any
+
+import jax
+import numpy as np
+
+from ucml_jax import sweep
+from ucml_jax._method import Method
+from ucml_jax._status import Status
+from ucml_jax.study._cells import Cell, setting_text, with_threshold
+from ucml_jax.study._contender import Contender
+from ucml_jax.study._protocol import Trial
+
+
+def run_record(contender: Contender, trial: Trial, x: np.ndarray) -> list[Cell]:
+    """Tunes, fits and scores on every split, given the encoded rows [split, n, width]."""
+    method, protocol = contender.method, trial.protocol
+    grid = contender.grid_for(x.shape[-1], trial.dataset.pattern_shape)
+    num_settings, num_folds = math.prod(map(len, grid.values())), trial.folds.train.shape[1]
+    data = seed_key(protocol.seed), x, trial.dataset.y, trial.splits
+    common: dict[str, Any] = {"metrics": (), "x_per_split": True}
+    if num_settings > 1:
+        chosen = sweep.select(
+            method, *data, trial.folds, grid, criterion=protocol.criterion, **common
+        )
+        settings, codes, scores = chosen.params, chosen.status, chosen.scores
+    else:
+        settings = [{name: values[0] for name, values in grid.items()}] * len(x)
+        result = sweep.run(method.with_params(**settings[0]), *data, keep_scores=True, **common)
+        codes, scores = result.status, np.asarray(result.scores)
+
+    fits = 1 + num_folds * (num_settings * (num_settings > 1) + bool(protocol.tune_threshold))
+    cells = []
+    for setting, code, row, test in zip(settings, codes, scores, trial.splits.test, strict=True):
+        status = Status(code)
+        cells.append(
+            Cell(
+                status=status.label,
+                scores=None if status.failed else row[test].astype(float),
+                predicted=None if status.failed else row[test] >= method.threshold,
+                params=setting_text(setting),
+                message=status.advice if status else "",
+                fits=fits,
+                devices=min(jax.local_device_count(), len(x)),
+            )
+        )
+    if protocol.tune_threshold is None:
+        return cells
+    return [
+        with_threshold(cell, protocol.threshold(trial.dataset.y, held_out))
+        for cell, held_out in zip(cells, _out_of_fold(method, trial, x, settings), strict=True)
+    ]
+
+
+def seed_key(seed: int) -> jax.Array:
+    """`jax.random.key(seed)`, without the program that it would compile."""
+    return jax.random.wrap_key_data(np.array([0, seed], np.uint32), impl="threefry2x32")
+
+
+def _out_of_fold(
+    method: Method, trial: Trial, x: np.ndarray, settings: list[dict[str, Any]]
+) -> np.ndarray:
+    """Each training row's score [split, n] from the fold that held it out, at the chosen setting."""
+    scores = np.full(x.shape[:2], np.nan)
+    data = seed_key(trial.protocol.seed), x, trial.dataset.y, trial.folds
+    for setting in {setting_text(setting): setting for setting in settings}.values():
+        result = sweep.run(
+            method.with_params(**setting), *data, metrics=(), keep_scores=True, x_per_split=True
+        )
+        chose_it = np.array([other == setting for other in settings])
+        scores[chose_it] = np.fmax.reduce(np.asarray(result.scores), axis=1)[chose_it]
+    return scores

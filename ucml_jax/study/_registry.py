@@ -1,0 +1,138 @@
+"""Methods by name, by group or by import path. A new method is one line of `_OURS`."""
+
+import dataclasses
+import hashlib
+import importlib.util
+import inspect
+import os
+import pkgutil
+import sys
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ucml_jax import hokashyap, ucml
+from ucml_jax._errors import InputError, unknown_name
+from ucml_jax.study._contender import Contender, Values
+
+
+def _shapes(width: int, pattern_shape: tuple[int, int] | None) -> list[tuple[int, int]]:
+    return [pattern_shape] if pattern_shape else hokashyap.matrix_shapes(width)
+
+
+def _ablated(name: str) -> Callable[[], Any]:
+    return lambda: ucml.method().with_params(ablation=name)
+
+
+def _machine(variant: str, **params: Any) -> Callable[[], Any]:
+    return lambda: hokashyap.method(variant).with_params(solver="hk", **params)
+
+
+class _Entry(NamedTuple):
+    label: str
+    build: Callable[[], Any]
+    grid: dict[str, Values]
+    note: str = ""
+    version: str = "1"
+
+
+_SIGMA: dict[str, Values] = {"sigma2_scale": ucml.SIGMA2_SCALES}
+_C: dict[str, Values] = {"c": hokashyap.C_VALUES}
+_C_AND_SHAPE = _C | {"shape": _shapes}
+
+_OURS = {
+    "ucml": _Entry("UCML", ucml.method, _SIGMA),
+    "ucml_soft": _Entry(
+        "UCML soft (ours)",
+        lambda: ucml.method(soft=True),
+        _SIGMA,
+        "Not in the paper: a soft score in place of the vote, and two safeguards.",
+    ),
+    "ucml_nocost": _Entry("UCML nocost", _ablated("nocost"), _SIGMA),
+    "ucml_nowei": _Entry("UCML nowei", _ablated("nowei"), {}),
+    "ucml_noboth": _Entry("UCML noboth", _ablated("noboth"), {}),
+    "ematmhks": _Entry("EMatMHKS", _machine("ematmhks"), _C_AND_SHAPE),
+    "matmhks_balanced": _Entry(
+        "MatMHKS balanced (control)",
+        _machine("ematmhks", membership="balanced"),
+        _C_AND_SHAPE,
+        "EMatMHKS's class balancing without its entropy.",
+    ),
+    "matmhks": _Entry("MatMHKS", _machine("matmhks"), _C_AND_SHAPE),
+    "mhks": _Entry("MHKS", _machine("mhks"), _C),
+    "hk": _Entry("Ho-Kashyap", _machine("hk"), {}),
+}
+
+
+def method_names() -> tuple[str, ...]:
+    """The names of the built-in methods, then those of their groups."""
+    from ucml_jax.baselines import BASELINES
+
+    return (*_OURS, *BASELINES, *_groups())
+
+
+def contenders(names: str | Iterable[str]) -> list[Contender]:
+    """Looks methods up, keeping their order and dropping repeats.
+
+    A name is one of `method_names()`, or `module:attribute`, where the attribute is a `Contender`,
+    a `Method`, a scikit-learn classifier, or a class or function that makes one of them. The module
+    may be in the current folder.
+
+    >>> [contender.label for contender in contenders(["ucml", "mhks"])]
+    ['UCML', 'MHKS']
+    """
+    found: dict[str, Contender] = {}
+    for name in dict.fromkeys([names] if isinstance(names, str) else names):
+        for contender in _look_up(name):
+            if contender.settings() != found.setdefault(contender.name, contender).settings():
+                raise InputError(f"Two methods are called {contender.name}. Rename one of them.")
+    if not found:
+        raise InputError("No method is named. Give at least one, such as --methods=ucml.")
+    return list(found.values())
+
+
+def _groups() -> dict[str, tuple[str, ...]]:
+    from ucml_jax import baselines
+
+    has_lightgbm = importlib.util.find_spec("lightgbm") is not None
+    return {
+        "paper": ("ucml", *baselines.PAPER),
+        "fuzzy_svms": baselines.FUZZY_SVMS,
+        "peers": tuple(n for n in baselines.PEERS if has_lightgbm or "lightgbm" not in n),
+    }
+
+
+def _look_up(name: str) -> list[Contender]:
+    if name in _OURS:
+        label, build, grid, note, version = _OURS[name]
+        return [Contender(name, build(), grid, label, note, version)]
+    if ":" in name or "." in name:
+        return [_plug_in(name)]
+    from ucml_jax.baselines import BASELINES
+
+    if name in BASELINES:
+        baseline = BASELINES[name]
+        return [Contender(name, baseline.build(), baseline.grid, baseline.label, baseline.note)]
+    if name not in _groups():
+        raise unknown_name("method", name, method_names())
+    return [contender for member in _groups()[name] for contender in _look_up(member)]
+
+
+def _plug_in(path: str) -> Contender:
+    if os.getcwd() not in sys.path:
+        sys.path.append(os.getcwd())
+    module, _, attribute = path.rpartition(":" if ":" in path else ".")
+    try:
+        found = pkgutil.resolve_name(path)
+        if inspect.isclass(found) or inspect.isfunction(found):
+            found = found()
+    except Exception as error:  # The user's module can raise anything.
+        raise InputError(
+            f"Cannot load the method {path}: {type(error).__name__}: {error}. "
+            "Give module:attribute, with the module installed or in the current folder."
+        ) from error
+    contender = found if isinstance(found, Contender) else Contender(path, found, label=attribute)
+    # An edit to the module is a new version, so its stored cells are not reused.
+    source = getattr(sys.modules.get(module), "__file__", None)
+    edition = hashlib.sha256(Path(source).read_bytes()).hexdigest()[:16] if source else ""
+    return dataclasses.replace(contender, version=f"{contender.version}+{edition}")
