@@ -164,7 +164,7 @@ def _ranking(y: ArrayLike, scores: ArrayLike, mask: ArrayLike | None) -> dict[st
     positive, negative = _classes(y, mask)
     values = jnp.asarray(scores, jnp.result_type(float))
     chex.assert_equal_shape([positive, values])
-    usable = ~(jnp.isnan(values) & (positive | negative)).any()
+    usable = negative.any() & ~(jnp.isnan(values) & (positive | negative)).any()
     ranked, positive, negative = jax.lax.sort((-values, positive, negative), is_stable=False)
     tp, fp = jnp.cumsum(positive).astype(values.dtype), jnp.cumsum(negative).astype(values.dtype)
 

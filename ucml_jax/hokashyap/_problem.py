@@ -99,7 +99,9 @@ def make_problem(
         raise unknown_name("weighting", weighting, WEIGHTINGS)
     x, labels = _matrices(patterns), jnp.asarray(y)
     used = as_mask(mask, len(x))
-    membership = keep_rows(used, jnp.ones(len(x), x.dtype) if s is None else jnp.asarray(s, x.dtype))
+    membership = keep_rows(
+        used, jnp.ones(len(x), x.dtype) if s is None else jnp.asarray(s, x.dtype)
+    )
     chex.assert_shape([labels, membership], (len(x),))
     rows = as_vectors(x)
     if weighting == "features":

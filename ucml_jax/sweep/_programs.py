@@ -90,9 +90,7 @@ def best_cell(values: jax.Array, status: jax.Array, distance: jax.Array) -> jax.
     return jnp.argmin(jnp.where(mean >= mean.max() - _TIE, distance, jnp.inf))
 
 
-def _over_devices(
-    function: Callable[[Any, Any], Any], shared: Any, lanes: Any, width: int
-) -> Any:
+def _over_devices(function: Callable[[Any, Any], Any], shared: Any, lanes: Any, width: int) -> Any:
     """Maps `function(shared, lane)` over the lanes, an equal share on each local device."""
 
     def local(shared: Any, lanes: Any) -> Any:

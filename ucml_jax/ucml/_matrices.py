@@ -7,7 +7,14 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
-from ucml_jax._arrays import NARROW, chunk_elements, einsum, into_chunks, keep_rows, squared_distances
+from ucml_jax._arrays import (
+    NARROW,
+    chunk_elements,
+    einsum,
+    into_chunks,
+    keep_rows,
+    squared_distances,
+)
 from ucml_jax.ucml._sets import Multiset, Sets, cleaned
 
 

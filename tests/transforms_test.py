@@ -1,0 +1,30 @@
+import jax
+import numpy as np
+import pytest
+from sklearn.preprocessing import MinMaxScaler, StandardScaler
+
+from ucml_jax import InputError, training_set, transforms, ucml
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs"),
+    [(transforms.standardize, StandardScaler), (transforms.min_max, MinMaxScaler)],
+)
+def test_scalers_learn_from_unmasked_rows_and_drop_constant_columns(strict, ours, theirs):
+    x = np.float32(np.random.default_rng(0).normal(5, 3, size=(30, 3)))
+    mask = np.arange(30) >= 10
+    x[mask, 2] = 0.1
+    state = jax.jit(ours.fit)(jax.random.key(0), training_set(x, x[:, 0] > 8, mask=mask), {})
+    expected = np.c_[theirs().fit(x[mask, :2]).transform(x[:, :2]), np.zeros(30)]
+    np.testing.assert_allclose(ours.apply(state, x), expected, atol=1e-5)
+
+
+def test_equal_compositions_are_equal_and_so_share_a_program():
+    assert ucml.method() == ucml.method().with_params(ridge=0.5)
+    assert ucml.method() != ucml.method(scaler=transforms.min_max)
+
+
+def test_clashing_parameters_are_refused():
+    clash = transforms.Transform(fit=print, apply=print, params={"ridge": 1.0})
+    with pytest.raises(InputError, match="ridge"):
+        transforms.compose(clash, ucml.method())

@@ -1,0 +1,79 @@
+"""Whole commands in new processes, imports included."""
+
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+from ucml_jax import data
+from ucml_jax._errors import InputError
+from ucml_jax.study._benchmark._measure import Comparison, Workload, timed
+from ucml_jax.study._tables import Table
+
+# The peer's whole program. It is given the rows and splits ready made, and imports no JAX.
+_PEER = """
+import sys
+import imblearn.ensemble, numpy
+x, y, halves = numpy.load(sys.argv[2]).values()
+for rows, train in zip(x, halves):
+    model = getattr(imblearn.ensemble, sys.argv[1])(random_state=0)
+    model.fit(rows[train], y[train]).predict_proba(rows[~train])
+"""
+
+# A child starts with its parent's peak memory, so this small parent stands in between.
+_PEAK = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
+unit = 1 if sys.platform == "darwin" else 1024
+print(unit * resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
+
+
+def command_against_ensembles(work: Workload) -> list[Comparison]:
+    """`reproduce` with an empty compilation cache and then a filled one, computing all its cells."""
+    rows = []
+    with tempfile.TemporaryDirectory() as folder:
+        table = Path(folder) / "table.npz"
+        np.savez(table, work.x, work.y, work.halves.train)
+        peers = {"cold": "EasyEnsembleClassifier", "cached": "BalancedRandomForestClassifier"}
+        for state, peer in peers.items():
+            _, ours = timed(_python, folder, *_reproduce(work, work.name, Path(folder) / state))
+            _, theirs = timed(_python, folder, "-c", _PEER, peer, str(table))
+            name = peer.removesuffix("Classifier")
+            rows.append(Comparison(f"Command, {state}", ours, None, name, theirs))
+    return rows
+
+
+def peak_memory(work: Workload) -> Table:
+    """The peak resident memory of a cold `reproduce` on each of the paper's data sets."""
+    rows = []
+    for name in data.PAPER_DATASETS:
+        with tempfile.TemporaryDirectory() as folder:
+            command = _reproduce(work, name, Path(folder) / "results")
+            peak = int(_python(folder, "-c", _PEAK, sys.executable, *command))
+        rows.append([name, f"{peak / 1e9:.2f}"])
+    return Table("memory", "Peak memory of the cold command", ["Data set", "GB"], rows)
+
+
+def _reproduce(work: Workload, name: str, output: Path) -> list[str]:
+    flags = {
+        "dataset": name,
+        "num_splits": work.num_splits,
+        "seed": work.seed,
+        "output_dir": output,
+    }
+    return ["-m", "experiments.reproduce", *(f"--{flag}={value}" for flag, value in flags.items())]
+
+
+def _python(folder: str, *arguments: str) -> str:
+    """Runs Python with its compilation cache in `folder`, and returns what it printed."""
+    environment = os.environ | {"JAX_COMPILATION_CACHE_DIR": str(Path(folder) / "cache")}
+    done = subprocess.run(
+        [sys.executable, *arguments], cwd=folder, env=environment, capture_output=True, text=True
+    )
+    if done.returncode:
+        raise InputError(f"A timed command failed: {done.stderr.strip().splitlines()[-1:]}")
+    return done.stdout

@@ -1,0 +1,66 @@
+"""Both methods as one would write them straight from the equations, in NumPy and SciPy."""
+
+import numpy as np
+import scipy.linalg
+from scipy.spatial.distance import cdist
+
+from ucml_jax import hokashyap
+
+
+def dense_ucml_votes(
+    blocks: np.ndarray, minority: np.ndarray, sigma2: float, queries: np.ndarray
+) -> np.ndarray:
+    """Builds S, D and H, solves Eq. 10, and gives each query's share of minority votes."""
+    v, m, dim = blocks.shape
+    sets = [np.concatenate([block, minority]) for block in blocks]
+    means = np.stack([blocks.mean(1).ravel(), np.tile(minority.mean(0), v)])
+    within = scipy.linalg.block_diag(*(x.T @ x for x in sets)) - m / v * means.T @ means
+    within += 1e-3 * np.trace(within) / (v * dim) * np.eye(v * dim)
+
+    gap = (means[0] - means[1]) / v
+    cost = min(1 + v, 0.9 / (gap @ scipy.linalg.solve(within, gap, assume_a="pos")))
+    r = [(1 - np.exp(-cdist(x, x, "sqeuclidean") / (2 * sigma2)).mean(1)) @ x for x in sets]
+    own = scipy.linalg.block_diag(*(np.outer(each, each) for each in r))
+    uncorrelated = (np.outer(r, r) - own) / (2 * m)
+    _, vectors = scipy.linalg.eigh(-uncorrelated, within - cost * np.outer(gap, gap))
+
+    votes = np.zeros(len(queries))
+    for x, w in zip(sets, vectors[:, -(v - 1) :].reshape(v, dim, v - 1), strict=True):
+        known = x @ w
+        known /= np.linalg.norm(known, axis=1, keepdims=True)
+        votes += (queries @ w @ known.T).argmax(1) >= m
+    return votes / v
+
+
+def literal_ho_kashyap(a: np.ndarray, y: np.ndarray, s: np.ndarray, c: float) -> float:
+    """Runs the updates on patterns [n, p, q], with our start and stopping rule, and returns J."""
+    _, rho, tolerance, max_steps, b = np.array(hokashyap.Params())
+    n, p, q = a.shape
+    signs, centred = np.where(y, 1.0, -1.0), a - np.average(a, 0, s)
+    spread = np.average(centred**2, 0, s)
+    u = np.linalg.svd(np.tensordot(s * signs, centred, 1))[0][:, 0]
+    margins, weights, bias = np.full(n, b), np.zeros((p, q)), 0.0
+    for _ in range(int(max_steps)):
+        last_weights, last_bias = weights, bias
+        big_y = signs[:, None] * np.c_[np.einsum("p,npq->nq", u, a), np.ones(n)]
+        weighted = big_y.T * s
+        right = np.linalg.solve(
+            weighted @ big_y + c * np.diag([q] * q + [0]), weighted @ (1 + margins)
+        )
+        v, bias = right[:-1], right[-1]
+        errors = big_y @ right - 1 - margins
+        rise = rho * (errors + abs(errors))
+        margins = margins + rise
+        z = signs[:, None] * np.einsum("npq,q->np", a, v)
+        weighted = z.T * s
+        u = np.linalg.solve(
+            weighted @ z + c * p * np.eye(p), weighted @ (1 + margins - signs * bias)
+        )
+
+        weights = np.outer(u, v)
+        size, moved = (spread * weights**2).sum(), (spread * (weights - last_weights) ** 2).sum()
+        settled = moved <= tolerance**2 * size and rise @ rise <= tolerance**2
+        if size < 1e-12 or (settled and (bias - last_bias) ** 2 <= tolerance**2 * max(size, 1)):
+            break
+    errors = signs * (a @ v @ u + bias) - 1 - margins
+    return float(s @ errors**2 + c * (p * u @ u + q * v @ v))
