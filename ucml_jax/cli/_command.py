@@ -20,8 +20,17 @@ from ucml_jax._errors import InputError, unknown_name
 
 COMMANDS = {
     "inspect": "Show how a table is read: columns, gaps, duplicates and classes.",
+    "fit": "Fit a model to a labelled table, cross-validate it and save it.",
+    "predict": "Score a table with a saved model.",
+    "evaluate": "Test a saved model on labelled rows, and write an HTML report.",
+    "adjust": "Change a saved model's threshold or prevalence without refitting.",
     "reproduce": "Run the UCML paper's protocol and print our figures beside the paper's.",
     "sweep": "Score a method over a grid of its parameters.",
+    "compare": "Compare methods on your own files, and say which wins.",
+    "suite": "Rank methods over many data sets.",
+    "ablation": "Run UCML without its components (the paper's Table 8).",
+    "imbalance_ratio": "Score methods as the imbalance grows (the paper's Figures 1 and 3).",
+    "sigma": "Score UCML at each kernel width (the paper's Figure 4).",
     "benchmark": "Time the library against its peers.",
 }
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ucml_jax import estimators
 from ucml_jax.study._contender import Contender
 from ucml_jax.study._protocol import Trial
 
@@ -22,7 +23,7 @@ class Cell:
     """One method's answer on one split.
 
     Attributes:
-        status: A `Status` label, `own_threshold`, `error` or `timeout`.
+        status: A `Status` label, `own_threshold`, `rule_unmet`, `error` or `timeout`.
         scores: The test rows' scores in their order, or `None` if the cell failed.
         predicted: Which of those rows were called positive.
         params: The chosen setting, as JSON.
@@ -49,12 +50,15 @@ def setting_text(setting: dict[str, Any]) -> str:
     return json.dumps(setting, default=lambda v: v.item() if isinstance(v, np.generic) else str(v))
 
 
-def with_threshold(cell: Cell, threshold: float) -> Cell:
-    """Relabels the test rows. A threshold of NaN is one that could not be chosen."""
+def with_threshold(cell: Cell, rule: str, y: np.ndarray, held_out: np.ndarray) -> Cell:
+    """Relabels the test rows at a threshold chosen on out-of-fold scores, which may hold NaN."""
     if cell.scores is None:
         return cell
-    if np.isnan(threshold):
+    if len(np.unique(y[np.isfinite(held_out)])) < 2:
         message = "The inner folds hold out only one class, so the threshold was not tuned."
         return dataclasses.replace(cell, status="own_threshold", message=message)
+    threshold, shortfall = estimators.choose_threshold(y, held_out, rule)
+    if shortfall:
+        cell = dataclasses.replace(cell, status="rule_unmet", message=shortfall)
     params = setting_text(json.loads(cell.params) | {"threshold": threshold})
     return dataclasses.replace(cell, predicted=cell.scores >= threshold, params=params)

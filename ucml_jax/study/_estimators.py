@@ -60,7 +60,7 @@ def _run_split(contender: Contender, trial: Trial, x: np.ndarray) -> Cell:
         fits=fits + 1,
     )
     if protocol.tune_threshold:
-        return with_threshold(cell, protocol.threshold(y, held_out))
+        return with_threshold(cell, protocol.tune_threshold, y, held_out)
     return cell
 
 

@@ -44,6 +44,9 @@ class Experiment:
         self.labels = _labels(self.contenders)
         self.reference = _reference(config.get("reference"), list(self.labels))
         self.trials = [self.protocol.trial(dataset) for dataset in _load(config)]
+        for trial in self.trials:
+            if (count := trial.folds.train.shape[1]) < self.protocol.num_folds:
+                tell(f"note: {trial.dataset.name}: The rare class allows only {count} inner folds.")
         self.folder = Path(config["output_dir"]).expanduser()
         self.folder.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=self.folder).close()  # Fails now if it cannot be written.
@@ -60,10 +63,8 @@ class Experiment:
             progress=True,
             **{name: config[name] for name in ("fresh", "workers", "timeout")},
         ).frame
-        self.save_results(frame, list(trials[0].tags))
         data.write_csv(timings_file(frame, trials[0].tags), self.folder / "timings.csv")
-        if frame["failed"].all():
-            raise InputError(f"Every cell failed. The first said: {frame['message'].iloc[0]}")
+        self.save_results(frame, list(trials[0].tags))
         return frame
 
     def save_results(self, frame: pd.DataFrame, extra: Sequence[str]) -> None:
@@ -72,6 +73,8 @@ class Experiment:
         write_text(
             json.dumps(self._manifest(), indent=2, default=str), self.folder / "manifest.json"
         )
+        if frame["failed"].all():
+            raise InputError(f"Every cell failed. The first said: {frame['message'].iloc[0]}")
 
     def show(self, table: Table) -> None:
         """Prints a table, and saves it in every format."""
@@ -99,15 +102,15 @@ class Experiment:
             self._stems[text] = stem
         return self._stems[text]
 
-    def show_tests(self, frame: pd.DataFrame) -> None:
+    def show_tests(self, frame: pd.DataFrame, metrics: Sequence[str] = ()) -> None:
         """Tests each method against the reference, if there is more than one."""
-        for metric in self.metrics if len(self.labels) > 1 else ():
+        for metric in (metrics or self.metrics) if len(self.labels) > 1 else ():
             self.show(
                 _summaries.tests_table(frame, self.trials, self.labels, self.reference, metric)
             )
 
-    def finish(self, frame: pd.DataFrame) -> None:
-        """Reports the times and the problems, and writes `report.md`."""
+    def finish(self, frame: pd.DataFrame, conclusions: Sequence[str] = ()) -> None:
+        """Reports the times, the problems and any conclusions, and writes `report.md`."""
         if "seconds" in frame:
             self.show(_summaries.timings_table(frame, self.labels))
         problems = _summaries.problems_table(frame, self.labels)
@@ -115,6 +118,8 @@ class Experiment:
             self.show(problems)
         else:
             problems.save(self.folder / "tables")  # An earlier run's must not linger.
+        for conclusion in conclusions:
+            self.say(conclusion)
         notes = [f"{self.labels[c.name]}: {c.note}" for c in self.contenders if c.note]
         self._report += map(markdown_text, notes)
         write_text("\n\n".join([f"# {self.name}", *self._report]), self.folder / "report.md")

@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from ucml_jax import metrics
+from ucml_jax import estimators, metrics
 from ucml_jax._errors import InputError, unknown_name
 from ucml_jax.data import Dataset, Encoder, UnseenLevelWarning
 from ucml_jax.splits import Splits
@@ -54,7 +54,7 @@ class Protocol:
             if not low <= getattr(self, name) <= high:
                 raise InputError(f"{name} must be from {low} to {high}, not {getattr(self, name)}.")
         if self.tune_threshold is not None:
-            self.threshold(np.array([0, 1]), np.array([0.0, 1.0]))  # Refuses an unknown rule.
+            estimators.choose_threshold([0, 1], [0, 1], self.tune_threshold)  # Checks the rule.
 
     def trial(self, dataset: Dataset) -> "Trial":
         """Draws the splits of a data set, and the folds inside them."""
@@ -69,14 +69,6 @@ class Protocol:
         """Draws the folds inside splits of your own, which are masks [split, n]."""
         folds = _validation.inner(dataset, splits, self.num_folds, self.seed)
         return Trial(dataset, self, scheme, splits, folds, tuple(range(len(splits.train))))
-
-    def threshold(self, y: np.ndarray, scores: np.ndarray) -> float:
-        """The best threshold for out-of-fold scores, which are NaN for rows that have none."""
-        from ucml_jax.estimators import choose_threshold
-
-        if len(np.unique(y[np.isfinite(scores)])) < 2:
-            return np.nan
-        return choose_threshold(y, scores, str(self.tune_threshold)).value
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

@@ -49,7 +49,7 @@ def run_record(contender: Contender, trial: Trial, x: np.ndarray) -> list[Cell]:
     if protocol.tune_threshold is None:
         return cells
     return [
-        with_threshold(cell, protocol.threshold(trial.dataset.y, held_out))
+        with_threshold(cell, protocol.tune_threshold, trial.dataset.y, held_out)
         for cell, held_out in zip(cells, _out_of_fold(method, trial, x, settings), strict=True)
     ]
 

@@ -91,6 +91,11 @@ def contenders(names: str | Iterable[str]) -> list[Contender]:
     return list(found.values())
 
 
+def is_ours(name: str) -> bool:
+    """Whether a method is this library's own, and not a baseline or a plug-in."""
+    return name in _OURS
+
+
 def _groups() -> dict[str, tuple[str, ...]]:
     from ucml_jax import baselines
 

@@ -34,7 +34,7 @@ def corrected_t_test(first: ArrayLike, second: ArrayLike, test_ratio: float) -> 
     """
     from scipy import special  # scipy.stats takes several times as long to import.
 
-    differences = np.asarray(first, float) - np.asarray(second, float)
+    differences = (np.asarray(first, float) - np.asarray(second, float)).round(12)
     differences = differences[~np.isnan(differences)]
     count = len(differences)
     mean = float(differences.mean()) if count else np.nan

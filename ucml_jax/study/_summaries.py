@@ -22,12 +22,26 @@ def title_of(metric: str) -> str:
     return _TITLES.get(metric, words[0].upper() + words[1:])
 
 
-def mean_text(values: pd.Series) -> str:
+def mean_text(values: pd.Series, *, deviation: bool = True) -> str:
     """Mean ± sample deviation, with the count where some splits have no value."""
     count = values.count()
     text = f"{values.mean():.3f}" if count else "undefined"
-    text += f" ± {values.std():.3f}" if count > 1 else ""
+    text += f" ± {values.std():.3f}" if count > 1 and deviation else ""
     return text if count == len(values) else f"{text} ({count} of {len(values)})"
+
+
+def difference_text(test: Test) -> str:
+    """A mean difference ± the half-width of its interval."""
+    text = f"{test.difference:+.3f}" if test.pairs else "undefined"
+    return f"{text} ± {test.margin:.3f}" if test.pairs > 1 else text
+
+
+def spread_over_splits(frame: pd.DataFrame, keys: list[str], metric: str) -> pd.DataFrame:
+    """`mean` and `std` for ranks and figures, which cannot show a count: NaN if a cell failed."""
+    groups = frame.groupby(keys, sort=False)
+    spread = groups[metric].agg(["mean", "std"])
+    spread.loc[groups["failed"].any()] = np.nan
+    return spread
 
 
 def p_text(p: float) -> str:
@@ -39,9 +53,10 @@ def heading(trial: Trial) -> str:
     """Names a data set, its classes and its splits."""
     dataset, positives = trial.dataset, int(trial.dataset.y.sum())
     whole = ", with groups kept together" if dataset.groups is not None else ""
+    label = "" if dataset.positive == "positive" else f" ({dataset.positive})"
     tuned = trial.protocol.tune_threshold
     return (
-        f"{dataset.name}: {positives:,} positives ({dataset.positive}) in {len(dataset.y):,} rows; "
+        f"{dataset.name}: {positives:,} positives{label} in {len(dataset.y):,} rows; "
         f"mean ± deviation over {len(trial.numbers)} {SCHEMES[trial.scheme]}{whole}"
         + (f"; thresholds tuned for {tuned}" if tuned else "")
     )
@@ -94,11 +109,8 @@ def tests_table(
     rows = []
     for trial in trials:
         for method, contrast in contrasts(frame, trial, reference, metric).items():
-            difference, margin, _, pairs = contrast.test
-            shown = f"{difference:+.3f}" if pairs else "undefined"
-            shown += f" ± {margin:.3f}" if pairs > 1 else ""
-            counted = f"{pairs} of {len(trial.numbers)}"
-            figures = shown, counted, p_text(contrast.p), contrast.verdict
+            counted = f"{contrast.test.pairs} of {len(trial.numbers)}"
+            figures = difference_text(contrast.test), counted, p_text(contrast.p), contrast.verdict
             rows.append([trial.dataset.name, labels[method], *figures])
     return Table(
         f"tests_{metric}",

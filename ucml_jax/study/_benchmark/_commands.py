@@ -33,7 +33,7 @@ print(unit * resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
 
 
 def command_against_ensembles(work: Workload) -> list[Comparison]:
-    """`reproduce` with an empty compilation cache and then a filled one, computing all its cells."""
+    """`reproduce` with an empty compilation cache, then a filled one. Both compute every cell."""
     rows = []
     with tempfile.TemporaryDirectory() as folder:
         table = Path(folder) / "table.npz"

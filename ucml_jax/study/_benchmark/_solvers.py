@@ -77,7 +77,7 @@ def hk_against_numpy(work: Workload) -> list[Comparison]:
 
 
 def newton_against_linear_svc(work: Workload) -> list[Comparison]:
-    """Newton's solver on vectors against a grid search on every core. Both sides score the folds."""
+    """Newton's solver on vectors against a grid search on every core. Both score the folds."""
     from sklearn.model_selection import GridSearchCV
     from sklearn.svm import LinearSVC
 

@@ -1,0 +1,22 @@
+"""A quick run of any experiment, with `--config=smoke`. It checks the machinery, not a method."""
+
+from ml_collections import ConfigDict
+
+
+def get_config() -> ConfigDict:
+    config = ConfigDict()
+    config.num_splits = 2
+    config.num_folds = 2
+    config.workers = 0
+    config.reproduce = {"dataset": ["glass5"], "methods": ["ucml", "logreg"]}
+    config.sweep = {"dataset": ["glass5"], "methods": ["mhks"], "grids": {"mhks": {"c": [1, 10]}}}
+    config.sigma = {"dataset": ["glass5"]}
+    config.ablation = {"dataset": ["glass5"], "methods": ["ucml_nowei", "ucml"]}
+    config.imbalance_ratio = {"dataset": ["glass5"], "methods": ["logreg", "svc"], "ratios": [1, 8]}
+    config.suite = {
+        "dataset": ["glass5", "glass4", "ecoli4"],
+        "methods": ["logreg", "svc", "rusboost"],
+        "metrics": ["average_precision"],
+    }
+    config.compare = {"methods": ["logreg", "svc"]}
+    return config

@@ -1,0 +1,14 @@
+"""Methods over the 30 benchmark data sets, which suite.txt lists. Its yeast6 is Yeast7."""
+
+from pathlib import Path
+
+from ml_collections import ConfigDict
+
+
+def get_config() -> ConfigDict:
+    config = ConfigDict()
+    config.dataset = Path(__file__).with_name("suite.txt").read_text(encoding="utf-8").split()
+    config.methods = ["ucml", "ucml_soft", "ematmhks", "peers"]
+    config.metrics = ["average_precision", "roc_auc", "balanced_f1", "gmean", "f1"]
+    config.output_dir = "results/suite"
+    return config
