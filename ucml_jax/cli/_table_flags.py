@@ -29,7 +29,7 @@ def define_reading_flags(values: flags.FlagValues) -> None:
     for name, summary in _READING.items():
         flags.DEFINE_string(name, None, summary, flag_values=values)
     for name, summary in _READING_LISTS.items():
-        _define_list(name, summary, values)
+        define_list(name, summary, values)
     flags.DEFINE_integer(
         "header_line",
         None,
@@ -41,7 +41,7 @@ def define_reading_flags(values: flags.FlagValues) -> None:
 def reading_options(values: flags.FlagValues) -> dict[str, Any]:
     """Gives the reading flags that were set, as keywords for `read_table`, `load` and the like."""
     options = {name: values[name].value for name in (*_READING, "header_line")}
-    options |= {name: _items(values, name) or None for name in _READING_LISTS}
+    options |= {name: items(values, name) or None for name in _READING_LISTS}
     return {name: value for name, value in options.items() if value is not None}
 
 
@@ -55,7 +55,7 @@ def define_label_flags(values: flags.FlagValues) -> None:
         "The label to find, against all others. By default, the rarer of two.",
         flag_values=values,
     )
-    _define_list("drop", "Columns that are not to be used as features.", values)
+    define_list("drop", "Columns that are not to be used as features.", values)
     flags.DEFINE_bool(
         "keep_duplicates_together",
         False,
@@ -67,14 +67,15 @@ def define_label_flags(values: flags.FlagValues) -> None:
 def label_options(values: flags.FlagValues) -> dict[str, Any]:
     """Gives the keywords of `read_labelled`. `load` takes them too, with `values.positive`."""
     options = {name: values[name].value for name in (*_ROLES, "keep_duplicates_together")}
-    return options | {"drop": _items(values, "drop")}
+    return options | {"drop": items(values, "drop")}
 
 
-def _define_list(name: str, summary: str, values: flags.FlagValues) -> None:
+def define_list(name: str, summary: str, values: flags.FlagValues) -> None:
+    """Defines a flag that takes several names, which `items` reads."""
     flags.DEFINE_multi_string(name, [], f"{summary} Divide them with commas", flag_values=values)
 
 
-def _items(values: flags.FlagValues, name: str) -> tuple[str, ...]:
+def items(values: flags.FlagValues, name: str) -> tuple[str, ...]:
     """Joins every use of a list flag. An item that holds a comma goes in double quotes."""
     lines = [" ".join(use.splitlines()) for use in values[name].value or ()]
     return tuple(item for row in csv.reader(lines) for item in row if item.strip())
