@@ -102,22 +102,23 @@ def parse_rule(rule: object) -> Rule:
     text = str(rule).strip().lower()
     name, _, argument = (part.strip() for part in _ALIASES.get(text, text).partition("="))
     if name not in _LARGEST:
-        if 0 < _number(text) < 1:
-            return Rule("probability", _number(text))
+        if 0 < parse_number(text) < 1:
+            return Rule("probability", parse_number(text))
         raise InputError(
             f"The threshold cannot be {rule!r}. Give a probability between 0 and 1, or {_USAGE}."
         )
     largest = _LARGEST[name]
     if largest is None and argument:
         raise InputError(f"The threshold rule {name} takes no number. Leave out '={argument}'.")
-    if largest is not None and not 0 < _number(argument) <= largest:
+    if largest is not None and not 0 < parse_number(argument) <= largest:
         wanted = "a share above 0 and at most 1" if largest == 1 else "a positive number"
         example = f"{name}=0.2 or {name}=20%" if largest == 1 else f"{name}=5"
         raise InputError(f"The threshold rule {rule!r} needs {wanted}, as in {example}.")
-    return Rule(name, _number(argument))
+    return Rule(name, parse_number(argument))
 
 
-def _number(text: str) -> float:
+def parse_number(text: str) -> float:
+    """Reads 0.02 or 2%, and gives NaN for anything else."""
     try:
         return float(text[:-1]) / 100 if text.endswith("%") else float(text)
     except ValueError:

@@ -1,0 +1,64 @@
+import numpy as np
+import pytest
+from scipy import special
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import brier_score_loss
+from sklearn.model_selection import train_test_split
+
+from ucml_jax import data
+from ucml_jax.estimators import EMatMHKSClassifier
+from ucml_jax.estimators._calibration import calibrate, softened
+
+
+def test_the_curve_is_logistic_regression_on_platts_targets():
+    random = np.random.default_rng(0)
+    y = np.arange(3000) < 12
+    scores = 0.01 * (random.normal(size=3000) + 2 * y) + 5
+    target = np.where(y, 13 / 14, 1 / 2990)
+    oracle = LogisticRegression(C=np.inf, solver="newton-cholesky", tol=1e-12)
+    oracle.fit(np.tile(scores - 5, 2)[:, None], np.repeat([1, 0], 3000), np.r_[target, 1 - target])
+    slope, intercept, informative = calibrate(y, scores, np.ones(3000))
+    assert informative
+    assert slope * scores + intercept == pytest.approx(
+        oracle.decision_function(scores[:, None] - 5), abs=1e-3
+    )
+
+
+@pytest.mark.parametrize("gap", [50, 0, -50], ids=["separable", "noise", "reversed"])
+def test_three_positives_give_a_strictly_increasing_curve(gap):
+    y = np.arange(100) < 3
+    scores = np.random.default_rng(0).normal(size=100) + gap * y
+    slope, intercept, informative = calibrate(y, scores, np.ones(100))
+    probability = special.expit(softened(slope * np.linspace(-1e3, 1e3, 2001) + intercept))
+    assert (np.diff(probability) > 0).all()
+    assert 0 < probability[0] < probability[-1] < 1
+    assert informative == (gap > 0) or gap == 0
+
+
+def test_equal_scores_give_the_prevalence():
+    slope, intercept, informative = calibrate(np.arange(1000) < 100, np.ones(1000), np.ones(1000))
+    assert special.expit(slope + intercept) == pytest.approx(0.1, abs=1e-3)
+    assert slope > 0
+    assert not informative
+
+
+def test_a_shifted_model_is_calibrated_at_the_new_prevalence(blobs):
+    model = EMatMHKSClassifier(threshold="budget=5%").fit(*blobs(150, 350, gap=1))
+    x, _ = blobs(100, 4900, gap=1, seed=1)
+    before = model.predict_proba(x)[:, 1]
+    after = model.set_prevalence(0.02).predict_proba(x)[:, 1]
+    odds_ratio = (0.02 / 0.98) / (0.3 / 0.7)
+    assert after / (1 - after) == pytest.approx(odds_ratio * before / (1 - before))
+    assert after.mean() == pytest.approx(0.02, rel=0.25)
+    assert model.predict(x).mean() == pytest.approx(0.05, abs=0.02)
+
+
+@pytest.mark.parametrize("name", ["pageblock", "yeast7"])
+def test_held_out_probabilities_are_calibrated(classifier, name):
+    rows = data.load(name)
+    train, test, y, truth = train_test_split(
+        rows.features, rows.y, test_size=0.5, stratify=rows.y, random_state=0
+    )
+    probability = classifier().fit(train, y).predict_proba(test)[:, 1]
+    assert brier_score_loss(truth, probability) < truth.var()
+    assert probability.mean() == pytest.approx(truth.mean(), rel=0.25)

@@ -1,0 +1,56 @@
+"""Platt scaling that is strictly increasing, however few the positives."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import optimize, special
+
+# The least slope, in log-odds per standard deviation of the scores.
+_LEAST_SLOPE = 0.01
+# Log-odds beyond this grow logarithmically, so that far rows keep their order as probabilities.
+_LINEAR_RANGE = 15.0
+
+
+class Calibration(NamedTuple):
+    """log-odds = slope·score + intercept. `informative` is false if the slope had to be held up."""
+
+    slope: float
+    intercept: float
+    informative: bool
+
+
+def calibrate(y: np.ndarray, scores: np.ndarray, weight: np.ndarray) -> Calibration:
+    """Fits a logistic curve to out-of-fold scores, at the rows' own prevalence.
+
+    Platt's smoothed targets keep the slope finite where the classes are separable.
+    `CalibratedClassifierCV` does not serve, since its slope may be negative.
+    """
+    share = weight / weight.sum()
+    positives, negatives = len(y) * share[y].sum(), len(y) * share[~y].sum()
+    target = np.where(y, (positives + 1) / (positives + 2), 1 / (negatives + 2))
+    centre, spread = scores.mean(), scores.std() if np.ptp(scores) else 1.0
+    standard = (scores - centre) / spread
+    # Measured per row of the rarer class, the tolerances mean the same at any prevalence.
+    share /= min(positives, negatives) / len(y)
+
+    def loss(line: np.ndarray) -> tuple[float, np.ndarray]:
+        z = line[0] * standard + line[1]
+        error = share * (special.expit(z) - target)
+        return share @ (np.logaddexp(0, z) - target * z), np.array([error @ standard, error.sum()])
+
+    slope, offset = optimize.minimize(
+        loss,
+        [_LEAST_SLOPE, np.log(positives / negatives)],
+        jac=True,
+        method="L-BFGS-B",
+        bounds=[(_LEAST_SLOPE, None), (None, None)],
+        tol=1e-12,
+    ).x
+    intercept = offset - slope * centre / spread
+    return Calibration(float(slope / spread), float(intercept), bool(slope > _LEAST_SLOPE))
+
+
+def softened(log_odds: np.ndarray) -> np.ndarray:
+    """Bends extreme log-odds, which would all round to a probability of 0 or 1."""
+    linear = np.clip(log_odds, -_LINEAR_RANGE, _LINEAR_RANGE)
+    return linear + np.sign(log_odds) * np.log1p(np.abs(log_odds - linear))

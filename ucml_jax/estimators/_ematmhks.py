@@ -1,0 +1,93 @@
+"""The entropy-weighted Ho-Kashyap machine as an estimator."""
+
+from typing import Any, Self
+
+from ucml_jax import hokashyap
+from ucml_jax._method import Method, is_count, require
+from ucml_jax.estimators._base import MethodClassifier
+
+
+class EMatMHKSClassifier(MethodClassifier):
+    """EMatMHKS: a linear or bilinear machine that trusts rows with mixed neighbours less.
+
+    `MethodClassifier` describes the fitted attributes and the other parameters.
+
+    Args:
+        c: The strength of the regulariser.
+        shape: The matrix that a row is folded into: (p, q), `"square"` for the squarest, or
+            `"vector"` for none. `"auto"` keeps the shape of patterns and leaves rows as vectors.
+        membership: One of `hokashyap.MEMBERSHIPS`.
+        n_neighbors: How many neighbours the entropy is measured on.
+        solver: `"newton"`, or `"hk"` for the published iteration.
+        max_steps: The solver's step limit. A fit that reaches it warns.
+    """
+
+    _needs_bounds = False
+
+    def __init__(
+        self,
+        *,
+        c: float = 0.01,
+        shape: str | tuple[int, int] = "auto",
+        membership: str = "entropy",
+        n_neighbors: int = 10,
+        solver: str = "newton",
+        max_steps: int = 1000,
+        threshold: str | float = "balanced_accuracy",
+        prevalence: float | None = None,
+        pos_label: Any = None,
+        cv: Any = 5,
+        random_state: Any = 0,
+        verbose: bool = False,
+    ) -> None:
+        self.c = c
+        self.shape = shape
+        self.membership = membership
+        self.n_neighbors = n_neighbors
+        self.solver = solver
+        self.max_steps = max_steps
+        self.threshold = threshold
+        self.prevalence = prevalence
+        self.pos_label = pos_label
+        self.cv = cv
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None, time: Any = None
+    ) -> Self:
+        """As `MethodClassifier.fit`, with weights [n].
+
+        They multiply the memberships, and weight the calibration and the choice of threshold.
+        """
+        return self._fit(X, y, sample_weight, groups, time)
+
+    def _method(self, fill: float) -> Method:
+        method = hokashyap.method(scaler=None)
+        require(is_count(self.n_neighbors), "n_neighbors", vars(self), "a positive integer")
+        method = method.with_params(
+            c=self.c,
+            shape=self._shape(),
+            membership=self.membership,
+            k=self.n_neighbors,
+            max_k=max(self.n_neighbors, method.params["k"]),
+            solver=self.solver,
+            max_steps=self.max_steps,
+        )
+        # A vector's regulariser grows with its length, which columns of zeros must not add to.
+        return method.with_params(c=self.c * fill) if self._pads_columns() else method
+
+    def _shape(self) -> Any:
+        if self.shape == "auto":
+            return self.pattern_shape_ or "vector"
+        return None if self.shape == "square" else self.shape
+
+    def _title(self) -> str:
+        return f"a Ho-Kashyap machine with {self.membership} memberships"
+
+    def _pads_columns(self) -> bool:
+        return self._shape() == "vector"
+
+    def _layout(self) -> Any:
+        axes: list[Any] = ["p", "q", ""]
+        return hokashyap.Model(*axes)

@@ -1,0 +1,95 @@
+"""The inner folds, whose scores calibrate a model and set its threshold."""
+
+import numbers
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.model_selection import check_cv
+
+from ucml_jax import splits
+from ucml_jax._errors import InputError
+from ucml_jax.data._text import count, quote
+
+
+class Folds(NamedTuple):
+    """Masks [fold, n], their description, and a notice if there are fewer than were asked for."""
+
+    masks: splits.Splits
+    description: str
+    notice: str | None = None
+
+
+def make_folds(
+    cv: Any,
+    classes: np.ndarray,
+    codes: np.ndarray,
+    groups: np.ndarray | None,
+    time: np.ndarray | None,
+    seed: int,
+) -> Folds:
+    """Folds from a number, a scikit-learn splitter, or pairs of row indices."""
+    if isinstance(cv, numbers.Real | str) or cv is None:
+        if not isinstance(cv, numbers.Integral) or not 2 <= int(cv) <= 100:
+            raise InputError(f"The number of folds (cv) must be from 2 to 100, not {cv!r}.")
+        if time is not None:
+            return _in_time_order(int(cv), classes, codes, groups, time)
+        return _stratified(int(cv), classes, codes, groups, seed)
+    if time is not None:
+        raise InputError("time makes its own folds. Give cv as a number, or leave time out.")
+    pairs = check_cv(cv).split(np.empty((len(codes), 1)), codes, groups)
+    masks = splits.from_indices(pairs, len(codes))
+    if (masks.train & masks.test).any():
+        raise InputError("cv puts a row in both the training and the test part of a fold.")
+    return Folds(masks, count(len(masks.train), "given fold"))
+
+
+def _stratified(
+    wanted: int, classes: np.ndarray, codes: np.ndarray, groups: np.ndarray | None, seed: int
+) -> Folds:
+    """Deals out the groups in turn, by their rarest class and then by how much of it they hold.
+
+    Nothing depends on the classes' names. `StratifiedGroupKFold` does, and loops over the groups.
+    """
+    unit = "row" if groups is None else "group"
+    groups = np.arange(len(codes)) if groups is None else groups
+    _, first, sizes = np.unique(codes, return_index=True, return_counts=True)
+    rarity = np.argsort(np.lexsort((first, sizes)))[codes]
+    rarest = np.full(groups.max() + 1, len(classes))
+    np.minimum.at(rarest, groups, rarity)
+    held = np.bincount(groups, rarity == rarest[groups])
+    order = np.lexsort((np.random.default_rng(seed).random(len(held)), -held, rarest))
+
+    spread = [np.count_nonzero(np.bincount(groups[codes == k])) for k in range(len(classes))]
+    fewest = f"The class {quote(classes[np.argmin(spread)])} has {count(min(spread), unit)}"
+    if min(spread) < 2:
+        raise InputError(f"{fewest}, and validation needs at least 2. Use finer groups, or none.")
+    number = min(wanted, *spread)
+    test = np.argsort(order)[groups] % number == np.arange(number)[:, None]
+    description = f"{number} stratified folds" + (" of whole groups" if unit == "group" else "")
+    notice = f"{fewest}, so there are {number} folds, not {wanted}." if number < wanted else None
+    return Folds(splits.Splits(~test, test), description, notice)
+
+
+def _in_time_order(
+    wanted: int, classes: np.ndarray, codes: np.ndarray, groups: np.ndarray | None, time: np.ndarray
+) -> Folds:
+    """Cuts time into periods that share the rarest class evenly, and tests each on its past."""
+    rare = np.bincount(codes).argmin()
+    moments = np.sort(time[codes == rare])
+    parts = np.array_split(moments, min(wanted + 1, len(moments)))
+    ends = np.unique([part[-1] for part in parts])[:-1]
+    name = quote(classes[rare])
+    if not len(ends):
+        raise InputError(
+            f"Nearly all rows of {name} share one time, so none can be tested on earlier ones. "
+            "Use a finer time, or none."
+        )
+    period = np.searchsorted(ends, time)
+    tested = np.arange(1, len(ends) + 1)[:, None]
+    train, test = period < tested, period == tested
+    if groups is not None:
+        train &= np.array([~np.isin(groups, groups[rows]) for rows in test])
+    notice = f"The times of {name} allow {count(len(ends), 'fold')}, not {wanted}."
+    description = f"{count(len(ends), 'fold')} in time order"
+    description += "" if groups is None else ", with groups kept apart"
+    return Folds(splits.Splits(train, test), description, notice if len(ends) < wanted else None)

@@ -1,0 +1,87 @@
+"""Checking what an estimator is given."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.utils import check_array, column_or_1d
+from sklearn.utils.multiclass import check_classification_targets
+
+from ucml_jax._errors import InputError
+from ucml_jax.data._limits import MAX_CLASSES
+from ucml_jax.data._text import count, listing, quote
+
+Table = pd.DataFrame | np.ndarray
+
+
+def as_table(x: Any) -> tuple[Table, tuple[int, ...] | None]:
+    """Gives rows for an `Encoder`, and (p, q) if they are the stacked columns of patterns."""
+    if isinstance(x, pd.DataFrame):
+        return x, None
+    if sparse.issparse(x):
+        raise InputError("Sparse matrices are not supported. Convert with `.toarray()`.")
+    array = np.asarray(x)
+    if array.ndim == 2 and array.dtype.kind in "OUS":
+        cells = np.asarray(x, object)
+        if any(cell is None or cell is pd.NA or isinstance(cell, str) for cell in cells.flat):
+            return cells, None
+    array = check_array(array, dtype=np.float64, ensure_all_finite=False, allow_nd=True)
+    if array.ndim > 3:
+        raise InputError(f"X has shape {array.shape}. Give rows [n, dim] or patterns [n, p, q].")
+    if array.ndim == 3:
+        return np.swapaxes(array, 1, 2).reshape(len(array), -1), array.shape[1:]
+    return array, None
+
+
+def as_classes(y: Any, rows: int) -> tuple[np.ndarray, np.ndarray]:
+    """Gives the sorted classes, and each row's index among them."""
+    if y is None:
+        raise InputError("A classifier requires y to be passed, but the target y is None.")
+    labels = _per_row("y", column_or_1d(np.asarray(y), warn=True), rows)
+    if labels.dtype == object and not all(isinstance(label, str) for label in labels):
+        labels = pd.Series(labels).infer_objects().to_numpy()
+        if labels.dtype == object:
+            raise InputError("Unknown label type: y mixes text with other values. Use one kind.")
+    check_classification_targets(labels)
+    classes, codes = np.unique(labels, return_inverse=True)
+    if len(classes) > MAX_CLASSES:
+        raise InputError(f"y has {len(classes):,} classes. The limit is {MAX_CLASSES}.")
+    return classes, codes
+
+
+def class_sizes(classes: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    """Counts each class's rows, and refuses too few to cross-validate."""
+    sizes = np.bincount(codes, minlength=len(classes))
+    if len(classes) == 1:
+        raise InputError(f"There is only one class, {quote(classes[0])}. Two are needed.")
+    if sizes.min() < 2:
+        raise InputError(
+            f"The class {quote(classes[sizes.argmin()])} has {count(sizes.min(), 'row')}, and "
+            "each class needs at least 2. Add some, or correct the label if it is misspelt."
+        )
+    return sizes
+
+
+def positive_index(classes: np.ndarray, sizes: np.ndarray, pos_label: Any) -> int:
+    """Which of two classes is positive: the named one, else the rarer, else the second."""
+    if pos_label is None:
+        return int(sizes[1] <= sizes[0])
+    if pos_label not in classes.tolist():
+        raise InputError(f"pos_label is {pos_label!r}, but the classes are {listing(classes)}.")
+    return classes.tolist().index(pos_label)
+
+
+def as_ranks(name: str, values: Any, rows: int) -> np.ndarray | None:
+    """Numbers the distinct values from 0: times in their order, and groups as they appear."""
+    if values is None:
+        return None
+    return pd.factorize(_per_row(name, np.asarray(values), rows), sort=name == "time")[0]
+
+
+def _per_row(name: str, values: np.ndarray, rows: int) -> np.ndarray:
+    if values.shape != (rows,):
+        raise InputError(f"{name} has shape {values.shape}, but X has {count(rows, 'row')}.")
+    if (gaps := pd.isna(values)).any():
+        raise InputError(f"{name} is missing (NaN) at position {gaps.argmax()}. Drop that row.")
+    return values

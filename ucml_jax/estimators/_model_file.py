@@ -1,0 +1,223 @@
+"""Saving and loading a fitted estimator. docs/model_file.md describes the format."""
+
+import math
+import numbers
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+import jax
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+import ucml_jax
+from ucml_jax._errors import InputError
+from ucml_jax._status import Status
+from ucml_jax.data import Encoder
+from ucml_jax.estimators import _archive
+from ucml_jax.estimators._base import MethodClassifier, Origin, check_settings
+from ucml_jax.estimators._calibration import Calibration
+from ucml_jax.estimators._heads import Decision, Head, Validation
+from ucml_jax.estimators._padding import padded_width
+from ucml_jax.estimators._registry import METHODS, estimator_class
+from ucml_jax.estimators._thresholds import Threshold
+from ucml_jax.estimators._training import Trained
+
+T = TypeVar("T")
+Arrays = dict[str, np.ndarray]
+
+
+def save(model: MethodClassifier, path: str | os.PathLike[str]) -> None:
+    """Writes a fitted estimator to one file, without pickle. A failure leaves any old file whole.
+
+    A UCML model holds a projection of nearly every training row, so guard it like the data.
+    """
+    method = next((name for name in METHODS if type(model) is estimator_class(name)), None)
+    if method is None:
+        raise InputError(f"A {type(model).__name__} cannot be saved. Give one of our estimators.")
+    check_is_fitted(model)
+    if model.classes_.dtype.kind not in "biufUO":
+        raise InputError(f"Labels of type {model.classes_.dtype} cannot be saved. Use text.")
+    trained = model._trained
+    arrays = {
+        "validation/codes": trained.validation.codes.astype(np.uint8),
+        "validation/weight": trained.validation.weight,
+    }
+    for number, head in enumerate(trained.heads):
+        arrays[f"heads/{number}/scores"] = head.scores
+        for name, leaf in _by_path(head.model).items():
+            arrays[f"heads/{number}/model/{name}"] = leaf
+    document = {
+        "written_by": ucml_jax.__version__,
+        "method": method,
+        "params": _plain_params(model),
+        "classes": model.classes_.tolist(),
+        "class_type": "U" if model.classes_.dtype.kind == "U" else model.classes_.dtype.name,
+        "class_sizes": model._sizes.tolist(),
+        "origin": model._origin._asdict(),
+        "pattern_shape": model.pattern_shape_,
+        "width": trained.width,
+        "axes": _by_path(model._fitted_layout),
+        "validation": trained.validation.description,
+        "notices": trained.notices,
+        "heads": list(map(_head_fields, trained.heads, model._decisions)),
+        "encoder": trained.encoder.to_dict(),
+    }
+    _archive.write(path, document, arrays)
+
+
+def load(path: str | os.PathLike[str]) -> MethodClassifier:
+    """Reads what `save` or `ucml fit` wrote, in this or any earlier release. It runs no code."""
+    _archive.check_head(Path(path))
+    try:
+        return _restore(path, *_archive.read(Path(path)))
+    except (_archive.UnusableFileError, MemoryError):
+        raise
+    except Exception as error:  # Each reader meets damage with errors of its own.
+        cause = f"{error} is missing" if isinstance(error, KeyError) else str(error)
+        cause = " ".join(cause.split())[:120].rstrip(".")
+        raise InputError(
+            f"{path} is damaged or cut short ({cause}). Copy it again, or fit the model again."
+        ) from error
+
+
+def _by_path(tree: Any) -> dict[str, Any]:
+    """A pytree's leaves, in order, under names such as `model/projections`."""
+    leaves = jax.tree.leaves_with_path(tree)
+    return {jax.tree_util.keystr(keys, simple=True, separator="/"): leaf for keys, leaf in leaves}
+
+
+def _plain_params(model: MethodClassifier) -> dict[str, Any]:
+    """A splitter or a random generator is left out: it is code, and only a refit would use it."""
+    threshold, prevalence = model._settings
+    params = model._fitted_params | {"threshold": threshold, "prevalence": prevalence}
+    return {
+        name: np.asarray(value).tolist()
+        for name, value in params.items()
+        if name != "verbose"
+        and (name not in ("cv", "random_state") or isinstance(value, numbers.Integral))
+    }
+
+
+def _head_fields(head: Head, decision: Decision) -> dict[str, Any]:
+    return {
+        "index": head.index,
+        "sign": head.sign,
+        "status": head.status,
+        "slope": head.calibration.slope,
+        "intercept": head.calibration.intercept,
+        "informative": head.calibration.informative,
+        "shift": decision.shift,
+        "threshold": decision.threshold.value,
+        "shortfall": decision.threshold.shortfall,
+    }
+
+
+def _restore(path: object, saved: dict[str, Any], arrays: Arrays) -> MethodClassifier:
+    if _field(saved, "method", str) not in METHODS:
+        raise _archive.UnusableFileError(
+            f"{path} needs the method {saved['method'][:40]!r}, which this release lacks. "
+            "Upgrade ucml_jax."
+        )
+    params = {k: tuple(v) if isinstance(v, list) else v for k, v in saved["params"].items()}
+    model: MethodClassifier = estimator_class(saved["method"])(**params)
+    classes, sizes = _classes(saved), np.array(_items(saved, "class_sizes", int))
+    _require(sizes.shape == classes.shape and sizes.min() > 0, "class_sizes")
+    check_settings(model.threshold, model.prevalence, len(classes))
+
+    encoder, width = Encoder.from_dict(saved["encoder"]), _field(saved, "width", int)
+    _require(encoder.width <= width <= 2 * padded_width(1, encoder.width), "width")
+    shape = None if saved["pattern_shape"] is None else _items(saved, "pattern_shape", int)
+    _require(shape is None or (len(shape) == 2 and math.prod(shape) == encoder.width), "shape")
+    model.pattern_shape_ = shape
+
+    codes = arrays["validation/codes"]
+    _require(codes.dtype == np.uint8 and set(np.unique(codes)) == set(range(len(classes))), "codes")
+    weight = _array(arrays, "validation/weight", "rows", {"rows": len(codes)})
+    _require(codes.ndim == 1 and (weight > 0).all(), "weights")
+    validation = Validation(codes, weight, _field(saved, "validation", str))
+
+    fields = _items(saved, "heads", dict)
+    indices = [_field(head, "index", int) for head in fields]
+    _require(indices in ([[0], [1]] if len(classes) == 2 else [list(range(len(classes)))]), "heads")
+    heads = [_head(model, saved, number, arrays) for number in range(len(fields))]
+    notices = list(_items(saved, "notices", str))
+    model._adopt(classes, sizes, Trained(encoder, width, heads, validation, notices))
+    model._settle(model.threshold, model.prevalence, list(map(_decision, fields)))
+    origin = saved["origin"]
+    model._origin = Origin(
+        _optional_text(origin, "target"),
+        _items(origin, "other_labels", str),
+        _items(origin, "missing", str),
+    )
+    return model
+
+
+def _classes(saved: dict[str, Any]) -> np.ndarray:
+    kind = _field(saved, "class_type", str)
+    is_text = kind in ("U", "object")
+    _require(is_text or np.dtype(kind).kind in "biuf", "class_type")
+    labels = _items(saved, "classes", str) if is_text else _field(saved, "classes", list)
+    _require(2 <= len(labels) <= 255 and list(labels) == sorted(set(labels)), "classes")
+    return np.array(labels, kind)
+
+
+def _head(model: MethodClassifier, document: Any, number: int, arrays: Arrays) -> Head:
+    saved, sizes, leaves = document["heads"][number], {"width": document["width"]}, []
+    for name, axes in _by_path(model._layout()).items():
+        # The core may have come to prefer another order of axes than the file's.
+        stored = _field(document["axes"], name, str)
+        _require(sorted(stored.split()) == sorted(axes.split()), "axes")
+        array = _array(arrays, f"heads/{number}/model/{name}", stored, sizes)
+        leaves.append(array.transpose([_axes(stored).index(axis) for axis in _axes(axes)]))
+    weights = jax.tree.unflatten(jax.tree.structure(model._layout()), leaves)
+    jax.eval_shape(model._method(1.0).score, weights, np.zeros((1, sizes["width"]), np.float32))
+
+    rows = {"rows": len(arrays["validation/codes"])}
+    scores = _array(arrays, f"heads/{number}/scores", "rows", rows)
+    slope, intercept = _field(saved, "slope", float), _field(saved, "intercept", float)
+    sign, status = _field(saved, "sign", int), Status(saved["status"])
+    _require(slope > 0 and abs(sign) == 1, "calibration")
+    calibration = Calibration(slope, intercept, _field(saved, "informative", bool))
+    return Head(saved["index"], sign, weights, scores, calibration, int(status))
+
+
+def _decision(saved: Any) -> Decision:
+    threshold = Threshold(_field(saved, "threshold", float), _optional_text(saved, "shortfall"))
+    return Decision(_field(saved, "shift", float), threshold)
+
+
+def _array(arrays: Arrays, name: str, axes: str, sizes: dict[str, int]) -> np.ndarray:
+    """An array that fits its entry in `_layout`. A named size is fixed by its first use."""
+    array, names = arrays[name], _axes(axes)
+    types = (np.bool,) if axes.startswith("bool") else (np.float32, np.float64)
+    _require(array.dtype in types and array.ndim == len(names) and array.size > 0, name)
+    for axis, size in zip(names, array.shape, strict=True):
+        _require(size == (int(axis) if axis.isdigit() else sizes.setdefault(axis, size)), name)
+    _require(np.isfinite(array).all(), name)
+    return array
+
+
+def _axes(layout: str) -> list[str]:
+    return layout.removeprefix("bool").split()
+
+
+def _field(saved: Mapping[str, Any], name: str, kind: type[T]) -> T:
+    value = saved[name]
+    _require(type(value) is kind and (kind is not float or math.isfinite(value)), name)
+    return value
+
+
+def _items(saved: Mapping[str, Any], name: str, kind: type[T]) -> tuple[T, ...]:
+    _require(all(type(item) is kind for item in _field(saved, name, list)), name)
+    return tuple(saved[name])
+
+
+def _optional_text(saved: Mapping[str, Any], name: str) -> str | None:
+    return None if saved[name] is None else _field(saved, name, str)
+
+
+def _require(holds: object, what: str) -> None:
+    if not holds:
+        raise ValueError(f"bad {what}")

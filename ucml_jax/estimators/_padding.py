@@ -1,0 +1,84 @@
+"""Padding to a few shapes, so that all folds, the final fit and similar data share one program.
+
+Compiling takes seconds and a small fit milliseconds, so small data is padded generously.
+"""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+
+from ucml_jax._arrays import on_cpu
+from ucml_jax._training_set import Bounds, TrainingSet, bounds_of, bucket_size, training_set
+
+_SMALL_ROWS = (512, 2048)
+_SMALL_WIDTH = 16
+_SMALL_BOUNDS = (Bounds(32, 16), Bounds(128, 16), Bounds(32, 64))
+
+
+def padded_rows(rows: int) -> int:
+    """The number of rows that a training set is padded to."""
+    return next((size for size in _SMALL_ROWS if rows <= size), bucket_size(rows))
+
+
+def padded_width(rows: int, width: int) -> int:
+    """The number of columns that a training set is padded to."""
+    return max(bucket_size(width), _SMALL_WIDTH if rows <= _SMALL_ROWS[-1] else 0)
+
+
+def shared_bounds(y: np.ndarray, masks: np.ndarray) -> list[Bounds]:
+    """Bounds for each training mask [fit, n], the last of which is the final fit's.
+
+    They are all the same, except for a fold so much more imbalanced that it would slow the rest.
+    """
+    own = [bounds_of(y, mask, bucket=True) for mask in masks]
+    ratio = max(bounds.ratio for bounds in own if bounds.ratio <= 4 * own[-1].ratio)
+    needed = Bounds(own[-1].minority, ratio)
+    shared = next((small for small in _SMALL_BOUNDS if _holds(small, needed)), needed)
+    return [shared if _holds(shared, bounds) else bounds for bounds in own]
+
+
+def padded_set(
+    x: np.ndarray, y: np.ndarray, weight: np.ndarray, shape: tuple[int, int], bounds: Bounds
+) -> TrainingSet:
+    """A training set of exactly the given shape and bounds."""
+    data = training_set(
+        _padded(x, shape),
+        _padded(y, shape[:1]),
+        mask=np.arange(shape[0]) < len(x),
+        weight=_padded(weight, shape[:1]),
+    )
+    return dataclasses.replace(data, bounds=bounds)
+
+
+def apply_in_chunks(
+    function: Callable[[Any, jax.Array], jax.Array], model: Any, x: np.ndarray, width: int
+) -> np.ndarray:
+    """`function(model, x)` as float64, computed in the model's own precision.
+
+    All chunks have one shape. So there is one program, and a row's result is the same in any batch.
+    """
+    size = 256 if on_cpu() else 2**14
+    dtype = np.result_type(np.float32, *(leaf.dtype for leaf in jax.tree.leaves(model)))
+    with jax.enable_x64(bool(dtype == np.float64)):
+        model = jax.device_put(model)
+        chunks = (x[start : start + size].astype(dtype) for start in range(0, len(x) or 1, size))
+        results = [_apply(function, model, _padded(chunk, (size, width))) for chunk in chunks]
+    return np.concatenate(results, dtype=np.float64)[: len(x)]
+
+
+@jax.jit(static_argnums=0)
+def _apply(function: Callable[[Any, jax.Array], jax.Array], model: Any, x: jax.Array) -> jax.Array:
+    return function(model, x)
+
+
+def _holds(outer: Bounds, inner: Bounds) -> bool:
+    return outer.minority >= inner.minority and outer.ratio >= inner.ratio
+
+
+def _padded(array: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    padded = np.zeros(shape, array.dtype)
+    padded[tuple(map(slice, array.shape))] = array
+    return padded

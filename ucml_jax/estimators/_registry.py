@@ -1,0 +1,31 @@
+"""The estimators that `ucml fit --method` and model files know. This loads nothing heavy."""
+
+from typing import Any, NamedTuple
+
+from ucml_jax import estimators
+from ucml_jax._errors import unknown_name
+
+
+class Entry(NamedTuple):
+    """An estimator's public class, and what the command says that it is."""
+
+    class_name: str
+    title: str
+
+
+# Model files hold these keys, so none may ever change.
+METHODS = {
+    "ucml": Entry("UCMLClassifier", "UCML, by default with our soft score and safeguards"),
+    "ematmhks": Entry("EMatMHKSClassifier", "the entropy-weighted Ho-Kashyap machine"),
+}
+DEFAULT_METHOD = "ucml"
+
+SHARED_PARAMS = ("threshold", "prevalence", "pos_label", "cv", "random_state", "verbose")
+"""The parameters that every estimator has, as against its method's own."""
+
+
+def estimator_class(method: str) -> Any:
+    """The class that a method's name stands for."""
+    if method not in METHODS:
+        raise unknown_name("method", method, METHODS)
+    return getattr(estimators, METHODS[method].class_name)

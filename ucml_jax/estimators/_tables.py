@@ -1,0 +1,180 @@
+"""From a file to a fitted model, and from a file to a file of predictions."""
+
+import contextlib
+import os
+import warnings
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+from sklearn.model_selection import PredefinedSplit
+from sklearn.utils.validation import check_is_fitted
+
+from ucml_jax import data
+from ucml_jax._errors import InputError
+from ucml_jax.data._limits import check_size
+from ucml_jax.data._options import as_tuple
+from ucml_jax.data._text import as_text, count, find_column, listing, match_columns, quote
+from ucml_jax.estimators import _explain, _summary
+from ucml_jax.estimators._base import MethodClassifier, Origin
+from ucml_jax.estimators._progress import progress
+
+Model = TypeVar("Model", bound=MethodClassifier)
+
+MAX_REASONS = 20
+_MOST_WARNINGS = 5
+_NOT_CSV = (".xlsx", ".xls", ".parquet", ".tsv", ".json", ".gz", ".zip")
+
+
+def fit_file(
+    model: Model, path: str | os.PathLike[str], *, positive: object = None, **options: Any
+) -> Model:
+    """Fits an estimator on a labelled table, as `ucml fit` does, and returns it.
+
+    Args:
+        model: The estimator. Its `pos_label` is set, and so is `cv` if the file brings folds.
+        path: The table.
+        positive: The class to find, against all others. By default it is the rarer of two, and
+            with more classes each is fitted against the rest.
+        **options: Those of `data.read_labelled`, such as `target`, `drop`, `groups` and `time`.
+    """
+    rows = data.read_labelled(path, **options)
+    positive = model.pos_label if positive is None else positive
+    labels, notices, others = rows.labels, list(rows.notices), []
+    if positive is None and len(rows.classes) > 2:
+        notices.append("To find one class against all the others, name it with --positive.")
+    else:
+        model.pos_label = label = rows.positive_class(positive)
+        if len(rows.classes) > 2:
+            others = [other for other in rows.classes if other != label]
+            labels = np.where(labels == label, label, f"not {label}")
+            notices.append(f"Finding {quote(label)} against {listing(others)} together.")
+    if rows.folds is not None and rows.groups is None and rows.time is None:
+        model.cv = PredefinedSplit(rows.folds)
+    model.fit(rows.features, labels, groups=rows.groups, time=rows.time)
+    model._origin = Origin(rows.target, tuple(others), as_tuple(options.get("missing") or ()))
+    model._trained.notices[:0] = notices
+    model.notices_[:0] = notices
+    return model
+
+
+def predict_file(
+    model: MethodClassifier,
+    path: str | os.PathLike[str],
+    output: str | os.PathLike[str],
+    *,
+    keep: Iterable[str] = (),
+    reasons: int = 0,
+    ranked: bool = False,
+    **options: Any,
+) -> str:
+    """Writes a CSV row for each row of a table of any length, and returns a summary as text.
+
+    The columns are those kept, `prediction`, and `probability` of the positive class. With more
+    than two classes that is the predicted class's, and `probability_LABEL` follows for each.
+
+    Args:
+        model: A fitted estimator.
+        path: The table. It is read with the column types of training.
+        output: The CSV file.
+        keep: Columns to copy, such as an ID.
+        reasons: For each flagged row, name up to this many columns that raise its probability most.
+        ranked: Put the most probable rows first, each with its `line` in the table. This holds all
+            the predictions in memory.
+        **options: Those of `data.read_table`.
+    """
+    check_is_fitted(model)
+    if not 0 <= reasons <= MAX_REASONS:
+        raise InputError(f"--reasons must be from 0 to {MAX_REASONS}, not {reasons}.")
+    if Path(output).suffix.lower() in _NOT_CSV:
+        raise InputError(f"Predictions are written as CSV, so {output} would mislead. Use .csv.")
+    if ranked and model.pos_label_ is None:
+        raise InputError("--ranked needs one positive class. Fit the model with --positive.")
+    keep, notices, totals = as_tuple(keep), list[str](), Counter[Any]()
+
+    def predictions() -> Iterator[pd.DataFrame]:
+        unseen: list[str] = []
+        with progress("Scoring", "row", None, model.verbose) as bar:
+            for table in data.read_chunks(path, **reading_options(model, options)):
+                frame, names = table.frame, list(table.frame.columns)
+                kept = frame[
+                    list(dict.fromkeys(find_column(name, names, "--keep") for name in keep))
+                ]
+                with collecting_unseen(unseen):
+                    x = model._encode(
+                        frame if model.encoder_.by_name else frame.drop(columns=kept.columns)
+                    )
+                result = _predicted(model, x, reasons).set_index(frame.index)
+                totals.update(result["prediction"].value_counts().to_dict())
+                notices.extend(table.notices)
+                yield _joined(kept, result, ranked)
+                bar.update(len(frame))
+                if ranked:
+                    check_size("The ranked list", totals.total(), kept.shape[1] + result.shape[1])
+        notices.extend(unseen[:_MOST_WARNINGS])
+        if later := unseen[_MOST_WARNINGS:]:
+            notices.append(
+                f"There are unseen levels in {count(len(later), 'more part')} of the file."
+            )
+        known = [column.name for column in model.encoder_.columns if column.kind == "unused"]
+        if not keep and (ids := [names[i] for i in match_columns(known, names) if i >= 0]):
+            notices.append(f"To copy an ID column such as {quote(ids[0])}, name it with --keep.")
+
+    chunks: Iterable[pd.DataFrame] = predictions()
+    if ranked:
+        chunks = [pd.concat(chunks).sort_values("probability", ascending=False, kind="stable")]
+    data.write_csv(chunks, output)
+    found = model.classes_ if model.pos_label_ is None else [model.pos_label_]
+    shares = ", ".join(
+        f"{totals[label]:,} {quote(label)} ({_summary.percent(totals[label] / totals.total())})"
+        for label in found
+    )
+    wrote = f"Wrote {count(totals.total(), 'row')} to {output}. Predicted: {shares}."
+    return "\n".join(filter(None, [wrote, _summary.notes(notices)]))
+
+
+def reading_options(model: MethodClassifier, given: dict[str, Any]) -> dict[str, Any]:
+    """Adds the column types and spellings of a gap that training used."""
+    missing = (*model._origin.missing, *as_tuple(given.get("missing") or ()))
+    return given | {"kinds": model.encoder_.kinds, "missing": missing}
+
+
+@contextlib.contextmanager
+def collecting_unseen(notices: list[str]) -> Iterator[None]:
+    """Turns the encoder's warnings into notices."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", data.UnseenLevelWarning)
+        yield
+    notices.extend(str(warning.message) for warning in caught)
+
+
+def _predicted(model: MethodClassifier, x: np.ndarray, reasons: int) -> pd.DataFrame:
+    log_odds = model._log_odds(x)
+    codes, probabilities = model._codes(log_odds), model._probabilities(log_odds)
+    columns = {"prediction": model.classes_[codes]}
+    if model.pos_label_ is None:
+        flagged = codes != model._sizes.argmax()
+        columns["probability"] = probabilities[np.arange(len(x)), codes]
+        for label, column in zip(model.classes_, probabilities.T, strict=True):
+            columns[f"probability_{label}"] = column
+    else:
+        flagged = codes == model._trained.heads[0].index
+        columns["probability"] = probabilities[:, model._trained.heads[0].index]
+    names = np.full((len(x), reasons), None)
+    if reasons and flagged.any():
+        names[flagged] = _explain.main_reasons(_explain.contributions(model, x[flagged]), reasons)
+    return pd.DataFrame(columns | {f"reason_{i + 1}": column for i, column in enumerate(names.T)})
+
+
+def _joined(kept: pd.DataFrame, result: pd.DataFrame, with_line: bool) -> pd.DataFrame:
+    if with_line:
+        result.insert(0, "line", result.index)
+    if clashes := [name for name in kept.columns if name in result.columns]:
+        raise InputError(f"--keep {quote(clashes[0])} has the name of an output column. Rename it.")
+    kept = kept.copy()
+    for name, cells in kept.select_dtypes("float64").items():  # So that 12 is not written as 12.0.
+        kept[name] = cells.map(as_text, na_action="ignore")
+    return pd.concat([kept, result], axis=1)

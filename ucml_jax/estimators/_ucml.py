@@ -1,0 +1,110 @@
+"""UCML as an estimator."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import TransformerMixin
+from sklearn.utils.validation import check_is_fitted
+
+from ucml_jax import ucml
+from ucml_jax._errors import InputError
+from ucml_jax._method import Method
+from ucml_jax.estimators._base import MethodClassifier
+from ucml_jax.estimators._padding import apply_in_chunks
+
+MAX_TRANSFORM_CELLS = 100_000_000
+
+
+class UCMLClassifier(TransformerMixin, MethodClassifier):
+    """Uncorrelated cost-sensitive multiset learning, with calibration and a tuned threshold.
+
+    The fitted model holds a projection of nearly every training row. `MethodClassifier` describes
+    the fitted attributes and the other parameters.
+
+    Args:
+        soft: `True` uses our soft score and safeguards. `False` is the paper's vote, and together
+            with `threshold="method"` gives the paper's labels.
+        sigma2_scale: σ² as a multiple of the mean square distance between training rows.
+        cost_scale: The paper's cost of a miss, as a multiple of the class ratio. It changes little;
+            real costs belong in `threshold`.
+        ridge: ε as a share of the mean diagonal of the within-class scatter.
+        n_components: Keep at most this many eigenvectors; all by default.
+    """
+
+    def __init__(
+        self,
+        *,
+        soft: bool = True,
+        sigma2_scale: float = 2.0,
+        cost_scale: float = 1.0,
+        ridge: float = 1e-3,
+        n_components: int | None = None,
+        threshold: str | float = "balanced_accuracy",
+        prevalence: float | None = None,
+        pos_label: Any = None,
+        cv: Any = 5,
+        random_state: Any = 0,
+        verbose: bool = False,
+    ) -> None:
+        self.soft = soft
+        self.sigma2_scale = sigma2_scale
+        self.cost_scale = cost_scale
+        self.ridge = ridge
+        self.n_components = n_components
+        self.threshold = threshold
+        self.prevalence = prevalence
+        self.pos_label = pos_label
+        self.cv = cv
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def transform(self, X: Any) -> np.ndarray:
+        """Each set's three features W_jᵀx, as [n, 3·sets], with set j in columns 3j to 3j + 2.
+
+        There are as many sets as the rounded class ratio. With more than two classes, each class's
+        sets follow in turn. A result of more than 100 million values is refused.
+        """
+        x = self._encode(X)
+        columns = len(self.get_feature_names_out())
+        if len(x) * columns > MAX_TRANSFORM_CELLS:
+            raise InputError(
+                f"{len(x):,} rows of {columns:,} features are past the limit of "
+                f"{MAX_TRANSFORM_CELLS:,} values. Transform fewer rows at a time."
+            )
+        features = [
+            apply_in_chunks(ucml.project, head.model, x, self._trained.width)[
+                :, head.model.set_mask
+            ]
+            for head in self._trained.heads
+        ]
+        return np.concatenate(features, axis=1).reshape(len(x), columns)
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """The names of `transform`'s columns: `set0_0`, `set0_1`, `set0_2`, `set1_0` and so on."""
+        check_is_fitted(self)
+        sets = sum(int(head.model.set_mask.sum()) for head in self._trained.heads)
+        return np.array([f"set{j}_{k}" for j in range(sets) for k in range(3)], object)
+
+    def _method(self, fill: float) -> Method:
+        if self.soft not in (True, False):
+            raise InputError(f"Parameter soft must be True or False, not {self.soft!r}.")
+        method = ucml.method(soft=bool(self.soft), scaler=None).with_params(
+            sigma2_scale=self.sigma2_scale,
+            cost_scale=self.cost_scale,
+            ridge=self.ridge,
+            n_components=self.n_components,
+        )
+        # Columns of zeros lower the mean diagonal, of which the ridge is a share.
+        return method.with_params(ridge=self.ridge / fill)
+
+    def _title(self) -> str:
+        return "UCML with " + ("our soft score and safeguards" if self.soft else "the paper's vote")
+
+    def _pads_columns(self) -> bool:
+        return True
+
+    def _layout(self) -> Any:
+        units = f"rows {4 if self.soft else 3} sets"
+        constant = "sets" if self.soft else None
+        axes: list[Any] = ["sets width 3", constant, units, units, "bool sets"]
+        return ucml.Model(*axes)
