@@ -1,0 +1,203 @@
+"""`ucml fit`, `adjust`, `predict` and `evaluate`, on tables small enough to share one program."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from ucml_jax import cli, data, estimators
+
+
+@pytest.fixture
+def table(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    random, rare = np.random.default_rng(0), np.arange(200) % 10 == 3
+    table = pd.DataFrame(
+        {
+            "id": [f"{row:03}" for row in range(200)],
+            "size": (random.normal(size=200) + 6 * rare).round(3),
+            "visits": random.integers(9, size=200),
+            "colour": random.choice(["red", "blue", ""], 200),
+            "label": np.where(rare, "bad", "good"),
+        }
+    )
+    table.to_csv("train.csv", index=False)
+    return table
+
+
+@pytest.fixture
+def ucml(capsys):
+    def run(command, status=0):
+        assert cli.main(command.split()) == status
+        captured = capsys.readouterr()
+        if status:
+            assert captured.err.splitlines()[-1].startswith("error: ")
+        return " ".join((captured.err if status else captured.out).split())
+
+    return run
+
+
+@pytest.fixture
+def fitted(table, ucml):
+    return ucml("fit train.csv --target=label --model=m --method=ematmhks --folds=2")
+
+
+def predictions():
+    return pd.read_csv("out.csv", dtype={"id": str, "visits": str})
+
+
+def test_fit_prints_counts_and_predict_keeps_rows_and_ids(table, fitted, ucml):
+    assert "Positive 'bad': 20 rows (10.0%)" in fitted
+    assert "Caught 20 Missed 0 False alarms 0 Rightly passed 180" in fitted
+    assert "chosen on these same scores" in fitted
+    new = table.drop(columns="label").iloc[::-1, ::-1].astype(object)
+    new.iloc[0, :3] = None
+    new.to_csv("new.csv", index=False)
+    assert "Wrote 200 rows" in ucml("predict new.csv --model=m --output=out.csv --keep=ID,visits")
+    out = predictions()
+    assert list(out.columns) == ["id", "visits", "prediction", "probability"]
+    assert list(out["id"]) == list(table["id"][::-1])
+    assert list(out["visits"][1:]) == list(table["visits"][-2::-1].astype(str))
+    assert list(out["prediction"]) == list(table["label"][::-1])
+    assert list(out["probability"]) == pytest.approx(estimators.load("m").predict_proba(new)[:, 0])
+
+
+def test_chunks_give_the_same_predictions(table, fitted, ucml, monkeypatch):
+    table.loc[150, "colour"] = "green"
+    table.to_csv("new.csv", index=False)
+    command = "predict new.csv --model=m --output=out.csv --reasons=2"
+    assert "1 in 'colour' ('green')" in ucml(command)
+    whole = Path("out.csv").read_text()
+    chunks = data.read_chunks
+
+    def in_pieces(*arguments, **options):
+        (read,) = chunks(*arguments, **options)
+        return [type(read)(read.name, read.frame[at : at + 7], "") for at in range(0, 200, 7)]
+
+    monkeypatch.setattr(data, "read_chunks", in_pieces)
+    assert "Predicted: 20 'bad' (10.0%)" in ucml(command)
+    assert Path("out.csv").read_text() == whole
+    assert set(predictions()["reason_1"][table["label"] == "bad"]) == {"size"}
+
+
+def test_trainings_spellings_of_a_gap_apply_to_later_files(table, ucml):
+    table.loc[::9, "size"] = -999
+    table.to_csv("train.csv", index=False)
+    ucml("fit train.csv --target=label --model=m --folds=2 --missing=-999")
+    ucml("predict train.csv --model=m --output=out.csv")
+    expected = estimators.load("m").predict_proba(table.replace(-999, np.nan))[:, 0]
+    assert list(predictions()["probability"]) == pytest.approx(expected)
+
+
+def test_adjust_changes_the_threshold_and_prevalence_without_the_data(fitted, ucml):
+    Path("train.csv").unlink()
+    before = Path("m").read_bytes()
+    assert ucml("adjust --model=m") in fitted
+    assert "Caught 10 Missed 10" in ucml("adjust --model=m --threshold=recall=50% --output=half")
+    assert Path("m").read_bytes() == before
+    assert "Rows flagged at 1.0% prevalence 0.50%" in ucml("adjust --model=half --prevalence=1%")
+    assert estimators.load("half").prevalence == 0.01
+    assert "shifted" not in ucml("adjust --model=half --prevalence=training")
+
+
+def test_groups_time_params_and_fallbacks_are_shown(table, ucml):
+    table.assign(day=np.arange(200) // 4, shop=np.arange(200) // 10).to_csv(
+        "train.csv", index=False
+    )
+    fit = "fit train.csv --target=label --model=m --method=ematmhks --folds=3"
+    assert "3 stratified folds of whole groups" in ucml(f"{fit} --groups=shop --drop=day")
+    assert "on 156 rows, in 3 folds in time order" in ucml(f"{fit} --time=day --drop=shop")
+    assert "day" not in estimators.load("m").feature_names_in_
+    printed = ucml(f"{fit} --param=max_steps=1 --positive=good")
+    assert "EMatMHKSClassifier(max_steps=1)" in printed
+    assert "Status max_steps" in printed
+    assert "Positive 'good'" in printed
+
+
+def test_three_classes_together_or_one_against_the_rest(table, ucml):
+    odd = np.arange(200) % 10 == 5
+    table = table.assign(label=table["label"].mask(odd, "=odd"), visits=table["visits"] + 30 * odd)
+    table.to_csv("train.csv", index=False)
+    fit = "fit train.csv --target=label --model=m --method=ematmhks --folds=2"
+    assert "=odd 20 0 0 180" in ucml(fit)
+    ucml("predict train.csv --model=m --output=out.csv --reasons=1")
+    out = predictions()
+    assert list(out["prediction"]) == list(table["label"].replace("=odd", "'=odd"))
+    assert list(out["probability"]) == list(out.filter(like="probability_").max(axis=1))
+    assert set(out["reason_1"][odd]) == {"visits"}
+    assert "are 'bad'" in ucml("evaluate train.csv --model=m --positive=BAD")
+
+    assert "Finding 'bad' against 'good', '=odd'" in ucml(f"{fit} --positive=bad")
+    assert list(estimators.load("m").classes_) == ["bad", "not bad"]
+    assert "Caught 20 Missed 0 False alarms 0" in ucml("evaluate train.csv --model=m")
+
+
+def test_a_model_from_python_serves_the_command(table, ucml):
+    y = (table["label"] == "bad").astype(int)
+    model = estimators.EMatMHKSClassifier(cv=2).fit(table[["size", "visits"]].to_numpy(), y)
+    estimators.save(model, "m")
+    table[["size", "id", "visits"]].to_csv("new.csv", index=False)
+    ucml("predict new.csv --model=m --output=out.csv --keep=id")
+    assert list(predictions()["prediction"]) == list(y)
+    table[["size", "visits"]].assign(y=y * 1.0).to_csv("new.csv", index=False)
+    assert "Caught 20 Missed 0" in ucml("evaluate new.csv --model=m --target=y")
+
+
+def test_evaluate_knows_the_training_rows_and_other_spellings(table, fitted, ucml):
+    assert "look like the training rows" in ucml("evaluate train.csv --model=m")
+    table[:100].assign(label=table["label"].str.upper()).to_csv("new.csv", index=False)
+    printed = ucml("evaluate new.csv --model=m")
+    assert "Caught 10 Missed 0" in printed
+    assert "training rows" not in printed
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("fit train.csv --target=label", "--model=FILE is missing"),
+        ("fit train.csv --target=label --model=train.csv", "would overwrite an input"),
+        ("fit train.csv --target=label --model=.", "not a regular file"),
+        ("fit train.csv --target=lable --model=m", "Choose from: id, size"),
+        ("fit train.csv --target=label --model=m --method=svm", "Choose from: ucml, ematmhks"),
+        ("fit train.csv --target=label --model=m --threshold=recall=90", "recall=20%"),
+        ("fit train.csv --target=label --model=m --param=c=1", "Unknown --param 'c'"),
+        ("fit train.csv --target=label --model=m --param=ridge=big", "must be a finite number"),
+        ("fit train.csv --target=label --model=m --prevalence=5", "such as 0.02 or 2%"),
+        ("predict train.csv --model=train.csv --output=out.csv", "not a ucml_jax model"),
+        ("predict train.csv --model=m --output=m", "would overwrite an input"),
+        ("predict train.csv --model=m --output=out.xlsx", "Use .csv"),
+        ("predict train.csv --model=m --output=out.csv --keep=name", "Unknown --keep column"),
+        ("predict short.csv --model=m --output=out.csv", "missing: 'size'"),
+        ("predict wrong.csv --model=m --output=out.csv", "line 201"),
+        ("evaluate short.csv --model=m --target=colour", "missing: 'size', 'colour'"),
+        ("evaluate train.csv --model=m --target=id", "limit on classes"),
+        ("evaluate typo.csv --model=m --output=out.csv", "'bda' are not among the model's"),
+        ("evaluate train.csv --model=m --positive=good", "It finds 'bad'"),
+        ("adjust --model=m --threshold=2", "between 0 and 1"),
+    ],
+)
+def test_a_mistake_gets_one_line_and_loses_nothing(table, fitted, ucml, command, message):
+    table.drop(columns="size").to_csv("short.csv", index=False)
+    table.assign(size=[*table["size"][:-1], "12 kg"]).to_csv("wrong.csv", index=False)
+    table.replace("bad", "bda").to_csv("typo.csv", index=False)
+    Path("out.csv").write_text("old")
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    assert message in ucml(command, status=2)
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+def test_help_and_choose_threshold_load_nothing_heavy():
+    code = """
+import sys
+from ucml_jax import cli
+assert not any(cli.main([name, "--help"]) for name in ("fit", "predict", "evaluate", "adjust"))
+from ucml_jax.estimators import choose_threshold
+assert not {"jax", "sklearn", "pandas"} & set(sys.modules)
+"""
+    result = subprocess.run(
+        [sys.executable, "-c", code], capture_output=True, text=True, check=True
+    )
+    assert all(word in result.stdout for word in ("--groups", "--reasons", "--cost", "budget=2%"))

@@ -1,0 +1,56 @@
+"""Scores a saved model on labelled rows that it was not trained on, and prints the results.
+
+--output also writes one self-contained HTML report, with precision-recall, ROC, lift, cost and
+calibration plots, a table of thresholds, intervals and permutation importances.
+"""
+
+from absl import flags
+
+from ucml_jax.cli import _model_flags, _table_flags
+
+ARGUMENTS = ("DATA",)
+
+_NAMES = {
+    "model": "It names the file that `ucml fit` wrote.",
+    "output": "The HTML report to write.",
+    "target": "The column of labels. By default, that of training.",
+    "positive": "With more than two classes, the one to report on. By default, the rarest.",
+}
+
+
+def define_flags(values: flags.FlagValues) -> None:
+    for name, summary in _NAMES.items():
+        flags.DEFINE_string(name, None, summary, flag_values=values)
+    flags.DEFINE_float(
+        "cost",
+        None,
+        "How many false alarms a miss is worth, for the cost plot. By default, that of the model's "
+        "cost rule, or else the class ratio.",
+        flag_values=values,
+    )
+    flags.DEFINE_integer("seed", 0, "Seeds the bootstrap and the shuffles.", 0, flag_values=values)
+    _table_flags.define_reading_flags(values)
+
+
+def run(values: flags.FlagValues, data: str) -> None:
+    path = _model_flags.required(values, "model")
+    if values.output:
+        _model_flags.check_output("output", values.output, data, path)
+    model = _model_flags.load_model(path)
+
+    from ucml_jax import report
+
+    evaluation = report.evaluate_file(
+        model,
+        data,
+        target=values.target,
+        positive=values.positive,
+        cost=values.cost,
+        seed=values.seed,
+        **_table_flags.reading_options(values),
+    )
+    text = evaluation.summary()
+    if values.output:
+        report.write_html(evaluation, values.output)
+        text += f"\n\nWrote the report to {values.output}."
+    _model_flags.show(text)

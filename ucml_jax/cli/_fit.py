@@ -1,0 +1,73 @@
+"""Fits a model to a labelled table, prints its cross-validated results and saves it.
+
+TRAIN is CSV, TSV, Excel, Parquet, KEEL or ARFF. Text columns and gaps are handled, and ID-like
+columns are left out. `ucml inspect TRAIN` shows how it is read.
+
+"""
+
+import ast
+from typing import Any
+
+from absl import flags
+
+from ucml_jax._errors import InputError, unknown_name
+from ucml_jax.cli import _model_flags, _table_flags
+from ucml_jax.cli._runtime import configure_jax
+from ucml_jax.estimators._registry import DEFAULT_METHOD, METHODS, SHARED_PARAMS, estimator_class
+
+__doc__ += _model_flags.THRESHOLD_RULES
+
+ARGUMENTS = ("TRAIN",)
+
+
+def define_flags(values: flags.FlagValues) -> None:
+    methods = "; ".join(f"{name}: {entry.title}" for name, entry in METHODS.items())
+    flags.DEFINE_string("model", None, "It names the model file to write.", flag_values=values)
+    flags.DEFINE_string("method", DEFAULT_METHOD, f"{methods}.", flag_values=values)
+    flags.DEFINE_multi_string(
+        "param", [], "A parameter of the method, such as c=1 or soft=False", flag_values=values
+    )
+    flags.DEFINE_integer("folds", 5, "The number of validation folds.", 2, 100, flag_values=values)
+    flags.DEFINE_integer(
+        "seed", 0, "Seeds the folds and the method.", 0, 2**32 - 1, flag_values=values
+    )
+    _model_flags.define_decision_flags(values, "balanced_accuracy")
+    _table_flags.define_label_flags(values)
+    _table_flags.define_reading_flags(values)
+
+
+def run(values: flags.FlagValues, train: str) -> None:
+    from ucml_jax import estimators
+
+    path = _model_flags.required(values, "model")
+    _model_flags.check_output("model", path, train)
+    prevalence = _model_flags.prevalence(values)
+    configure_jax()
+    model = estimator_class(values.method)(
+        threshold=values.threshold,
+        prevalence=prevalence,
+        cv=values.folds,
+        random_state=values.seed,
+        verbose=True,
+    )
+    model.set_params(**_params(values.param, model.get_params()))
+    options = _table_flags.label_options(values) | _table_flags.reading_options(values)
+    with _model_flags.without_warnings():
+        estimators.fit_file(model, train, positive=values.positive, **options)
+    estimators.save(model, path)
+    _model_flags.show(f"{model.summary()}\n\nSaved the model to {path}.")
+
+
+def _params(settings: list[str], known: dict[str, Any]) -> dict[str, Any]:
+    own, params = [name for name in known if name not in SHARED_PARAMS], {}
+    for setting in settings:
+        name, _, text = (part.strip() for part in setting.partition("="))
+        if name not in own:
+            raise unknown_name("--param", name, own)
+        if not text:
+            raise InputError(f"--param={name} needs a value, as in --param={name}={known[name]}.")
+        try:
+            params[name] = ast.literal_eval(text.capitalize())  # Which also reads true and none.
+        except (ValueError, SyntaxError):
+            params[name] = text
+    return params

@@ -1,0 +1,91 @@
+"""What the commands that fit and use a model share. Importing this loads nothing heavy."""
+
+import contextlib
+import sys
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from absl import flags
+
+from ucml_jax._errors import InputError
+from ucml_jax.cli._runtime import configure_jax
+
+THRESHOLD_RULES = """\
+--threshold takes a probability, such as 0.2, or a rule for choosing one:
+
+  balanced_accuracy, gmean   the best value of that metric
+  f1, f2, fbeta=B            the best F-score, in which recall counts B times as much as precision
+  cost=C                     the least cost, when a miss costs as much as C false alarms
+  recall=90%                 the fewest alerts that catch this share of the positives
+  precision=50%              the most positives caught at this precision or better
+  budget=2%                  flag at most this share of the rows
+  method                     the method's own decision, such as UCML's vote
+"""
+
+
+def define_decision_flags(values: flags.FlagValues, default: str | None) -> None:
+    """Defines `--threshold` and `--prevalence`."""
+    flags.DEFINE_string(
+        "threshold", default, "A probability or a rule; see above.", flag_values=values
+    )
+    flags.DEFINE_string(
+        "prevalence",
+        None,
+        "The positive class's share where the model will be used, such as 0.002 or 0.2%, "
+        "or training for that of the training rows.",
+        flag_values=values,
+    )
+
+
+def prevalence(values: flags.FlagValues) -> float | None:
+    """The share that `--prevalence` gives, or `None` for the training rows' own."""
+    from ucml_jax.estimators._thresholds import parse_number
+
+    if values.prevalence in (None, "training"):
+        return None
+    share = parse_number(values.prevalence.strip())
+    if not 0 < share < 1:
+        raise InputError(
+            f"--prevalence cannot be {values.prevalence!r}. Give a share such as 0.02 or 2%."
+        )
+    return share
+
+
+def required(values: flags.FlagValues, name: str) -> str:
+    """The value of a file's flag that must be given."""
+    if not values[name].value:
+        raise InputError(f"--{name}=FILE is missing. {values[name].help}")
+    return values[name].value
+
+
+def check_output(flag: str, output: str, *inputs: str) -> None:
+    """Refuses, before any long work, an output that cannot be written or would replace an input."""
+    target = Path(output)
+    if target.exists() and not target.is_file():
+        raise InputError(f"--{flag}={output} is not a regular file. Give a file's name.")
+    if target.exists() and any(Path(path).exists() and target.samefile(path) for path in inputs):
+        raise InputError(f"--{flag}={output} would overwrite an input. Give another name.")
+
+
+def load_model(path: str) -> Any:
+    """Sets JAX up for a command, and loads a model that shows its progress."""
+    from ucml_jax import estimators
+
+    configure_jax()
+    return estimators.load(path).set_params(verbose=True)
+
+
+@contextlib.contextmanager
+def without_warnings() -> Iterator[None]:
+    """Hides the estimators' warnings, since a summary repeats each as a note."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", UserWarning)
+        yield
+
+
+def show(text: str) -> None:
+    """Prints text, even where the terminal lacks some of its letters."""
+    encoding = sys.stdout.encoding or "utf-8"
+    print(text.encode(encoding, "backslashreplace").decode(encoding))

@@ -1,0 +1,46 @@
+"""Scores a table with a saved model, and writes a CSV row for each of its rows, in order.
+
+The columns are those named by --keep, `prediction`, and `probability` of the positive class.
+DATA needs the columns that the model was trained on, in any order; others are ignored.
+"""
+
+from absl import flags
+
+from ucml_jax.cli import _model_flags, _table_flags
+
+ARGUMENTS = ("DATA",)
+
+
+def define_flags(values: flags.FlagValues) -> None:
+    flags.DEFINE_string(
+        "model", None, "It names the file that `ucml fit` wrote.", flag_values=values
+    )
+    flags.DEFINE_string("output", None, "It names the CSV file to write.", flag_values=values)
+    _table_flags.define_list("keep", "Columns to copy to the output, such as an ID.", values)
+    flags.DEFINE_integer(
+        "reasons",
+        0,
+        "For each flagged row, name up to this many columns that raise its probability most.",
+        flag_values=values,
+    )
+    flags.DEFINE_bool(
+        "ranked", False, "Put the most probable rows first, each with its line.", flag_values=values
+    )
+    _table_flags.define_reading_flags(values)
+
+
+def run(values: flags.FlagValues, data: str) -> None:
+    from ucml_jax import estimators
+
+    path, output = (_model_flags.required(values, name) for name in ("model", "output"))
+    _model_flags.check_output("output", output, data, path)
+    summary = estimators.predict_file(
+        _model_flags.load_model(path),
+        data,
+        output,
+        keep=_table_flags.items(values, "keep"),
+        reasons=values.reasons,
+        ranked=values.ranked,
+        **_table_flags.reading_options(values),
+    )
+    _model_flags.show(summary)

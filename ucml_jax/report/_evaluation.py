@@ -1,0 +1,218 @@
+"""Scoring a fitted estimator on labelled rows."""
+
+import dataclasses
+import math
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ucml_jax import data
+from ucml_jax._errors import InputError
+from ucml_jax.data._text import as_text, count, listing, locate, quote
+from ucml_jax.estimators import MethodClassifier, _explain
+from ucml_jax.estimators._heads import OWN_THRESHOLD
+from ucml_jax.estimators._summary import aligned, notes, percent
+from ucml_jax.estimators._tables import collecting_unseen, reading_options
+from ucml_jax.estimators._thresholds import parse_rule
+from ucml_jax.report import _statistics
+from ucml_jax.report._statistics import Estimate, Outcome
+
+_RATES = {
+    "recall": "Recall",
+    "precision": "Precision",
+    "specificity": "Specificity",
+    "flagged": "Rows flagged",
+}
+_SCORES = {"average_precision": "Average precision", "roc_auc": "ROC AUC", "brier": "Brier score"}
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Evaluation:
+    """How a model did on one class against the rest.
+
+    Attributes:
+        model: The estimator.
+        name: What the rows are called.
+        positive: The class.
+        x: The encoded rows.
+        y: Whether each row is of that class.
+        probability: The model's probability that it is.
+        flagged: Whether the model says so.
+        counts: How many rows were `caught`, `missed`, `false_alarms` and rightly `passed`.
+        metrics: `recall`, `precision`, `specificity`, `flagged`, `average_precision`, `roc_auc`
+            and `brier`. One that needs an absent class is NaN.
+        cost: How many false alarms a miss is worth.
+        seed: Seeds the bootstrap and the shuffles.
+        notices: What the reader should know, as sentences.
+    """
+
+    model: MethodClassifier
+    name: str
+    positive: Any
+    x: np.ndarray = dataclasses.field(repr=False)
+    y: np.ndarray = dataclasses.field(repr=False)
+    probability: np.ndarray = dataclasses.field(repr=False)
+    flagged: np.ndarray = dataclasses.field(repr=False)
+    counts: Outcome
+    metrics: dict[str, Estimate]
+    cost: float
+    seed: int
+    notices: tuple[str, ...]
+
+    def importances(self) -> pd.DataFrame:
+        """The fall in average precision when each input column is shuffled: `mean` and `std`."""
+        if self.y.all() or not self.y.any():
+            raise InputError("Importances need rows of both classes. Evaluate on more rows.")
+        index = self.model.classes_.tolist().index(self.positive)
+        return _explain.permutation_importances(self.model, self.x, self.y, index, self.seed)
+
+    def summary(self) -> str:
+        """The counts, the metrics and the notices, as text."""
+        counts = [(name, f"{value:,}", "") for name, value in count_rows(self)]
+        table = aligned([*counts, ("", "", "95% interval"), *metric_rows(self)], indent="  ")
+        return "\n\n".join(filter(None, [f"{headline(self)}\n{table}", notes(self.notices)]))
+
+
+def evaluate(
+    model: MethodClassifier,
+    X: Any,
+    y: Any,
+    *,
+    positive: Any = None,
+    cost: float | None = None,
+    seed: int = 0,
+) -> Evaluation:
+    """Scores a fitted estimator on rows that it was not trained on.
+
+    Args:
+        model: The estimator.
+        X: The rows.
+        y: Their labels, which must be among the model's classes.
+        positive: With more than two classes, the one to report on; by default the rarest.
+        cost: How many false alarms a miss is worth. By default it is that of the model's cost
+            rule, or else the training rows' class ratio.
+        seed: Seeds the bootstrap and the shuffles.
+    """
+    notices: list[str] = []
+    with collecting_unseen(notices):
+        x = model._encode(X)
+    index = _class_index(model, positive)
+    label, labels = model.classes_.tolist()[index], pd.Series(np.asarray(y, object).ravel())
+    if len(labels) != len(x) or not len(x):
+        raise InputError(f"There are {count(len(x), 'row')} and {count(len(labels), 'label')}.")
+    if len(unknown := labels[~labels.isin(model.classes_.tolist())].unique()):
+        raise InputError(
+            f"The labels {listing(unknown)} are not among the model's, {listing(model.classes_)}. "
+            "Correct them, or leave their rows out."
+        )
+    if cost is not None and not 1e-6 <= cost <= 1e12:
+        raise InputError(f"The cost of a miss must be from 1e-6 to 1e12 false alarms, not {cost}.")
+
+    truth, log_odds = (labels == label).to_numpy(), model._log_odds(x)
+    probability, flagged = model._probabilities(log_odds)[:, index], model._codes(log_odds) == index
+    counts = Outcome.of(truth, flagged)
+    metrics = counts.rates() | _statistics.ranking(truth, probability, seed)
+    metrics["brier"] = _statistics.brier(truth, probability)
+    if len(x) == model._sizes.sum() and np.abs(x.mean(0)).max() < 1e-9:
+        notices.append(
+            "These look like the training rows, so the figures are far too good. "
+            "Evaluate on rows that were set aside."
+        )
+    if truth.all() or not truth.any():
+        notices.append(
+            f"{truth.sum():,} of {count(len(x), 'row')} are {quote(label)}, "
+            "so the figures that need both classes are undefined."
+        )
+    if model.pos_label_ is None:
+        notices.append(
+            f"This is {quote(label)} against the rest. --positive chooses another class."
+        )
+    cost = cost or _default_cost(model, index)
+    return Evaluation(
+        model,
+        "The data",
+        label,
+        x,
+        truth,
+        probability,
+        flagged,
+        counts,
+        metrics,
+        cost,
+        seed,
+        tuple(notices),
+    )
+
+
+def evaluate_file(
+    model: MethodClassifier,
+    path: str | os.PathLike[str],
+    *,
+    target: str | None = None,
+    positive: Any = None,
+    cost: float | None = None,
+    seed: int = 0,
+    **options: Any,
+) -> Evaluation:
+    """`evaluate` on a table. `target` defaults to training's; `options` are `data.read_table`'s."""
+    origin = model._origin
+    rows = data.read_labelled(
+        path, target=target or origin.target, **reading_options(model, options)
+    )
+    labels = rows.spelled_as([*model.classes_.tolist(), *origin.other_labels])
+    if origin.other_labels:
+        negative = model.classes_[model.classes_ != model.pos_label_].item()
+        labels[pd.Series(labels).isin(origin.other_labels).to_numpy()] = negative
+    result = evaluate(model, rows.features, labels, positive=positive, cost=cost, seed=seed)
+    # Advice on flags that only `ucml fit` has would mislead here.
+    own = [n for n in rows.notices if "--drop" not in n and "--keep_duplicates" not in n]
+    return dataclasses.replace(result, name=Path(path).name, notices=(*own, *result.notices))
+
+
+def headline(evaluation: Evaluation) -> str:
+    """What the rows hold, in a sentence."""
+    y = evaluation.y
+    return (
+        f"{evaluation.name} has {count(len(y), 'row')}, of which {y.sum():,} ({percent(y.mean())}) "
+        f"are {quote(evaluation.positive)}. The mean predicted probability is "
+        f"{percent(evaluation.probability.mean())}."
+    )
+
+
+def count_rows(evaluation: Evaluation) -> list[tuple[str, int]]:
+    """Each count and its name."""
+    names = "Caught", "Missed", "False alarms", "Rightly passed"
+    return list(zip(names, evaluation.counts, strict=True))
+
+
+def metric_rows(evaluation: Evaluation) -> list[tuple[str, str, str]]:
+    """Each metric's name, value and interval."""
+    rows = []
+    for key, name in (_RATES | _SCORES).items():
+        estimate = evaluation.metrics[key]
+        value, low, high = (percent(v) if key in _RATES else f"{v:#.3g}" for v in estimate)
+        value = "undefined" if math.isnan(estimate.value) else value
+        rows.append((name, value, "" if math.isnan(estimate.low) else f"{low} to {high}"))
+    share = evaluation.y.mean()
+    return [*rows, ("Brier score of a constant", f"{share * (1 - share):#.3g}", "")]
+
+
+def _class_index(model: MethodClassifier, positive: Any) -> int:
+    default = model._sizes.argmin() if model.pos_label_ is None else model._trained.heads[0].index
+    if positive is None:
+        return int(default)
+    index = locate([as_text(positive)], [as_text(label) for label in model.classes_])[0]
+    allowed = model.classes_ if model.pos_label_ is None else [model.pos_label_]
+    if index < 0 or model.classes_[index] not in allowed:
+        raise InputError(f"The model does not find {quote(positive)}. It finds {listing(allowed)}.")
+    return index
+
+
+def _default_cost(model: MethodClassifier, index: int) -> float:
+    rule = model._settings[0]
+    if rule != OWN_THRESHOLD and parse_rule(rule).name == "cost":
+        return parse_rule(rule).number
+    return float(f"{model._sizes.sum() / model._sizes[index] - 1:.2g}")

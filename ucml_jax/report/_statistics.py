@@ -1,0 +1,97 @@
+"""Metrics with 95% intervals. One that the rows cannot give is NaN."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy import stats
+
+from ucml_jax.estimators._thresholds import Curve
+
+RESAMPLES = 1_000
+
+
+class Estimate(NamedTuple):
+    """A value and its 95% interval."""
+
+    value: float = np.nan
+    low: float = np.nan
+    high: float = np.nan
+
+
+class Outcome(NamedTuple):
+    """The confusion matrix of one threshold."""
+
+    caught: int
+    missed: int
+    false_alarms: int
+    passed: int
+
+    @classmethod
+    def of(cls, y: np.ndarray, flagged: np.ndarray) -> Self:
+        cells = y & flagged, y & ~flagged, ~y & flagged, ~y & ~flagged
+        return cls(*(int(cell.sum()) for cell in cells))
+
+    def rates(self) -> dict[str, Estimate]:
+        """Recall, precision, specificity and the share of rows flagged."""
+        tp, fn, fp, tn = self
+        return {
+            "recall": proportion(tp, tp + fn),
+            "precision": proportion(tp, tp + fp) if tp + fn else Estimate(),
+            "specificity": proportion(tn, tn + fp),
+            "flagged": proportion(tp + fp, sum(self)),
+        }
+
+    def diagnostics(self) -> tuple[float, float, float]:
+        """Youden's index, and the positive and negative likelihood ratios."""
+        tp, fn, fp, tn = np.array(self, float)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            recall, false_rate = tp / (tp + fn), fp / (fp + tn)
+            return recall - false_rate, recall / false_rate, (1 - recall) / (1 - false_rate)
+
+
+def proportion(hits: int, total: int) -> Estimate:
+    """A share with Wilson's interval."""
+    if not total:
+        return Estimate()
+    interval = stats.binomtest(hits, total).proportion_ci(method="wilson")
+    return Estimate(hits / total, float(interval.low), float(interval.high))
+
+
+def brier(y: np.ndarray, probability: np.ndarray) -> Estimate:
+    """The mean squared error of the probabilities, with a normal interval."""
+    errors = (probability - y) ** 2
+    mean = float(errors.mean())
+    margin = 1.96 * float(stats.sem(errors)) if len(y) > 1 else np.nan
+    return Estimate(mean, *np.clip([mean - margin, mean + margin], 0, 1).tolist())
+
+
+def corners(y: np.ndarray, scores: np.ndarray) -> Curve:
+    """The curve, with each run of negatives as one step. That changes no ranking metric."""
+    curve = Curve.of(y, scores)
+    gains = np.diff(curve.tp) > 0
+    kept = gains | np.append(gains[1:], True)
+    return Curve(
+        curve.scores[kept], curve.tp[np.append(True, kept)], curve.fp[np.append(True, kept)]
+    )
+
+
+def ranking(y: np.ndarray, scores: np.ndarray, seed: int) -> dict[str, Estimate]:
+    """ROC AUC and average precision, with percentile intervals from resampling each class."""
+    names = "roc_auc", "average_precision"
+    if y.all() or not y.any():
+        return dict.fromkeys(names, Estimate())
+    curve, random = corners(y, scores), np.random.default_rng(seed)
+    steps = np.diff(curve.tp), np.diff(curve.fp)
+    draws = [
+        _areas(*(random.multinomial(int(side.sum()), side / side.sum()) for side in steps))
+        for _ in range(RESAMPLES)
+    ]
+    table = np.vstack([_areas(*steps), np.quantile(draws, [0.025, 0.975], axis=0)])
+    return {name: Estimate(*row) for name, row in zip(names, table.T.tolist(), strict=True)}
+
+
+def _areas(positives: np.ndarray, negatives: np.ndarray) -> tuple[float, float]:
+    """Both metrics, from each class's rows at each score, highest first."""
+    tp, fp = positives.cumsum(), negatives.cumsum()
+    outranked = (fp - negatives / 2) / fp[-1]
+    return 1 - positives @ outranked / tp[-1], positives @ (tp / np.maximum(tp + fp, 1)) / tp[-1]
