@@ -1,6 +1,6 @@
 """Times the library beside its peers in one run, and checks that their answers agree.
 
-Run it on an idle machine. It takes about five minutes on two cores.
+Run it on an idle machine. It takes about eight minutes on two cores.
 """
 
 from absl import flags
@@ -19,7 +19,7 @@ def define_flags(values: flags.FlagValues) -> None:
         flags.DEFINE_string(name, config[name], summary, flag_values=values)
     integers = {
         "num_splits": (1, "How many stratified half splits."),
-        "repeats": (1, "Warm runs of our side, of which the median counts."),
+        "repeats": (1, "Runs of which the median counts; at most 3 for whole commands."),
         "seed": (0, "Decides the splits and the random draws."),
     }
     for name, (least, summary) in integers.items():

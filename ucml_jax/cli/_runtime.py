@@ -1,5 +1,6 @@
 """The JAX settings that suit a whole process. Commands apply them; the library never does."""
 
+import gc
 import os
 
 import platformdirs
@@ -12,9 +13,10 @@ def configure_jax() -> None:
 
     Call it before JAX computes anything.
     """
+    gc.set_threshold(50_000)  # Importing and tracing make many objects and little garbage.
     import jax
 
-    if jax.config.jax_compilation_cache_dir is None:
+    if jax.config.values["jax_compilation_cache_dir"] is None:
         folder = platformdirs.user_cache_path("ucml_jax") / "compiled"
         jax.config.update("jax_compilation_cache_dir", str(folder))
     defaults = {
@@ -25,7 +27,7 @@ def configure_jax() -> None:
         if name.upper() not in os.environ:
             jax.config.update(name, value)
     flagged = "xla_force_host_platform_device_count" in os.environ.get("XLA_FLAGS", "")
-    if jax.config.jax_num_cpu_devices < 0 and not flagged:
+    if jax.config.values["jax_num_cpu_devices"] < 0 and not flagged:
         jax.config.update("jax_num_cpu_devices", num_cores())
 
 

@@ -22,6 +22,6 @@ def environment() -> dict[str, Any]:
             "kind": device.device_kind,
             "count": jax.local_device_count(),
             "machine": f"{platform.system()} {platform.machine()}",
-            "float64": bool(jax.config.jax_enable_x64),
+            "float64": bool(jax.config.values["jax_enable_x64"]),
         },
     }

@@ -23,7 +23,7 @@ _CPU_BUDGET = 2**30
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
 class Stage:
-    """The settings that `prepare`, or `fit`, runs through: each structure with each numeric cell."""
+    """The settings that `prepare`, or `fit`, runs through: each structure with each cell."""
 
     fixed: dict[str, Any]  # Numbers outside the grid.
     cells: dict[str, Any]  # Each numeric grid parameter's value in every cell.

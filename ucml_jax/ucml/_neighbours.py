@@ -145,11 +145,16 @@ def _nearest(units: list[jax.Array], known: jax.Array) -> jax.Array:
     """
 
     def update(best: jax.Array, rows: jax.Array) -> tuple[jax.Array, None]:
-        for row in rows:
-            square = sum((unit - row[i][:, None]) ** 2 for i, unit in enumerate(units))
-            best = jnp.where(square < best, square, best)  # Faster than the NaN-aware minimum.
+        for row in jnp.unstack(rows[..., None]):
+            best = _closer(best, units, row)
         return best, None
 
     passes = into_chunks(known, min(_ROWS_PER_PASS, 4 * _ROWS_PER_PASS // len(units)))
     start = jnp.full_like(units[0], _FAR**2)
     return (update(start, known) if len(passes) == 1 else jax.lax.scan(update, start, passes))[0]
+
+
+@jax.jit  # Traced once, not once per row.
+def _closer(best: jax.Array, units: list[jax.Array], row: jax.Array) -> jax.Array:
+    square = sum((unit - known) ** 2 for unit, known in zip(units, row, strict=True))
+    return jnp.where(square < best, square, best)  # Faster than the NaN-aware minimum.

@@ -34,17 +34,21 @@ print(unit * resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
 
 def command_against_ensembles(work: Workload) -> list[Comparison]:
     """`reproduce` with an empty compilation cache, then a filled one. Both compute every cell."""
-    rows = []
-    with tempfile.TemporaryDirectory() as folder:
-        table = Path(folder) / "table.npz"
-        np.savez(table, work.x, work.y, work.halves.train)
-        peers = {"cold": "EasyEnsembleClassifier", "cached": "BalancedRandomForestClassifier"}
-        for state, peer in peers.items():
-            _, ours = timed(_python, folder, *_reproduce(work, work.name, Path(folder) / state))
-            _, theirs = timed(_python, folder, "-c", _PEER, peer, str(table))
-            name = peer.removesuffix("Classifier")
-            rows.append(Comparison(f"Command, {state}", ours, None, name, theirs))
-    return rows
+    peers = {"cold": "EasyEnsemble", "cached": "BalancedRandomForest"}
+    seconds = []
+    for _ in range(min(work.repeats, 3)):  # The sides take turns, so that drift hits both.
+        with tempfile.TemporaryDirectory() as folder:
+            table = Path(folder) / "table.npz"
+            np.savez(table, work.x, work.y, work.halves.train)
+            for state, peer in peers.items():
+                ours = _reproduce(work, work.name, Path(folder) / state)
+                theirs = ["-c", _PEER, f"{peer}Classifier", str(table)]
+                seconds.append([timed(_python, folder, *each)[1] for each in (ours, theirs)])
+    medians = np.median(np.reshape(seconds, (-1, len(peers), 2)), axis=0)
+    return [
+        Comparison(f"Command, {state}", pair[0], None, peer, pair[1])
+        for (state, peer), pair in zip(peers.items(), medians, strict=True)
+    ]
 
 
 def peak_memory(work: Workload) -> Table:

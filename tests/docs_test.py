@@ -1,0 +1,51 @@
+"""Runs the examples in the core's manual pages, and checks what they produce."""
+
+import re
+from pathlib import Path
+
+import jax
+import numpy as np
+import pytest
+from sklearn.metrics import roc_auc_score
+
+ROOT = Path(__file__).parent.parent
+
+
+def run_examples(page):
+    names = {}
+    for block in re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.S):
+        exec(block, names)
+    return names
+
+
+def test_ucml_page():
+    assert run_examples("docs/ucml.md")["is_rare"].mean() > 0.85
+
+
+def test_hokashyap_page():
+    names = run_examples("docs/hokashyap.md")
+    assert (names["is_rare"] == names["y"]).mean() > 0.8
+    np.testing.assert_allclose(names["objectives"][-1], names["info"].objective, rtol=0.05)
+
+
+def test_sweeps_page():
+    names = run_examples("docs/sweeps.md")
+    assert names["result"].metrics["gmean"].shape == (10, 3, 2, 2)
+    chosen, y, test = names["chosen"], names["y"], names["halves"].test[0]
+    assert roc_auc_score(y[test], chosen.scores[0, test]) > 0.85
+
+    train = names["x"][names["train"]]
+    assert len(np.unique(train, axis=0)) < len(train) < len(names["rows"].x)
+    with jax.enable_x64():
+        loss, step = names["validation_loss"], 1e-5
+        expected = float(loss(step) - loss(-step)) / (2 * step)
+    assert abs(expected) > 1e-6
+    assert float(names["slope"]) == pytest.approx(expected, rel=1e-4)
+
+
+@pytest.mark.parametrize(
+    "page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda p: p.name
+)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text("utf-8"))
+    assert [target for target in targets if not (page.parent / target).exists()] == []
