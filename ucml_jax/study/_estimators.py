@@ -65,7 +65,7 @@ def _run_split(contender: Contender, trial: Trial, x: np.ndarray) -> Cell:
 
 
 def _seeded(estimator: Any, seed: int, split: int) -> Any:
-    """A copy in which every `random_state`, nested ones too, follows from the seed and the split."""
+    """A copy in which every `random_state`, nested ones too, follows from the seed and split."""
     names = sorted(n for n in estimator.get_params() if n.split("__")[-1] == "random_state")
     seeds = np.random.default_rng([seed, 2, split]).integers(2**31 - 1, size=len(names))
     return clone(estimator).set_params(**dict(zip(names, seeds.tolist(), strict=True)))

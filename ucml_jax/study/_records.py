@@ -62,7 +62,7 @@ def seed_key(seed: int) -> jax.Array:
 def _out_of_fold(
     method: Method, trial: Trial, x: np.ndarray, settings: list[dict[str, Any]]
 ) -> np.ndarray:
-    """Each training row's score [split, n] from the fold that held it out, at the chosen setting."""
+    """Each training row's score [split, n] from the fold that held it out, at its setting."""
     scores = np.full(x.shape[:2], np.nan)
     data = seed_key(trial.protocol.seed), x, trial.dataset.y, trial.folds
     for setting in {setting_text(setting): setting for setting in settings}.values():

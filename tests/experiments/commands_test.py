@@ -1,0 +1,184 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from ucml_jax import data
+from ucml_jax.cli import _configs, main
+
+RECORD, ESTIMATOR = "tests.study.plug_ins:centroid_record", "tests.study.plug_ins:tuned_centroids"
+COLUMNS = (
+    "dataset,method,split,tp,fp,fn,tn,precision,recall,f1,f2,balanced_precision,balanced_f1,"
+    "balanced_f2,gmean,roc_auc,average_precision,params,status"
+)
+
+
+def figures(folder):
+    names = {path.name for path in (folder / "figures").iterdir()}
+    return {name[:-4] for name in names if {name[:-3] + "png", name[:-3] + "pdf"} <= names}
+
+
+@pytest.fixture
+def table(tmp_path):
+    """A user's file, in which only a curved boundary finds the faults."""
+    x = np.random.default_rng(0).normal(size=(400, 2))
+    label = np.where(np.hypot(*x.T) < 0.55, "fault", "ok")
+    columns = {"a": x[:, 0], "b": x[:, 1], "site": np.arange(400) // 8, "state": label}
+    pd.DataFrame(columns).to_csv(tmp_path / "pc1.csv", index=False, sep=";", decimal=",")
+    return tmp_path / "pc1.csv"
+
+
+def test_reproduce(smoke, tmp_path):
+    status, printed, progress = smoke("reproduce")
+    assert status == 0
+    first = (tmp_path / "results.csv").read_text()
+    assert first.splitlines()[0] == COLUMNS
+    ours = pd.read_csv(tmp_path / "results.csv").query("method == 'ucml'")
+    assert ours["roc_auc"].min() > 0.7
+    assert f"UCML balanced {ours['balanced_precision'].mean():.3f} ±" in printed
+    assert "UCML paper, Table 5 0.81 ± 0.02 0.89 ± 0.04 0.86 ± 0.03" in printed
+    assert "each method minus UCML" in printed
+    assert "[4/4]" in progress
+    manifest = json.loads((tmp_path / "manifest.json").read_text())
+    assert manifest["data"] == {"glass5": data.load("glass5").sha256}
+    timings = pd.read_csv(tmp_path / "timings.csv")
+    assert (timings["compile_seconds"] <= timings["seconds"]).all()
+
+    smoke("reproduce", "--fresh", "--methods=ucml,logreg")
+    assert (tmp_path / "results.csv").read_text() == first
+    assert "0 cells to compute" in smoke("reproduce", "--metrics=mcc")[2]
+    assert pd.read_csv(tmp_path / "results.csv")["mcc"].notna().all()
+
+
+def test_ablation(smoke, tmp_path):
+    status, printed, _ = smoke("ablation")
+    assert status == 0
+    assert "F1 in the paper 0.83 0.86" in printed
+    correlations = pd.read_csv(tmp_path / "correlations.csv")
+    kept, dropped = correlations["with_constraint"], correlations["without_constraint"]
+    assert pd.concat([kept, dropped]).between(0, 1).all()
+    assert (kept != dropped).all()
+
+
+def test_sigma(smoke, tmp_path):
+    assert smoke("sigma")[0] == 0
+    results = pd.read_csv(tmp_path / "results.csv")
+    assert list(results["sigma2_scale"]) == [2.0**power for power in range(-3, 4)] * 2
+    assert figures(tmp_path) == {"sigma_glass5_ucml"}
+
+
+def test_sweep_with_an_added_axis(smoke, tmp_path):
+    status, printed, _ = smoke("sweep", "--grid=rho=0.5,0.99", "--metrics=roc_auc")
+    assert status == 0
+    means = pd.read_csv(tmp_path / "results.csv").groupby(["c", "rho"])["roc_auc"].mean()
+    assert list(means.index) == [(1, 0.5), (1, 0.99), (10, 0.5), (10, 0.99)]
+    assert f"MHKS c={means.idxmax()[0]}," in printed
+    assert figures(tmp_path) == {"sweep_glass5_mhks"}
+
+
+def test_a_failed_setting_shows_in_a_sweep_and_is_not_the_best(smoke):
+    status, printed, _ = smoke("sweep", f"--methods={RECORD}", "--grid=shift=-200,0")
+    assert status == 0
+    assert "-200 undefined (0 of 2)" in printed
+    assert "shift=0 " in printed
+    assert "non_finite 2 no" in printed
+
+
+def test_imbalance_ratio(smoke, tmp_path):
+    assert smoke("imbalance_ratio")[0] == 0
+    results = pd.read_csv(tmp_path / "results.csv")
+    assert list(results["ratio"]) == [1] * 4 + [8] * 4
+    assert (results["fp"] + results["tn"]).nunique() == 1
+    assert figures(tmp_path) == {"ratio_glass5"}
+
+
+def test_suite(smoke, tmp_path):
+    status, printed, _ = smoke("suite")
+    assert status == 0
+    results = pd.read_csv(tmp_path / "results.csv")
+    means = results.pivot_table("average_precision", "dataset", "method")
+    assert f"SVM {means.rank(axis=1, ascending=False)['svc'].mean():.2f}" in printed
+    assert "Friedman" in printed
+    assert figures(tmp_path) == {"ranks_average_precision"}
+
+
+def test_the_suite_has_thirty_known_data_sets():
+    assert len(set(_configs.defaults("suite")["dataset"]) & set(data.dataset_names())) == 30
+
+
+def test_a_failing_method_is_never_ranked(smoke):
+    status, printed, progress = smoke("suite", "--methods=logreg,tests.study.plug_ins:Awkward")
+    assert status == 0
+    assert "2 FAILED" in progress
+    assert "not ranked" in printed
+    assert "Awkward error 6 no" in printed
+    assert "RuntimeError: no luck" in printed
+
+
+def test_compare_says_when_a_baseline_wins(smoke, table, tmp_path):
+    reading = "--target=state", "--groups=site", "--tune_threshold=f1", "--num_splits=4"
+    status, printed, _ = smoke("compare", table, "--methods=hk,svc", *reading)
+    assert status == 0
+    assert "4 folds of repeated grouped cross-validation" in printed
+    assert "pc1: a baseline, SVM, wins." in printed
+    assert pd.read_csv(tmp_path / "results.csv")["params"].str.contains("threshold").all()
+    assert figures(tmp_path) == {"scores_pc1"}
+
+
+def test_a_users_file_is_not_set_beside_the_paper(smoke, table):
+    arguments = f"--dataset={table}", "--target=state", "--drop=site", "--methods=jia"
+    status, printed, _ = smoke("reproduce", *arguments, "--grid=estimator__weight_decay=0.01")
+    assert status == 0
+    assert "(stand-in) measured" in printed
+    assert "paper, Table" not in printed
+
+
+def test_a_config_changes_defaults_and_flags_override_it(smoke, tmp_path):
+    settings = {"num_splits": 3, "seed": 5, "workers": 0, "reproduce": {"methods": (ESTIMATOR,)}}
+    source = (
+        f"import ml_collections\ndef get_config(): return ml_collections.ConfigDict({settings})"
+    )
+    (tmp_path / "mine.py").write_text(source)
+    assert smoke("reproduce", f"--config={tmp_path / 'mine.py'}", "--seed=6")[0] == 0
+    config = json.loads((tmp_path / "manifest.json").read_text())["config"]
+    assert (config["num_splits"], config["seed"], config["methods"]) == (3, 6, [ESTIMATOR])
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("reproduce --dataset=abalone91", "abalone19"),
+        ("reproduce --dataset=", "No data set"),
+        ("reproduce --methods=", "No method"),
+        ("reproduce --num_splits=0", "num_splits must be from 1"),
+        ("reproduce --seed=-1", "seed must be from 0"),
+        ("reproduce --metrics=auc", "roc_auc"),
+        ("reproduce --tune_threshold=best", "gmean"),
+        ("reproduce --reference=svc", "Choose from: ucml, logreg"),
+        ("reproduce --timeout=5", "needs worker processes"),
+        ("reproduce --config=absent.py", "no config"),
+        ("reproduce --grid=svc.C=1", "Choose from: ucml, logreg"),
+        ("reproduce --methods=logreg --grid=C=-1", "Every cell failed"),
+        ("sweep --grid=gamma=1,2", "Unknown parameter 'gamma'. Choose from: c,"),
+        ("sweep --grid=c=1,-2", "c must be positive"),
+        ("sweep --grid=c", "Write it like"),
+        ("sweep --methods=logreg", "needs a JAX method"),
+        ("sweep --methods=hk", "has no grid"),
+        ("sigma --methods=mhks", "Use ucml sweep"),
+        ("imbalance_ratio --ratios=0.5", "whole numbers"),
+        ("imbalance_ratio --ratios=64", "up to 20:1"),
+    ],
+)
+def test_a_mistake_gets_one_line(smoke, arguments, message):
+    status, printed, errors = smoke(*arguments.split())
+    assert (status, printed) == (2, "")
+    assert errors.splitlines()[-1].startswith("error:")
+    assert message in errors.splitlines()[-1]
+
+
+@pytest.mark.parametrize("name", _configs.EXPERIMENTS)
+def test_help_lists_the_flags(name, capsys):
+    assert main([name, "--help"]) == 0
+    listing = capsys.readouterr().out
+    assert all(f"--{flag}" in listing for flag in ("output_dir", "seed", "methods", "num_splits"))

@@ -1,0 +1,112 @@
+import dataclasses
+import json
+
+import jax
+import numpy as np
+import pytest
+from sklearn import metrics
+from sklearn.ensemble import ExtraTreesClassifier
+from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
+
+from tests.study.plug_ins import Centroids, centroid_record
+from ucml_jax.study import Contender, Protocol, evaluate
+from ucml_jax.study._records import seed_key
+
+GRID = {"shift": [0.0, -0.15, 0.15]}
+
+
+def run(data, *contenders, **protocol):
+    trial = Protocol(**{"num_splits": 4} | protocol).trial(data)
+    return trial, evaluate([trial], contenders, workers=0)
+
+
+def test_metrics_are_those_of_a_plain_scikit_learn_fit(make_dataset):
+    model = LogisticRegression(class_weight="balanced")
+    trial, results = run(make_dataset(), Contender("logreg", model))
+    y = trial.dataset.y
+    for row, train, test in zip(results.frame.itertuples(), *trial.splits, strict=True):
+        x = trial.encoded(row.split)
+        scores = model.fit(x[train], y[train]).decision_function(x[test])
+        weight = np.where(y[test], 9, 1)
+        np.testing.assert_allclose(results.scores[row.split], scores)
+        assert row.f1 == pytest.approx(metrics.f1_score(y[test], scores > 0))
+        balanced = metrics.f1_score(y[test], scores > 0, sample_weight=weight)
+        assert row.balanced_f1 == pytest.approx(balanced)
+        assert row.roc_auc == pytest.approx(metrics.roc_auc_score(y[test], scores))
+        expected = metrics.average_precision_score(y[test], scores)
+        assert row.average_precision == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("rule", [None, "f1"])
+def test_one_classifier_is_tuned_alike_as_a_record_and_as_an_estimator(make_dataset, rule):
+    both = Contender("record", centroid_record, GRID), Contender("estimator", Centroids(), GRID)
+    _, results = run(make_dataset(gap=1.0), *both, tune_threshold=rule)
+    record, estimator = (results.frame.query(f"method == '{each.name}'") for each in both)
+    np.testing.assert_array_equal(record[["tp", "fp", "fits"]], estimator[["tp", "fp", "fits"]])
+    chosen = [[json.loads(text) for text in each["params"]] for each in (record, estimator)]
+    assert chosen[0] == [pytest.approx(setting, abs=1e-5) for setting in chosen[1]]
+    assert len({setting["shift"] for setting in chosen[0]}) > 1
+    assert ("threshold" in chosen[0][0]) == bool(rule)
+
+
+def test_test_labels_decide_no_setting_and_no_threshold(make_dataset):
+    both = [Contender("record", centroid_record, GRID), Contender("estimator", Centroids(), GRID)]
+    trial, results = run(make_dataset(), *both, tune_threshold="f1")
+    flipped = np.where(trial.splits.test[0], 1 - trial.dataset.y, trial.dataset.y)
+    altered = dataclasses.replace(trial, dataset=make_dataset(y=flipped)).part([0])
+    again = evaluate([altered], both, workers=0).frame
+    first = results.frame.query("split == 0")
+    for before, after in zip(first["params"], again["params"], strict=True):
+        assert json.loads(after) == pytest.approx(json.loads(before), abs=1e-5)
+    np.testing.assert_allclose(again["roc_auc"], 1 - first["roc_auc"])
+
+
+def test_labels_without_signal_score_at_chance(make_dataset):
+    memoriser = Contender("knn", KNeighborsClassifier(), {"n_neighbors": [1, 3]})
+    _, results = run(make_dataset(gap=0), memoriser, tune_threshold="balanced_accuracy")
+    assert results.frame["balanced_accuracy"].mean() == pytest.approx(0.5, abs=0.08)
+
+
+def test_nested_random_states_follow_the_seed(make_dataset):
+    trees = Contender("trees", make_pipeline(ExtraTreesClassifier(3)))
+    trial, first = run(make_dataset(), trees, num_splits=1)
+    reseeded = dataclasses.replace(trial, protocol=Protocol(seed=1))
+    same, other = (evaluate([each], [trees], workers=0) for each in (trial, reseeded))
+    np.testing.assert_array_equal(first.scores[0], same.scores[0])
+    assert (first.scores[0] != other.scores[0]).any()
+
+
+def test_splits_that_encode_to_different_widths_keep_their_order(make_dataset):
+    kinds = np.where(np.arange(200) == 7, "odd", np.where(np.arange(200) % 3, "red", "blue"))
+    data = make_dataset(features=make_dataset().features.assign(kind=kinds))
+    both = Contender("record", centroid_record), Contender("estimator", Centroids())
+    trial, results = run(data, *both)
+    assert len(trial.by_width()) == 2
+    np.testing.assert_allclose(results.scores[:4], results.scores[4:], atol=1e-4)
+
+
+def test_a_failed_fit_has_a_status_and_no_metrics(make_dataset):
+    broken = Contender("record", centroid_record, {"shift": [-200.0]})
+    unfinished = Contender("slow", LogisticRegression(max_iter=1))
+    _, results = run(make_dataset(), broken, Contender("line", LinearRegression()), unfinished)
+    cells = results.frame.groupby("method").first()
+    assert cells["status"].to_dict() == {
+        "record": "non_finite",
+        "line": "error",
+        "slow": "max_steps",
+    }
+    assert cells["tp"].notna().to_dict() == {"record": False, "line": False, "slow": True}
+
+
+def test_test_rows_without_positives_give_undefined_metrics(make_dataset):
+    data = make_dataset(y=(np.arange(200) % 10 == 0) * (np.arange(200) < 175), time=np.arange(200))
+    _, results = run(data, Contender("centroids", Centroids(), GRID), validation="time")
+    assert list(results.frame["f1"].isna()) == [False, False, False, True]
+    assert not results.frame["failed"].any()
+
+
+def test_the_key_is_jaxs_own():
+    expected = jax.random.key_data(jax.random.key(12345))
+    np.testing.assert_array_equal(jax.random.key_data(seed_key(12345)), expected)

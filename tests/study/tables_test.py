@@ -1,0 +1,52 @@
+import csv
+import shutil
+import subprocess
+
+import pandas as pd
+import pytest
+
+from ucml_jax.study import _figures
+from ucml_jax.study._tables import Table
+
+AWKWARD = [
+    "[a] & b_1 100% #2",
+    r"$\frac{$ \input{x} ^~",
+    "=1+1",
+    "a|b <i>*c*</i>",
+    "é ß ł 数据 þ\n±",
+]
+TABLE = Table("t", "σ² / σ₀² χ² × " + AWKWARD[1], ["Name", "F1"], [[a, "< 0.5"] for a in AWKWARD])
+
+
+def test_markdown_and_csv_keep_text_as_text(tmp_path):
+    TABLE.save(tmp_path)
+    assert r"| a\|b \<i\>\*c\*\</i\> | \< 0.5 |" in (tmp_path / "t.md").read_text("utf-8")
+    with (tmp_path / "t.csv").open(encoding="utf-8", newline="") as file:
+        names = [row["Name"] for row in csv.DictReader(file)]
+    assert names == [name.replace("=", "'=") for name in AWKWARD]
+
+
+def test_latex_escapes_commands():
+    assert r"\$\textbackslash{}frac\{\$ \textbackslash{}input\{x\}" in TABLE.latex()
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
+def test_latex_compiles_whatever_the_text(tmp_path):
+    letters = "".join(map(chr, range(1, 0x250)))
+    lines = [letters[start : start + 20] for start in range(0, len(letters), 20)]
+    every = Table("u", "Letters", ["Text"], [[line] for line in lines], AWKWARD)
+    preamble = r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}"
+    source = "\n".join([preamble, TABLE.latex(), every.latex(), r"\end{document}"])
+    (tmp_path / "page.tex").write_text(source, encoding="utf-8")
+    command = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "page.tex"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, check=False)
+    assert done.returncode == 0, done.stdout[-800:]
+
+
+def test_figures_draw_text_that_would_be_broken_mathematics(tmp_path):
+    name = r"$\frac{$ 数据"
+    figure = _figures.strips(name, {"F1": {name: pd.Series([0.2, float("nan"), 0.4])}})
+    _figures.save(figure, tmp_path, "f")
+    assert {text.get_text() for text in figure.axes[0].texts} == {"2 of 3"}
+    assert (tmp_path / "f.png").read_bytes().startswith(b"\x89PNG")
+    assert (tmp_path / "f.pdf").read_bytes().startswith(b"%PDF")
