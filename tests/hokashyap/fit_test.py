@@ -149,7 +149,7 @@ def test_vectors_fill_matrices_by_column():
     np.testing.assert_array_equal(
         hokashyap.as_patterns(np.arange(1, 6)[None], (2, 3)), [[[1, 3, 5], [2, 4, 0]]]
     )
-    with pytest.raises(InputError, match="Try 1x5, 2x3, 3x2"):
+    with pytest.raises(InputError, match="Try 2x3, 3x2"):
         hokashyap.as_patterns(np.ones((1, 5)), (2, 2))
 
 

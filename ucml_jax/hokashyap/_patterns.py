@@ -11,18 +11,18 @@ from ucml_jax._errors import InputError
 
 
 def matrix_shapes(dim: int) -> list[tuple[int, int]]:
-    """The shapes worth trying for vectors of this length: the vector itself, then its factorings.
+    """The matrix shapes that vectors of this length can take, with both sides at least 2.
 
-    A prime length is padded by one zero to have any.
+    A prime length is padded by one zero to have any. Lengths 1 and 2 stay vectors.
 
-    >>> matrix_shapes(10), matrix_shapes(7)
-    ([(1, 10), (2, 5), (5, 2)], [(1, 7), (2, 4), (4, 2)])
+    >>> matrix_shapes(10), matrix_shapes(7), matrix_shapes(2)
+    ([(2, 5), (5, 2)], [(2, 4), (4, 2)], [(1, 2)])
     """
 
     def factorings(size: int) -> list[tuple[int, int]]:
         return [(p, size // p) for p in range(2, size // 2 + 1) if size % p == 0]
 
-    return [(1, dim), *(factorings(dim) or factorings(dim + 1))]
+    return factorings(dim) or factorings(dim + 1) or [(1, dim)]
 
 
 def as_patterns(x: ArrayLike, shape: tuple[int, int]) -> jax.Array:

@@ -45,7 +45,8 @@ def run_program(task: Task, key: jax.Array, table: Table, plan: Plan, lanes: Lan
     """Cells [lane, grid cell]."""
 
     def run_lane(shared: tuple[Any, ...], lane: Lanes) -> Cell:
-        return _Lane(task, *shared, lane).all_cells()
+        key, table, plan = shared
+        return _Lane(task, key, table, plan, lane).all_cells()
 
     return _over_devices(run_lane, (key, table, plan), lanes, task.widths.splits)
 

@@ -60,7 +60,7 @@ def _dense_fit(work: Workload, split: int, fold: int, scale: float) -> tuple[np.
 
 def hk_against_numpy(work: Workload) -> list[Comparison]:
     """The Ho-Kashyap iteration over all folds and values of c, at the first matrix shape."""
-    shape = hokashyap.matrix_shapes(work.x.shape[-1])[1]
+    shape = hokashyap.matrix_shapes(work.x.shape[-1])[0]
     result, ours, compiling, memberships = _solver_sweep(work, shape=shape, solver="hk")
     patterns = [np.asarray(hokashyap.as_patterns(x, shape), float) for x in work.x]
 
