@@ -29,7 +29,7 @@ def balanced_lightgbm() -> BaseEstimator:
     except ImportError as error:
         raise InputError(
             "The lightgbm methods need LightGBM, which is not installed. "
-            "Run: pip install 'ucml_jax[lightgbm]'"
+            "Run: pip install lightgbm"
         ) from error
     return LGBMClassifier(class_weight="balanced", n_jobs=1, verbose=-1)
 
