@@ -26,7 +26,7 @@ def test_self_paced_members_meet_harder_rows_as_they_go(blobs):
 @pytest.mark.parametrize("name", ["lightgbm", "lightgbm_tuned"])
 def test_missing_lightgbm_names_the_extra(name, monkeypatch):
     monkeypatch.setitem(sys.modules, "lightgbm", None)
-    with pytest.raises(InputError, match=r"ucml_jax\[lightgbm\]"):
+    with pytest.raises(InputError, match="pip install lightgbm"):
         BASELINES[name].build()
 
 
