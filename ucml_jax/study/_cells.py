@@ -58,7 +58,8 @@ def with_threshold(cell: Cell, rule: str, y: np.ndarray, held_out: np.ndarray) -
         message = "The inner folds hold out only one class, so the threshold was not tuned."
         return dataclasses.replace(cell, status="own_threshold", message=message)
     threshold, shortfall = estimators.choose_threshold(y, held_out, rule)
+    predicted = cell.scores >= threshold
     if shortfall:
         cell = dataclasses.replace(cell, status="rule_unmet", message=shortfall)
     params = setting_text(json.loads(cell.params) | {"threshold": threshold})
-    return dataclasses.replace(cell, predicted=cell.scores >= threshold, params=params)
+    return dataclasses.replace(cell, predicted=predicted, params=params)

@@ -145,7 +145,7 @@ class Experiment:
                 "kind": device.device_kind,
                 "count": jax.local_device_count(),
                 "machine": f"{platform.system()} {platform.machine()}",
-                "float64": bool(jax.config.jax_enable_x64),
+                "precision": jax.dtypes.canonicalize_dtype(float).name,
             },
             "methods": {contender.name: contender.settings() for contender in self.contenders},
             "seconds": round(time.perf_counter() - self._start, 3),

@@ -80,7 +80,7 @@ def heat_map(title: str, metric: str, mean: pd.DataFrame, spread: pd.DataFrame) 
         deviation = spread.iloc[row, column]
         text = "no value" if np.isnan(value) else f"{value:.3f}"
         text += "" if np.isnan(deviation) else f"\n±{deviation:.3f}"
-        colour = "white" if image.norm(value) < 0.6 else "black"
+        colour = "white" if np.asarray(image.norm(value)) < 0.6 else "black"
         axes.text(column, row, text, ha="center", va="center", color=colour, size=8)
     _ticks(axes.xaxis, mean.columns)
     _ticks(axes.yaxis, mean.index)
@@ -115,10 +115,12 @@ def critical_difference(title: str, ranks: pd.Series, p_values: pd.DataFrame) ->
     import scikit_posthocs
 
     figure = Figure((7.5, 1.3 + 0.24 * len(ranks)), layout="constrained")
+    axes = figure.subplots()
+    axes.spines["top"].set_visible(True)  # It is the scale of ranks.
     scikit_posthocs.critical_difference_diagram(
         ranks.rename(printable),
         p_values.rename(index=printable, columns=printable),
-        ax=figure.subplots(),
+        ax=axes,
         label_fmt_left="{label} ({rank:.2f}) ",
         label_fmt_right=" ({rank:.2f}) {label}",
         elbow_props={"linewidth": 1},

@@ -30,9 +30,11 @@ def imbalance_ratio(config: Config) -> None:
         rows = frame[frame["dataset"] == name]
         for metric in experiment.metrics:
             experiment.show(_table(experiment, trial, rows, metric))
-        _draw(experiment, trial, rows, list(experiment.labels), "ratio")
-        if set(_IN_FIGURE_1) <= set(experiment.labels):
-            _draw(experiment, trial, rows, _IN_FIGURE_1, "ratio_rivals")
+        # The rivals come first, so that each has one colour in both figures.
+        methods = sorted(experiment.labels, key=lambda method: method not in _IN_FIGURE_1)
+        _draw(experiment, trial, rows, methods, "ratio")
+        if set(_IN_FIGURE_1) <= set(methods):
+            _draw(experiment, trial, rows, methods[: len(_IN_FIGURE_1)], "ratio_rivals")
     experiment.finish(frame)
 
 

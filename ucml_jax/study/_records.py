@@ -56,7 +56,8 @@ def run_record(contender: Contender, trial: Trial, x: np.ndarray) -> list[Cell]:
 
 def seed_key(seed: int) -> jax.Array:
     """`jax.random.key(seed)`, without the program that it would compile."""
-    return jax.random.wrap_key_data(np.array([0, seed], np.uint32), impl="threefry2x32")
+    words = jax.device_put(np.array([0, seed], np.uint32))
+    return jax.random.wrap_key_data(words, impl="threefry2x32")
 
 
 def _out_of_fold(

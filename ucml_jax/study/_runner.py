@@ -5,7 +5,7 @@ import contextlib
 import math
 import os
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Sequence
 from concurrent import futures
 
 import tqdm
@@ -104,7 +104,7 @@ def _run(
     workers: int | None,
     timeout: float | None,
     executor: futures.Executor | None,
-) -> Iterator[tuple[int, list[Cell]]]:
+) -> Generator[tuple[int, list[Cell]], None, None]:
     """Yields each job's cells as it ends."""
     elsewhere = {}
     for index, job in jobs.items():

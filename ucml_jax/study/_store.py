@@ -55,7 +55,7 @@ def keys_of(job: Job, data_hash: str) -> list[Key]:
     settings = contender.settings() | {
         "criterion": protocol.criterion if contender.grid else None,
         "tune_threshold": protocol.tune_threshold,
-        "float64": bool(jax.config.jax_enable_x64),
+        "float64": jax.dtypes.canonicalize_dtype(float) == np.float64,
     }
     digest = hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()
     shared = data_hash, contender.name, digest, trial.split_hash()

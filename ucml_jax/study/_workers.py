@@ -1,5 +1,6 @@
 """Single-threaded worker processes, each of which can be killed without harm to the others."""
 
+import importlib
 import os
 import queue
 import signal
@@ -9,9 +10,12 @@ from concurrent import futures
 
 import jax
 import loky
+import numpy as np
 
 from ucml_jax.study._cells import Cell, Job
+from ucml_jax.study._contender import Contender
 from ucml_jax.study._jobs import failed, run_job
+from ucml_jax.study._results import measure
 
 _THREAD_LIMITS = (
     *("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"),
@@ -53,7 +57,6 @@ class Workers:
             self._started.append(process)
         limit = self._timeout and self._timeout * len(job.trial.numbers)
         try:
-            # Unpickling the method imports its libraries, which is not the cell's time.
             self._wait(process.submit(_receive, job.contender), None)
             cells = self._wait(process.submit(run_job, job), limit)
         except TimeoutError:
@@ -95,5 +98,9 @@ def _initialise(parent: int) -> None:
         threading.Thread(target=watch, daemon=True).start()
 
 
-def _receive(contender: object) -> None:
-    import ucml_jax.study._estimators  # noqa: F401
+def _receive(contender: Contender) -> None:
+    """Takes one-off costs outside any cell's time. Unpickling imports a method's libraries."""
+    if not contender.is_record:
+        importlib.import_module("ucml_jax.study._estimators")
+        if contender.grid:
+            measure(np.zeros(1), 0, 0)
