@@ -72,7 +72,8 @@ def _run(name: str, argv: list[str]) -> None:
     command.define_flags(values)
     usage = " ".join(["ucml", name, *command.ARGUMENTS, "[flags]"])
     if {"-h", "--help", "--helpfull", "--helpshort"} & set(argv):
-        listing = values.get_help(include_special_flags=False).strip().partition("\n")[2]
+        listing = values.get_help(include_special_flags=False)
+        listing = "\n".join(line for line in listing.splitlines() if line.startswith(" "))
         print(f"usage: {usage}\n\n{command.__doc__}\nflags:\n{listing}")
         return
     arguments = values([name, *argv])[1:]
