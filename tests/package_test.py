@@ -14,13 +14,12 @@ from ucml_jax.cli._command import COMMANDS
 ROOT = Path(__file__).parent.parent
 SOURCES = sorted([*ROOT.glob("ucml_jax/**/*.py"), *ROOT.glob("experiments/*.py")])
 
-LAYERS = {"data": 1, "estimators": 2, "baselines": 2, "study": 3, "cli": 4}
+LAYERS = {"data": 1, "estimators": 2, "baselines": 2, "report": 3, "study": 3, "cli": 4}
 # The lowest layer that may import each library. The core is layer 0.
 LIBRARIES = (
     dict.fromkeys(["jax", "optax", "chex", "numpy"], 0)
     | dict.fromkeys(["pandas", "scipy", "pyarrow", "openpyxl"], 1)
     | dict.fromkeys(["sklearn", "imblearn", "lightgbm", "joblib", "threadpoolctl", "tqdm"], 2)
-    | dict.fromkeys(["matplotlib"], 2)  # The evaluation report draws plots.
     | dict.fromkeys(["absl", "platformdirs"], 4)
 )
 
