@@ -160,6 +160,7 @@ def test_evaluate_knows_the_training_rows_and_other_spellings(table, fitted, ucm
         ("fit train.csv --target=label", "--model=FILE is missing"),
         ("fit train.csv --target=label --model=train.csv", "would overwrite an input"),
         ("fit train.csv --target=label --model=.", "not a regular file"),
+        ("fit train.csv --target=label --model=train.csv/m", "cannot be written in"),
         ("fit train.csv --target=lable --model=m", "Choose from: id, size"),
         ("fit train.csv --target=label --model=m --method=svm", "Choose from: ucml, ematmhks"),
         ("fit train.csv --target=label --model=m --threshold=recall=90", "recall=20%"),

@@ -218,6 +218,7 @@ def test_contributions_recover_planted_columns(classifier):
         ({"cv": 1}, "from 2 to 100"),
         ({"c": -1}, "c must be positive"),
         ({"shape": (1, 2)}, "cannot hold 3 features"),
+        ({"shape": "2x5"}, "'auto', 'vector' or 'square'"),
         ({"n_neighbors": 0}, "n_neighbors must be a positive integer"),
     ],
 )

@@ -1,6 +1,8 @@
 import numpy as np
+import pandas as pd
 import pytest
 import sklearn
+from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import GroupKFold, RepeatedStratifiedKFold, cross_validate
 
 from ucml_jax import InputError
@@ -59,9 +61,7 @@ def test_groups_keep_copies_from_flattering_the_validation(blobs):
     x, y, groups = np.tile(x, (3, 1)), np.tile(y, 3), np.tile(np.arange(70), 3).astype(str)
 
     def auc(model, **arguments):
-        return sklearn.metrics.roc_auc_score(
-            y, model.fit(x, y, **arguments)._trained.heads[0].scores
-        )
+        return roc_auc_score(y, model.fit(x, y, **arguments)._trained.heads[0].scores)
 
     assert auc(UCMLClassifier()) > 0.9
     assert auc(UCMLClassifier(), groups=groups) < 0.75
@@ -76,6 +76,16 @@ def test_groups_reach_the_inner_folds_by_metadata_routing(blobs):
             model, *blobs(), cv=GroupKFold(2), params=params, return_estimator=True
         )
     assert "folds of whole groups" in result["estimator"][0].summary()
+
+
+def test_times_may_be_dates_or_iso_text_but_no_other_text(blobs):
+    (x, y), order = blobs(gap=1), np.random.default_rng(9).permutation(200)
+    dates = pd.Series(pd.date_range("2024-01-01", periods=200, tz="CET")[order])
+    model = EMatMHKSClassifier(cv=2)
+    times = order, dates, dates.dt.strftime("%Y-%m-%d")
+    assert len({model.fit(x, y, time=time).summary() for time in times}) == 1
+    with pytest.raises(InputError, match="date such as 2024-01-31"):
+        model.fit(x, y, time=dates.dt.strftime("%d/%m/%Y"))
 
 
 def test_a_row_that_is_tested_twice_counts_once(blobs):

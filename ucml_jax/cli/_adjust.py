@@ -15,9 +15,7 @@ ARGUMENTS = ()
 
 
 def define_flags(values: flags.FlagValues) -> None:
-    flags.DEFINE_string(
-        "model", None, "It names the file that `ucml fit` wrote.", flag_values=values
-    )
+    flags.DEFINE_string("model", None, "The file that `ucml fit` wrote.", flag_values=values)
     flags.DEFINE_string(
         "output", None, "The model file to write. By default, the same.", flag_values=values
     )

@@ -11,7 +11,7 @@ from ucml_jax.cli import _model_flags, _table_flags
 ARGUMENTS = ("DATA",)
 
 _NAMES = {
-    "model": "It names the file that `ucml fit` wrote.",
+    "model": "The file that `ucml fit` wrote.",
     "output": "The HTML report to write.",
     "target": "The column of labels. By default, that of training.",
     "positive": "With more than two classes, the one to report on. By default, the rarest.",

@@ -22,7 +22,7 @@ ARGUMENTS = ("TRAIN",)
 
 def define_flags(values: flags.FlagValues) -> None:
     methods = "; ".join(f"{name}: {entry.title}" for name, entry in METHODS.items())
-    flags.DEFINE_string("model", None, "It names the model file to write.", flag_values=values)
+    flags.DEFINE_string("model", None, "The model file to write.", flag_values=values)
     flags.DEFINE_string("method", DEFAULT_METHOD, f"{methods}.", flag_values=values)
     flags.DEFINE_multi_string(
         "param", [], "A parameter of the method, such as c=1 or soft=False", flag_values=values

@@ -1,6 +1,7 @@
 """What the commands that fit and use a model share. Importing this loads nothing heavy."""
 
 import contextlib
+import os
 import sys
 import warnings
 from collections.abc import Iterator
@@ -56,8 +57,9 @@ def prevalence(values: flags.FlagValues) -> float | None:
 def required(values: flags.FlagValues, name: str) -> str:
     """The value of a file's flag that must be given."""
     if not values[name].value:
-        raise InputError(f"--{name}=FILE is missing. {values[name].help}")
-    return values[name].value
+        wanted = values[name].help.removeprefix("The ")
+        raise InputError(f"--{name}=FILE is missing. Name the {wanted}")
+    return str(values[name].value)
 
 
 def check_output(flag: str, output: str, *inputs: str) -> None:
@@ -67,6 +69,9 @@ def check_output(flag: str, output: str, *inputs: str) -> None:
         raise InputError(f"--{flag}={output} is not a regular file. Give a file's name.")
     if target.exists() and any(Path(path).exists() and target.samefile(path) for path in inputs):
         raise InputError(f"--{flag}={output} would overwrite an input. Give another name.")
+    folder = next(parent for parent in target.resolve().parents if parent.exists())
+    if not (folder.is_dir() and os.access(folder, os.W_OK)):
+        raise InputError(f"--{flag}={output} cannot be written in {folder}. Give another folder.")
 
 
 def load_model(path: str) -> Any:

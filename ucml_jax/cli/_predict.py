@@ -12,10 +12,8 @@ ARGUMENTS = ("DATA",)
 
 
 def define_flags(values: flags.FlagValues) -> None:
-    flags.DEFINE_string(
-        "model", None, "It names the file that `ucml fit` wrote.", flag_values=values
-    )
-    flags.DEFINE_string("output", None, "It names the CSV file to write.", flag_values=values)
+    flags.DEFINE_string("model", None, "The file that `ucml fit` wrote.", flag_values=values)
+    flags.DEFINE_string("output", None, "The CSV file to write.", flag_values=values)
     _table_flags.define_list("keep", "Columns to copy to the output, such as an ID.", values)
     flags.DEFINE_integer(
         "reasons",

@@ -2,6 +2,7 @@
 
 Names load on first use, so that `choose_threshold` needs neither JAX nor scikit-learn.
 
+>>> import numpy as np
 >>> from ucml_jax.estimators import UCMLClassifier
 >>> y = np.where(np.arange(120) < 15, "fraud", "ok")
 >>> x = np.random.default_rng(0).normal(size=(120, 3)) + 4 * (y == "fraud")[:, None]

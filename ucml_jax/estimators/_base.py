@@ -150,7 +150,7 @@ class MethodClassifier(ClassifierMixin, BaseEstimator, metaclass=abc.ABCMeta):
         return tags
 
     def _fit(self, X: Any, y: Any, sample_weight: Any, groups: Any, time: Any) -> Self:
-        vars(self).pop("threshold_", None)  # A refit that fails must not leave a mixed model.
+        self.__dict__.pop("threshold_", None)  # A refit that fails must not leave a mixed model.
         table, self.pattern_shape_ = _inputs.as_table(X)
         classes, codes = _inputs.as_classes(y, len(table))
         weight = sample_weights(sample_weight, len(table))
@@ -167,8 +167,8 @@ class MethodClassifier(ClassifierMixin, BaseEstimator, metaclass=abc.ABCMeta):
         self._method(1.0)  # Refuses a bad parameter before any work is done.
 
         seed = int(check_random_state(self.random_state).randint(2**31 - 1))
-        groups = _inputs.as_ranks("groups", groups, len(table))
-        time = _inputs.as_ranks("time", time, len(table))
+        groups = None if groups is None else _inputs.as_groups(groups, len(table))
+        time = None if time is None else _inputs.as_times(time, len(table))
         folds = make_folds(self.cv, classes, codes, groups, time, seed)
         learner = Learner(self._method, self._pads_columns(), self._needs_bounds)
         problem = Problem(table, classes, codes, weight, wanted, folds)
@@ -184,7 +184,7 @@ class MethodClassifier(ClassifierMixin, BaseEstimator, metaclass=abc.ABCMeta):
         self.pos_label_ = classes[trained.heads[0].index] if len(classes) == 2 else None
         self.status_ = Status(max(head.status for head in trained.heads))
         self.n_features_in_ = len(trained.encoder.columns)
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if trained.encoder.by_name:
             self.feature_names_in_ = np.array([c.name for c in trained.encoder.columns], object)
         # Later changes to the parameters must not alter a fitted model.

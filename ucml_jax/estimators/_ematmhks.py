@@ -78,6 +78,9 @@ class EMatMHKSClassifier(MethodClassifier):
         return method.with_params(c=self.c * fill) if self._pads_columns() else method
 
     def _shape(self) -> Any:
+        is_named = isinstance(self.shape, str) and self.shape in ("auto", "vector", "square")
+        expected = "(p, q), 'auto', 'vector' or 'square'"
+        require(is_named or isinstance(self.shape, tuple | list), "shape", vars(self), expected)
         if self.shape == "auto":
             return self.pattern_shape_ or "vector"
         return None if self.shape == "square" else self.shape

@@ -28,7 +28,8 @@ def make_folds(
     seed: int,
 ) -> Folds:
     """Folds from a number, a scikit-learn splitter, or pairs of row indices."""
-    if isinstance(cv, numbers.Real | str) or cv is None:
+    cv = 5 if cv is None else cv
+    if isinstance(cv, numbers.Real | str):
         if not isinstance(cv, numbers.Integral) or not 2 <= int(cv) <= 100:
             raise InputError(f"The number of folds (cv) must be from 2 to 100, not {cv!r}.")
         if time is not None:
@@ -59,7 +60,7 @@ def _stratified(
     held = np.bincount(groups, rarity == rarest[groups])
     order = np.lexsort((np.random.default_rng(seed).random(len(held)), -held, rarest))
 
-    spread = [np.count_nonzero(np.bincount(groups[codes == k])) for k in range(len(classes))]
+    spread = [len(np.unique(groups[codes == k])) for k in range(len(classes))]
     fewest = f"The class {quote(classes[np.argmin(spread)])} has {count(min(spread), unit)}"
     if min(spread) < 2:
         raise InputError(f"{fewest}, and validation needs at least 2. Use finer groups, or none.")

@@ -1,6 +1,6 @@
 """Checking what an estimator is given."""
 
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -9,10 +9,11 @@ from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
 from ucml_jax._errors import InputError
+from ucml_jax.data._columns import to_days
 from ucml_jax.data._limits import MAX_CLASSES
 from ucml_jax.data._text import count, listing, quote
 
-Table = pd.DataFrame | np.ndarray
+Table: TypeAlias = pd.DataFrame | np.ndarray
 
 
 def as_table(x: Any) -> tuple[Table, tuple[int, ...] | None]:
@@ -72,11 +73,16 @@ def positive_index(classes: np.ndarray, sizes: np.ndarray, pos_label: Any) -> in
     return classes.tolist().index(pos_label)
 
 
-def as_ranks(name: str, values: Any, rows: int) -> np.ndarray | None:
-    """Numbers the distinct values from 0: times in their order, and groups as they appear."""
-    if values is None:
-        return None
-    return pd.factorize(_per_row(name, np.asarray(values), rows), sort=name == "time")[0]
+def as_groups(groups: Any, rows: int) -> np.ndarray:
+    """Numbers the groups from 0, as they appear."""
+    return pd.factorize(_per_row("groups", np.asarray(groups), rows))[0]
+
+
+def as_times(time: Any, rows: int) -> np.ndarray:
+    """Gives numbers in the order of the times. Text must be ISO dates, lest it sort by spelling."""
+    values = pd.Series(_per_row("time", np.asarray(time), rows)).infer_objects()
+    ordered = values if values.dtype.kind in "biufmM" else to_days("time", values)
+    return pd.factorize(ordered, sort=True)[0]
 
 
 def _per_row(name: str, values: np.ndarray, rows: int) -> np.ndarray:

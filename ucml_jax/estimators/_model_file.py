@@ -205,7 +205,7 @@ def _axes(layout: str) -> list[str]:
 
 def _field(saved: Mapping[str, Any], name: str, kind: type[T]) -> T:
     value = saved[name]
-    _require(type(value) is kind and (kind is not float or math.isfinite(value)), name)
+    _require(type(value) is kind and (not isinstance(value, float) or math.isfinite(value)), name)
     return value
 
 

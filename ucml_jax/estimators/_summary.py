@@ -98,7 +98,7 @@ def title(model: "MethodClassifier") -> str:
     return f"{' '.join(repr(unfitted).split())}: {unfitted._title()}"
 
 
-def _results(model: "MethodClassifier") -> list[Sequence[str]]:
+def _results(model: "MethodClassifier") -> Sequence[Sequence[str]]:
     """A column of counts and rates per head, or a row per head if there are several."""
     validation, prevalence = model._trained.validation, model._settings[1]
     log_odds = model._log_odds(None)

@@ -13,6 +13,7 @@ from ucml_jax.estimators._base import MethodClassifier
 from ucml_jax.estimators._padding import apply_in_chunks
 
 MAX_TRANSFORM_CELLS = 100_000_000
+_BLOCK = 2**14
 
 
 class UCMLClassifier(TransformerMixin, MethodClassifier):
@@ -71,13 +72,17 @@ class UCMLClassifier(TransformerMixin, MethodClassifier):
                 f"{len(x):,} rows of {columns:,} features are past the limit of "
                 f"{MAX_TRANSFORM_CELLS:,} values. Transform fewer rows at a time."
             )
-        features = [
-            apply_in_chunks(ucml.project, head.model, x, self._trained.width)[
-                :, head.model.set_mask
+        features = np.empty((len(x), columns))
+        for start in range(0, len(x), _BLOCK):  # So that padded sets are never held for all rows.
+            rows = slice(start, start + _BLOCK)
+            parts = [
+                apply_in_chunks(ucml.project, model, x[rows], self._trained.width)[
+                    :, model.set_mask
+                ]
+                for model in (head.model for head in self._trained.heads)
             ]
-            for head in self._trained.heads
-        ]
-        return np.concatenate(features, axis=1).reshape(len(x), columns)
+            features[rows] = np.hstack(parts).reshape(-1, columns)
+        return features
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """The names of `transform`'s columns: `set0_0`, `set0_1`, `set0_2`, `set1_0` and so on."""

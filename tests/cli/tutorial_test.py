@@ -1,0 +1,51 @@
+"""Runs docs/tutorial.md, block by block."""
+
+import re
+import shlex
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from ucml_jax import cli
+
+TUTORIAL = Path(__file__).parents[2] / "docs" / "tutorial.md"
+
+
+def test_the_tutorial_leads_to_ranked_cases_and_a_report(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    for language, block in re.findall(
+        r"```(\w+)\n(.*?)```", TUTORIAL.read_text("utf-8"), re.DOTALL
+    ):
+        if language == "python":
+            exec(block, names)
+        elif language == "sh":
+            assert cli.main(shlex.split(block)[1:]) == 0
+    printed = capsys.readouterr().out
+    assert "our soft score and safeguards" in printed
+    assert "Left out as ID-like" in printed
+
+    cases = pd.read_csv("cases.csv", dtype={"claim_id": str})
+    truth = names["claims"].set_index("claim_id").loc[cases["claim_id"]]
+    assert sorted(cases["claim_id"]) == [f"{number:05}" for number in range(3000, 3500)]
+    assert list(cases["line"]) == [int(claim) - 2998 for claim in cases["claim_id"]]
+    assert cases["probability"].is_monotonic_decreasing
+    assert (truth["outcome"][:15] == "fraud").mean() >= 0.7
+    flagged = cases["prediction"] == "fraud"
+    assert flagged.mean() == pytest.approx(0.05, abs=0.025)
+    assert cases["reason_1"][flagged].isin(["amount", "days_insured", "channel"]).all()
+    assert cases["reason_1"][~flagged].isna().all()
+    in_python = names["model"].predict_proba(truth)[:, 0]
+    assert list(cases["probability"]) == pytest.approx(in_python, rel=1e-4)
+
+    page = Path("report.html").read_text("utf-8")
+    assert page.count("<img") == 5
+    assert page.index("<td>amount") < page.index("<td>region")
+
+
+def test_the_estimators_page_example_runs():
+    names = {}
+    page = TUTORIAL.with_name("estimators.md").read_text("utf-8")
+    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], names)
+    assert names["model"].predict(names["test"]).mean() == pytest.approx(0.02, abs=0.015)
