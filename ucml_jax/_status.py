@@ -46,7 +46,7 @@ _ADVICE = {
     Status.FEW_SETS: "The class ratio gives under three sets, so each set was projected alone.",
     Status.COST_CAPPED: "The cost was lowered to keep the eigenvalues real; the model is usable.",
     Status.MAX_STEPS: "The solver hit its step limit: raise max_steps or c, or use Newton's.",
-    Status.COLLAPSED: "The weights shrank to zero, so all rows score alike: lower c.",
+    Status.COLLAPSED: "The weights shrank to almost zero, so the bias alone decides: lower c.",
     Status.NON_FINITE: "A value was not finite: check the data for NaN, and scale its columns.",
     Status.NO_VARIANCE: "All training rows are equal, so there is nothing to learn from.",
     Status.MISSING_CLASS: "The training rows must hold both classes.",

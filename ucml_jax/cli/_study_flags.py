@@ -4,8 +4,8 @@ import ast
 import contextlib
 import csv
 import math
+import os
 import re
-from pathlib import Path
 from typing import Any
 
 from absl import flags
@@ -68,7 +68,7 @@ def start(values: flags.FlagValues, experiment: str) -> dict[str, Any]:
             change = changes[name]
             values[name].parse(list(change) if isinstance(change, tuple) else change)
         config[name] = values[name].value
-    if "dataset" in values and Path(",".join(config["dataset"])).is_file():
+    if "dataset" in values and os.path.isfile(",".join(config["dataset"])):
         config["dataset"] = [",".join(config["dataset"])]  # A file's name may hold commas.
     config["grid"] = dict(map(_axis, values.grid))
     config["reading"] = _table_flags.label_options(values) | _table_flags.reading_options(values)

@@ -1,9 +1,7 @@
 """What every experiment does: load its inputs, run its cells, and report into one folder."""
 
 import dataclasses
-import importlib.metadata
 import json
-import platform
 import re
 import sys
 import tempfile
@@ -12,14 +10,13 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import jax
 import pandas as pd
 
-import ucml_jax
 from ucml_jax import data
 from ucml_jax._errors import InputError, unknown_name
 from ucml_jax.study import _summaries
 from ucml_jax.study._contender import Contender
+from ucml_jax.study._environment import environment
 from ucml_jax.study._protocol import Protocol, Trial, check_metrics
 from ucml_jax.study._registry import contenders
 from ucml_jax.study._results import results_file, timings_file
@@ -27,8 +24,6 @@ from ucml_jax.study._runner import evaluate
 from ucml_jax.study._tables import Table, markdown_text, wrapped, write_text
 
 Config = Mapping[str, Any]
-
-_LIBRARIES = ("jax", "jaxlib", "numpy", "scipy", "pandas", "scikit-learn", "imbalanced-learn")
 
 
 class Experiment:
@@ -131,22 +126,12 @@ class Experiment:
         print(text, end="\n\n")
 
     def _manifest(self) -> dict[str, Any]:
-        versions = {name: importlib.metadata.version(name) for name in _LIBRARIES}
-        device = jax.local_devices()[0]
         return {
             "experiment": self.name,
             "config": dict(self.config),
             "seed": self.protocol.seed,
-            "versions": {"ucml_jax": ucml_jax.__version__, "python": platform.python_version()}
-            | versions,
             "data": {trial.dataset.name: trial.dataset.sha256 for trial in self.trials},
-            "device": {
-                "platform": device.platform,
-                "kind": device.device_kind,
-                "count": jax.local_device_count(),
-                "machine": f"{platform.system()} {platform.machine()}",
-                "precision": jax.dtypes.canonicalize_dtype(float).name,
-            },
+            **environment(),
             "methods": {contender.name: contender.settings() for contender in self.contenders},
             "seconds": round(time.perf_counter() - self._start, 3),
         }
