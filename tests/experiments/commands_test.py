@@ -3,9 +3,10 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
+from absl import flags
 
 from ucml_jax import data
-from ucml_jax.cli import _configs, main
+from ucml_jax.cli import _configs, _study_flags, main
 
 RECORD, ESTIMATOR = "tests.study.plug_ins:centroid_record", "tests.study.plug_ins:tuned_centroids"
 COLUMNS = (
@@ -182,3 +183,13 @@ def test_help_lists_the_flags(name, capsys):
     assert main([name, "--help"]) == 0
     listing = capsys.readouterr().out
     assert all(f"--{flag}" in listing for flag in ("output_dir", "seed", "methods", "num_splits"))
+
+
+def test_the_default_suite_is_thirty_sets_that_exist(monkeypatch):
+    # Joined by commas, their names are longer than a file name may be.
+    monkeypatch.setattr(_study_flags, "configure_jax", lambda: None)
+    values = flags.FlagValues()
+    _study_flags.define(values, "suite")
+    values(["suite"])
+    names = _study_flags.start(values, "suite")["dataset"]
+    assert len(set(names) & set(data.dataset_names())) == len(names) == 30
