@@ -75,6 +75,10 @@ def test_a_nan_score_is_never_ranked_in_silence():
     assert np.isnan(jax.jit(metrics.roc_auc)(np.array([0, 1, 1]), np.float32([0, np.nan, 1])))
 
 
+def test_signed_predictions_count_like_signed_labels():
+    assert list(map(int, metrics.counts([1, -1, -1, 1], [1, -1, -1, -1]))) == [1, 0, 1, 2]
+
+
 def test_large_counts_do_not_overflow():
     counts = metrics.Counts(*np.int32([4e8, 1e8, 1e8, 4e8]))
     assert float(metrics.mcc(counts)) == pytest.approx(0.6)

@@ -19,6 +19,15 @@ def test_scalers_learn_from_unmasked_rows_and_drop_constant_columns(strict, ours
     np.testing.assert_allclose(ours.apply(state, x), expected, atol=1e-5)
 
 
+def test_standardize_takes_extreme_scales_and_refuses_another_width():
+    x, scaler = np.random.default_rng(0).normal(size=(30, 3)), transforms.standardize
+    data = training_set(np.float32(x * [1e-25, 1, 1e25]), x[:, 0] > 1)
+    state = jax.jit(scaler.fit)(jax.random.key(0), data, {})
+    np.testing.assert_allclose(scaler.apply(state, data.x), (x - x.mean(0)) / x.std(0), atol=1e-5)
+    with pytest.raises(InputError, match="training had"):
+        scaler.apply(state, data.x[:, :1])
+
+
 def test_equal_compositions_are_equal_and_so_share_a_program():
     assert ucml.method() == ucml.method().with_params(ridge=0.5)
     assert ucml.method() != ucml.method(scaler=transforms.min_max)

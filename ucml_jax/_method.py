@@ -10,13 +10,17 @@ from typing import Any, Self
 import jax
 
 from ucml_jax._errors import InputError, unknown_name
-from ucml_jax._training_set import TrainingSet
+from ucml_jax._training_set import Bounds, TrainingSet
 
 Params = Mapping[str, Any]
 
 
 def _unprepared(key: jax.Array, data: TrainingSet, params: Params) -> TrainingSet:
     return data
+
+
+def _no_workspace(params: Params, bounds: Bounds, dim: int) -> int:
+    return 0
 
 
 def _accept(params: Params) -> None:
@@ -33,7 +37,8 @@ class Method:
     Attributes:
         prepare: `(key, TrainingSet, params) -> state`: the work that a grid shares. It sees only
             the parameters in `prepare_params`. By default the state is the training set itself.
-        fit: `(state, params) -> (model, info)`. If `info` has a `status`, sweeps report it.
+        fit: `(state, params) -> (model, info)`. `info` is a named tuple, a dict or `None`;
+            sweeps report its `status` and its other scalars.
         score: `(model, x) -> scores [n]`, higher for the minority.
         params: Each parameter's default. Make them relative to the training rows, so that one
             grid serves every fold.
@@ -44,6 +49,8 @@ class Method:
         check: `(params) -> None`, run on the host; raises `InputError` for invalid values.
         cpu_lanes: The most fits to run side by side on a CPU. Raise it for a closed form whose
             fits share work; the lanes of an iterative solver would wait for the slowest.
+        workspace: `(params, bounds, dim) -> count` of the values that one fit holds beyond some
+            copies of its rows, for a sweep's memory budget. It sees the structural parameters.
     """
 
     prepare: Callable[[jax.Array, TrainingSet, Params], Any] = _unprepared
@@ -55,25 +62,28 @@ class Method:
     prepare_params: tuple[str, ...] = ()
     check: Callable[[Params], None] = _accept
     cpu_lanes: int = 1
+    workspace: Callable[[Params, Bounds, int], int] = _no_workspace
 
     def with_params(self, **values: Any) -> Self:
         """Returns the method with other defaults. An unknown name or a bad value is refused."""
+        values = {name: _plain(value) for name, value in values.items()}
         for name, value in values.items():
             if name not in self.params:
                 raise unknown_name("parameter", name, self.params)
             is_number = isinstance(value, numbers.Real) and math.isfinite(value)
             if name not in self.structural and not is_number:
                 raise InputError(f"Parameter {name} must be a finite number, not {value!r}.")
-        params = {**self.params, **{name: _hashable(value) for name, value in values.items()}}
+        params = {**self.params, **values}
         self.check(params)
         return dataclasses.replace(self, params=params)
 
     def train(self, key: jax.Array, data: TrainingSet, **values: Any) -> tuple[Any, Any]:
         """Runs `prepare` and `fit` as one compiled program, and returns `(model, info)`.
 
-        `values` replace the defaults. Numeric ones may be traced, by `jax.grad` for one.
+        `values` replace the defaults. Numeric ones may be traced by `vmap`, or by `jax.grad` if
+        the method is differentiable, as UCML is and the iterative Ho-Kashyap solvers are not.
         """
-        traced = {name: value for name, value in values.items() if isinstance(value, jax.Array)}
+        traced = {n: value for n, value in values.items() if isinstance(value, jax.core.Tracer)}
         stand_ins = {name: self.params.get(name) for name in traced}
         params = dict(self.with_params(**values | stand_ins).params)
         structure = tuple((name, params.pop(name)) for name in self.structural)
@@ -94,7 +104,9 @@ def _train(
     return method.fit(prepared(method, key, data, params), params)
 
 
-def _hashable(value: Any) -> Any:
+def _plain(value: Any) -> Any:
+    """An array's scalar as a Python one, and a list as a tuple, so that it can be hashed."""
+    value = value.tolist() if hasattr(value, "tolist") else value
     return tuple(value) if isinstance(value, list) else value
 
 

@@ -1,8 +1,9 @@
 """Classification metrics in JAX, for one problem each; `vmap` adds batch axes.
 
-Labels are 1 for the positive class, else 0. A metric that needs a class is NaN when that class is
-absent, never 0, 1/2 or 1. A classifier that raises no alarm has precision 0 and MCC 0.
-"Balanced" means at equal class prevalence, where precision is TPR / (TPR + FPR).
+Labels are 1 for the positive class, else 0 or -1. Scores are compared in float32 unless JAX has
+float64 enabled, so pass log-odds in place of probabilities that crowd near 1. A metric that needs a
+class is NaN when that class is absent, never 0, 1/2 or 1. A classifier that raises no alarm has
+precision 0 and MCC 0. "Balanced" means at equal prevalence, where precision is TPR / (TPR + FPR).
 
 >>> from ucml_jax import metrics
 >>> c = metrics.counts(jnp.array([1, 1, 0, 0, 0, 0]), jnp.array([1, 0, 1, 0, 0, 0]))
@@ -57,7 +58,7 @@ class Counts(NamedTuple):
 def counts(y: ArrayLike, predicted: ArrayLike, mask: ArrayLike | None = None) -> Counts:
     """Counts the four outcomes over the rows in `mask`."""
     positive, negative = _classes(y, mask)
-    alarm = jnp.asarray(predicted, bool)
+    alarm = jnp.asarray(predicted).astype(jnp.int32) > 0
     chex.assert_equal_shape([positive, alarm])
     cells = positive & alarm, negative & alarm, positive & ~alarm, negative & ~alarm
     return Counts(*(cell.sum() for cell in cells))

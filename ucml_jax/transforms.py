@@ -98,8 +98,11 @@ def _fit_standardize(key: jax.Array, data: TrainingSet, params: Params) -> Scali
     count = jnp.maximum(data.mask.sum(), 1).astype(data.x.dtype)
     shifted = keep_rows(data.mask, data.x - origin[None])
     mean = shifted.sum(0) / count
-    variance = (keep_rows(data.mask, shifted - mean[None]) ** 2).sum(0) / count
-    return Scaling(origin + mean, _reciprocal(safe_sqrt(variance)))
+    # Dividing by a power of two is exact, and keeps the squares from overflowing or vanishing.
+    largest = jax.lax.stop_gradient(abs(shifted).max(0))
+    unit = jnp.ldexp(jnp.ones_like(largest), jnp.frexp(largest)[1])
+    variance = (keep_rows(data.mask, (shifted - mean[None]) / unit[None]) ** 2).sum(0) / count
+    return Scaling(origin + mean, _reciprocal(safe_sqrt(variance) * unit))
 
 
 def _fit_min_max(key: jax.Array, data: TrainingSet, params: Params) -> Scaling:
@@ -109,6 +112,10 @@ def _fit_min_max(key: jax.Array, data: TrainingSet, params: Params) -> Scaling:
 
 
 def _scale(state: Scaling, x: jax.Array) -> jax.Array:
+    if x.shape[1:] != state.centre.shape:
+        raise InputError(
+            f"x has rows of shape {x.shape[1:]}, but training had {state.centre.shape}."
+        )
     return (x - state.centre[None]) * state.factor[None]
 
 

@@ -145,6 +145,19 @@ def test_weighting_the_features_is_an_unweighted_fit_of_scaled_patterns(x64):
     np.testing.assert_allclose(actual.v, expected.v)
 
 
+def test_sample_weights_stay_in_the_loss_when_memberships_scale_the_features(x64):
+    patterns, y, weight, _ = example()
+    method = hokashyap.method(scaler=None).with_params(membership="balanced", weighting="features")
+    actual, _ = method.train(jax.random.key(0), training_set(patterns, y, weight=weight))
+    scaled = patterns * np.where(y, 1, y.sum() / (~y).sum())[:, None, None]
+    np.testing.assert_allclose(actual.v, hokashyap.fit(scaled, y, weight)[0].v)
+
+
+def test_an_array_is_checked_like_any_other_value():
+    with pytest.raises(InputError, match="c must be positive"):
+        hokashyap.method().train(jax.random.key(0), None, c=jax.numpy.asarray(-1.0))
+
+
 def test_vectors_fill_matrices_by_column():
     np.testing.assert_array_equal(
         hokashyap.as_patterns(np.arange(1, 6)[None], (2, 3)), [[[1, 3, 5], [2, 4, 0]]]

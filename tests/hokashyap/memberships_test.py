@@ -17,7 +17,9 @@ BALANCE = np.where(Y, 1, 5 / 7)
 
 
 def test_entropy_on_hand_worked_neighbourhoods():
-    np.testing.assert_allclose(hokashyap.entropy_membership(X, Y, k=3), (1 - ENTROPY) * BALANCE)
+    np.testing.assert_allclose(
+        hokashyap.entropy_membership(X, Y.tolist(), k=3), (1 - ENTROPY) * BALANCE
+    )
 
 
 def test_binned_entropy_on_hand_worked_neighbourhoods():
@@ -53,6 +55,14 @@ def test_chunked_search_matches_scipy_and_breaks_ties_by_row(dim):
     distances = cdist(x, x, "sqeuclidean") + np.diag(np.full(len(x), np.inf))
     expected = np.argsort(distances, kind="stable")[:, :7]
     np.testing.assert_array_equal(hokashyap.nearest_neighbours(x, 7), expected)
+
+
+@pytest.mark.parametrize("dim", [3, 20])
+def test_an_outlier_in_the_first_row_spoils_no_other_row(dim):
+    x = np.float32(np.random.default_rng(0).normal(size=(200, dim)))
+    x[0, 0] = 9999
+    expected = np.argsort(cdist(x, x))[1:, 1:6]
+    np.testing.assert_array_equal(hokashyap.nearest_neighbours(x, 5)[1:], expected)
 
 
 def test_k_shrinks_to_the_rows_that_exist():

@@ -7,8 +7,18 @@ import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from ucml_jax import InputError, Method, Status, hokashyap, splits, sweep, training_set, ucml
-from ucml_jax.sweep import _api
+from ucml_jax import (
+    Bounds,
+    InputError,
+    Method,
+    Status,
+    hokashyap,
+    splits,
+    sweep,
+    training_set,
+    ucml,
+)
+from ucml_jax.sweep import _api, _plan
 
 pytestmark = pytest.mark.usefixtures("strict")
 
@@ -177,6 +187,20 @@ def test_working_memory_does_not_grow_with_the_grid(monkeypatch):
         grid = {"tilt": np.arange(cells)}
         sweep.run(TOY, KEY, x, y, splits.stratified(y, 2), grid, metrics=["f1"], chunk_size=10)
     assert sizes[1] < 1.5 * sizes[0]
+
+
+def test_a_dense_route_runs_one_fit_at_a_time_when_the_budget_holds_only_one():
+    def lanes(method):
+        plan = _plan.make_plan(method, {"cost_scale": tuple(range(8))}, X.dtype)
+        return _plan.choose_widths(method, plan, X[None], Bounds(1, 1000), None, 2**29).fit
+
+    assert (lanes(ucml.method()), lanes(ucml.method().with_params(ablation="nowei"))) == (8, 1)
+
+
+def test_no_setting_is_best_when_all_failed():
+    method = Method(**vars(TOY) | {"fit": lambda centre, _: (centre, {"status": 10})})
+    with pytest.raises(InputError, match="every fit failed"):
+        sweep.run(method, KEY, X, Y, HALVES, metrics=["f1"]).best("f1")
 
 
 def test_shuffled_labels_score_at_chance():

@@ -201,8 +201,10 @@ def test_degenerate_but_usable_data_gives_finite_models(strict, make_sets):
         assert np.corrcoef(scores, QUERIES.sum(1))[0, 1] > 0.3
 
 
-@pytest.mark.parametrize("v", [3, 6])
-def test_gradient_matches_finite_differences_with_padding_and_duplicates(x64, make_sets, padded, v):
+@pytest.mark.parametrize(("v", "count"), [(3, None), (6, None), (6, 4)])
+def test_gradient_matches_finite_differences_with_padding_and_duplicates(
+    x64, make_sets, padded, v, count
+):
     sets = make_sets(v)
     sets.blocks[:, 0] = sets.blocks[:, 1] = sets.minority[0]
     x = np.r_[sets.minority[:2], sets.blocks[0, 3:5], np.zeros((1, 4)), QUERIES[5:]]
@@ -210,7 +212,9 @@ def test_gradient_matches_finite_differences_with_padding_and_duplicates(x64, ma
     @jax.jit
     @jax.value_and_grad
     def loss(numbers):
-        model, _ = ucml.fit(padded(sets, extra_sets=8 - v), ucml.Params(*numbers))
+        model, _ = ucml.fit(
+            padded(sets, extra_sets=8 - v), ucml.Params(*numbers), n_components=count
+        )
         return jnp.mean(ucml.soft_score(model, x) ** 2)
 
     point = np.array([5.0, 4.0, 0.1])

@@ -28,8 +28,7 @@ def balanced_lightgbm() -> BaseEstimator:
         from lightgbm import LGBMClassifier
     except ImportError as error:
         raise InputError(
-            "The lightgbm methods need LightGBM, which is not installed. "
-            "Run: pip install lightgbm"
+            "The lightgbm methods need LightGBM, which is not installed. Run: pip install lightgbm"
         ) from error
     return LGBMClassifier(class_weight="balanced", n_jobs=1, verbose=-1)
 

@@ -12,6 +12,7 @@ from jax.scipy.special import entr
 from jax.typing import ArrayLike
 
 from ucml_jax._arrays import (
+    NARROW,
     as_float,
     as_mask,
     chunk_elements,
@@ -28,12 +29,17 @@ from ucml_jax.hokashyap._patterns import as_vectors
 def nearest_neighbours(x: ArrayLike, k: int, mask: ArrayLike | None = None) -> jax.Array:
     """Indices [n, k] of each row's nearest other rows, nearest first; -1 once they run out.
 
-    Distances are Euclidean and ranked in float32, with ties going to the earlier row. Only a
-    chunk of them is held at a time.
+    Distances are Euclidean and ranked in float32, with ties going to the earlier row. Past 16
+    columns, rounding may separate distances that tie only on paper. One chunk is held at a time.
     """
     rows = as_vectors(as_float(x))
     used, index = as_mask(mask, len(rows)), jnp.arange(len(rows))
-    rows = keep_rows(used, rows - rows[jnp.argmax(used)][None])  # An offset would cost digits.
+    if rows.shape[1] > NARROW:
+        # Distances then come from products, which lose digits far from the origin. Moving it to a
+        # central row, and not to the mean, keeps whole numbers whole.
+        offsets = _centre_distances(rows, used, used, "overall_centre")
+        rows -= rows[jnp.argmin(jnp.where(used, offsets, jnp.inf))][None]
+    rows = keep_rows(used, rows)
     found = min(k, len(rows))
 
     def search(own: jax.Array) -> jax.Array:
@@ -190,6 +196,7 @@ def _search_size(k: ArrayLike, max_k: int | None) -> int:
 def _entropy(
     x: jax.Array, y: jax.Array, k: jax.Array, mask: jax.Array | None, max_k: int
 ) -> jax.Array:
+    x, y = jnp.asarray(x), jnp.asarray(y)
     chex.assert_equal_shape_prefix([x, y], 1)
     nearest = nearest_neighbours(x, max_k, mask)
     counted = (nearest >= 0) & (jnp.arange(max_k, dtype=jnp.int32) < k.astype(jnp.int32))[None, :]

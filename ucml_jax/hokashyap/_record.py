@@ -49,7 +49,7 @@ def method(
 ) -> Method:
     """A member of the family as a method record. Sample weights multiply the memberships.
 
-    Its numeric parameters are those of `Params`, and the memberships' `k` and `beta` (FSVM-CIL's).
+    Its numeric parameters are those of `Params`, and the entropy's `k` and FSVM-CIL's `cil_beta`.
     Its structural ones are `shape`, `membership`, `max_k`, `distance`, `decay`, `weighting`,
     `solver` and `start`. `shape` is (p, q), `"vector"`, or `None` for the patterns' own shape,
     which for vectors is the squarest of `matrix_shapes`.
@@ -65,7 +65,7 @@ def method(
         "membership": "entropy",
         "k": 10,
         "max_k": 20,
-        "beta": 0.5,
+        "cil_beta": 0.5,
         "distance": "own_centre",
         "decay": "linear",
         "weighting": "loss",
@@ -83,8 +83,11 @@ def method(
 
 
 def _prepare(key: jax.Array, data: TrainingSet, params: Values) -> Problem:
-    s = _membership(data, params) * data.weight
-    return make_problem(data.x, data.y, s, data.mask, weighting=params["weighting"])
+    s = _membership(data, params)
+    if params["weighting"] == "features":  # Sample weights belong in the loss even then.
+        scaled = data.x * s.reshape(-1, *[1] * (data.x.ndim - 1))
+        return make_problem(scaled, data.y, data.weight, data.mask)
+    return make_problem(data.x, data.y, s * data.weight, data.mask)
 
 
 def _membership(data: TrainingSet, params: Values) -> jax.Array:
@@ -104,7 +107,8 @@ def _membership(data: TrainingSet, params: Values) -> jax.Array:
             if params["distance"] == "hyperplane":
                 s = memberships.balanced_membership(y, mask, dtype=x.dtype)
                 scores = decision_function(fit(x, y, s, solver="newton", mask=mask)[0], x)
-            options = {name: params[name] for name in ("distance", "decay", "beta")}
+            options = {name: params[name] for name in ("distance", "decay")}
+            options["beta"] = params["cil_beta"]
             return memberships.fsvm_cil_membership(x, y, mask, scores=scores, **options)
     return memberships.uniform_membership(y, mask, dtype=x.dtype)
 
@@ -128,7 +132,7 @@ def _check(params: Values) -> None:
     for name, choices in _CHOICES.items():
         if params[name] not in choices:
             raise unknown_name(name, params[name], choices)
-    for name in ("c", "tolerance", "initial_margin", "beta"):
+    for name in ("c", "tolerance", "initial_margin", "cil_beta"):
         require(params[name] > 0, name, params, "positive")
     require(0 < params["rho"] < 1, "rho", params, "between 0 and 1")
     require(1 <= params["max_steps"] <= 1e9, "max_steps", params, "between 1 and 1e9")

@@ -12,6 +12,7 @@ import numpy as np
 from ucml_jax._arrays import chunk_elements, on_cpu
 from ucml_jax._errors import InputError
 from ucml_jax._method import Method
+from ucml_jax._training_set import Bounds
 
 Grid = Mapping[str, Iterable[Any]]
 Axes = dict[str, tuple[Any, ...]]
@@ -60,7 +61,7 @@ def checked_axes(method: Method, grid: Grid | None) -> Axes:
     for name, values in (grid or {}).items():
         if isinstance(values, str) or not isinstance(values, Iterable):
             raise InputError(f"The grid for {name} must be a list of values, not {values!r}.")
-        listed = [value.item() if hasattr(value, "item") else value for value in values]
+        listed = list(values)
         if not listed:
             raise InputError(f"The grid for {name} is empty: give it a value, or leave it out.")
         axes[name] = listed
@@ -112,14 +113,21 @@ def distance_from_defaults(method: Method, axes: Axes) -> np.ndarray:
 
 
 def choose_widths(
-    method: Method, plan: Plan, x: np.ndarray, chunk_size: int | None, memory_budget: int | None
+    method: Method,
+    plan: Plan,
+    x: np.ndarray,
+    bounds: Bounds,
+    chunk_size: int | None,
+    memory_budget: int | None,
 ) -> Widths:
     """Fits as much side by side as suits the device and stays within the budget."""
     if memory_budget is None:
         limit = (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit")
         memory_budget = limit // 2 if limit else _CPU_BUDGET // jax.local_device_count()
     # An estimate: some dozens of copies of the rows, and a few chunks of pairwise values.
-    per_fit = x.itemsize * (32 * x[0].size + 8 * min(chunk_elements(), x.shape[1] ** 2))
+    structures = itertools.product(plan.prepare.structures, plan.fit.structures)
+    own = max(method.workspace(dict(a + b), bounds, x[0, 0].size) for a, b in structures)
+    per_fit = x.itemsize * (own + 32 * x[0].size + 8 * min(chunk_elements(), x.shape[1] ** 2))
     room = max(1, memory_budget // per_fit)
     prepares, fits = plan.prepare.num_cells, plan.fit.num_cells
     if chunk_size is None and on_cpu():

@@ -162,9 +162,9 @@ class _Lane:
     def _fit(self, state: Any, params: Params) -> tuple[Any, dict[str, jax.Array]]:
         """The model, and the scalar fields of its info."""
         model, info = self.method.fit(state, params)
-        fields = info._asdict() if hasattr(info, "_asdict") else {}
+        fields = info._asdict() if hasattr(info, "_asdict") else dict(info or {})
         scalars = {n: jnp.asarray(v) for n, v in fields.items() if jnp.isscalar(v)}
-        return model, scalars | {"status": jnp.asarray(getattr(info, "status", 0), jnp.int32)}
+        return model, scalars | {"status": jnp.asarray(fields.get("status", 0), jnp.int32)}
 
     def _judge(self, model: Any, info: dict[str, jax.Array]) -> Cell:
         test, train, status = self.test, self.train, info["status"]

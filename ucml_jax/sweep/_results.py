@@ -46,6 +46,10 @@ class Result:
         That mean is optimistic, since the setting was picked on it. `select` gives a fair one.
         """
         check_criterion(metric, tuple(self.metrics))
+        if np.isnan(self.metrics[metric]).all():
+            raise InputError(
+                f"No setting is best: every fit failed or has no {metric}. See status."
+            )
         distance = distance_from_defaults(self.method, self.grid)
         values, status = (a.reshape(-1, len(distance)) for a in (self.metrics[metric], self.status))
         return setting(self.grid, int(best_cell(values, status, distance)))

@@ -76,6 +76,14 @@ def constrained_projections(
     )
 
 
+def three_columns(projections: jax.Array) -> jax.Array:
+    """Three columns with the same W_j W_jᵀ, which has rank three at most, so the same angles."""
+    if projections.shape[-1] > 3:
+        axes, lengths, _ = jax.vmap(_linalg.svd)(projections)
+        projections = axes[..., :3] * lengths[:, None, :3]
+    return jnp.pad(projections, ((0, 0), (0, 0), (0, 3 - projections.shape[-1])))
+
+
 def unconstrained_projections(
     sets: Sets, total_cost: jax.Array, count: int
 ) -> tuple[jax.Array, jax.Array]:

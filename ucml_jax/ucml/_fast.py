@@ -121,10 +121,22 @@ def leading_components(problem: Reduced, m: jax.Array, count: int) -> tuple[jax.
     root = _linalg.cholesky(jnp.diag(problem.k) + einsum("iv,iw->vw", problem.b, tail))
     summed = einsum("v,vw->w", problem.ones, root)
     matrix = einsum("v,va,vb->ab", problem.ones, root, root) - jnp.outer(summed, summed)
+    # Masked sets get distinct negative eigenvalues; equal ones would make the gradient NaN.
+    spread = 1 + jnp.arange(len(matrix), dtype=matrix.dtype)
+    matrix -= jnp.diag((1 - problem.ones) * spread * (problem.k * problem.ones).max())
     values, vectors = top_eigenvectors(matrix, count)
     c = _linalg.solve_upper(root.T, vectors)
     shared = jnp.broadcast_to(einsum("iv,vk->ik", tail, c), (len(c), 2, count))
     return values * problem.scale**2 / (2 * m), jnp.concatenate([c[:, None, :], shared], axis=1)
+
+
+def three_columns(coefficients: jax.Array) -> jax.Array:
+    """Coefficients [v, 3, 3] that give the same angles as these [v, 3, count]."""
+    if coefficients.shape[-1] <= 3:
+        return jnp.pad(coefficients, ((0, 0), (0, 0), (0, 3 - coefficients.shape[-1])))
+    gamma = einsum("vik,vjk->ijv", coefficients, coefficients)
+    lower = {(i, j): gamma[i, j] for i in range(3) for j in range(i + 1)}
+    return _cholesky3(lower, [gamma[i, i] for i in range(3)])
 
 
 def _resolvent(problem: Reduced, t: jax.Array) -> tuple[jax.Array, ...]:

@@ -7,7 +7,6 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
-from ucml_jax import _linalg
 from ucml_jax._arrays import all_finite, einsum, keep_rows
 from ucml_jax._errors import InputError, unknown_name
 from ucml_jax._method import is_count
@@ -46,7 +45,7 @@ class Info(NamedTuple):
     """How a fit went.
 
     Attributes:
-        status: A `Status` code. After a failure the model scores every row as a tie.
+        status: A `Status` code. After a failure the model is zero, and its scores mean nothing.
         total_cost: κ, the sum of both costs, as used: lower than asked if it was capped.
         ridge: ε as used.
         num_sets: v.
@@ -153,33 +152,27 @@ def _solve(
     """Eq. 10's eigenvalues, if any were computed, and projections [v, dim, 3]."""
     problem = _fast.reduce(sets, factors, sigma2, total_cost)
     count = max(1, min(len(sets.blocks) - 1, n_components or len(sets.blocks)))
-    if solver == "fast" and n_components is None:
-        values, coefficients = None, _fast.all_components(problem)
-        projections = einsum("vid,vik->vdk", problem.directions, coefficients)
+    positive = jnp.arange(count, dtype=sets.v.dtype) < sets.v - 1
+    values: jax.Array | None = None
+    if solver == "dense":
+        values, vectors = _dense.constrained_projections(
+            sets, sigma2, total_cost, factors.ridge, count
+        )
+        projections = _dense.three_columns(jnp.where(positive[None, None, :], vectors, 0))
     else:
-        if solver == "fast":
-            values, coefficients = _fast.leading_components(problem, sets.m, count)
-            vectors = einsum("vid,vik->vdk", problem.directions, coefficients)
+        if n_components is None:
+            coefficients = _fast.all_components(problem)
         else:
-            values, vectors = _dense.constrained_projections(
-                sets, sigma2, total_cost, factors.ridge, count
-            )
-        positive = jnp.arange(count, dtype=sets.v.dtype) < sets.v - 1
+            values, vectors = _fast.leading_components(problem, sets.m, count)
+            coefficients = _fast.three_columns(jnp.where(positive[None, None, :], vectors, 0))
+        projections = einsum("vid,vik->vdk", problem.directions, coefficients)
+    if values is not None:
         values = jnp.where(positive, values, 0)
-        projections = _three_columns(jnp.where(positive[None, None, :], vectors, 0))
 
     # One or two sets leave at most one component, of which a cosine keeps only the sign.
     lengths = jnp.ones(3, sets.m.dtype).at[0].set(problem.scale / (2 * sets.m))
     alone = jnp.swapaxes(problem.directions, 1, 2) * lengths[None, None, :]
     return values, keep_rows(sets.set_mask, jnp.where(sets.v <= 2, alone, projections))
-
-
-def _three_columns(projections: jax.Array) -> jax.Array:
-    """Three columns with the same W_j W_jᵀ, which has rank three at most, so the same angles."""
-    if projections.shape[-1] > 3:
-        axes, lengths, _ = jax.vmap(_linalg.svd)(projections)
-        projections = axes[..., :3] * lengths[:, None, :3]
-    return jnp.pad(projections, ((0, 0), (0, 0), (0, 3 - projections.shape[-1])))
 
 
 def _all_rows_equal(sets: Sets) -> jax.Array:

@@ -10,7 +10,7 @@ from ucml_jax import transforms
 from ucml_jax._arrays import as_float, as_mask, keep_rows
 from ucml_jax._method import Method, require
 from ucml_jax._method import Params as Values
-from ucml_jax._training_set import TrainingSet
+from ucml_jax._training_set import Bounds, TrainingSet
 from ucml_jax.ucml import _fast
 from ucml_jax.ucml._fit import Info, Params, check_options, fit_factorised
 from ucml_jax.ucml._neighbours import Model, soft_score, vote_share
@@ -59,6 +59,7 @@ def method(
         prepare_params=("ridge", "ridge_floor"),
         check=_check,
         cpu_lanes=8,
+        workspace=_workspace,
     )
     return transforms.compose(scaler, record)
 
@@ -105,6 +106,12 @@ def _check(params: Values) -> None:
     is_flag = params["constant_coordinate"] in (True, False)
     require(is_flag, "constant_coordinate", params, "True or False")
     check_options(params["n_components"], params["solver"], params["ablation"])
+
+
+def _workspace(params: Values, bounds: Bounds, dim: int) -> int:
+    if params["solver"] == "dense" or params["ablation"] in ("nowei", "noboth"):
+        return 8 * (bounds.ratio * dim) ** 2
+    return 8 * bounds.ratio**2 if params["n_components"] else 0
 
 
 def _flat(x: jax.Array) -> jax.Array:

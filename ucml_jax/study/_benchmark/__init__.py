@@ -21,6 +21,11 @@ _COMPARISONS = {
     "command": _commands.command_against_ensembles,
 }
 
+_METHOD = (
+    "Our solvers use every core, and their warm time is a median. Their peers use float64 and run "
+    "once; the NumPy loop is serial. Whole commands are medians on both sides."
+)
+
 
 def benchmark(config: Mapping[str, Any]) -> None:
     """Runs the cases in `config`, then prints and saves their tables."""
@@ -37,7 +42,10 @@ def benchmark(config: Mapping[str, Any]) -> None:
         else:
             rows += _COMPARISONS[case](workload)
     if rows:
-        tables.insert(0, _speed_table(workload, rows))
+        notes = [_METHOD]
+        if {"hokashyap", "newton"} & set(config["cases"]):
+            notes.append(_solvers.memberships_note(workload))
+        tables.insert(0, _speed_table(workload, rows, notes))
 
     folder = Path(config["output_dir"])
     for table in tables:
@@ -49,7 +57,7 @@ def benchmark(config: Mapping[str, Any]) -> None:
         raise InputError(f"The answers differ in {', '.join(differing)}, so that ratio is void.")
 
 
-def _speed_table(workload: Workload, rows: list[Comparison]) -> Table:
+def _speed_table(workload: Workload, rows: list[Comparison], notes: list[str]) -> Table:
     return Table(
         "speed",
         f"Seconds on {workload.dataset.name}, {workload.num_splits} splits",
@@ -65,5 +73,5 @@ def _speed_table(workload: Workload, rows: list[Comparison]) -> Table:
             ]
             for row in rows
         ],
-        [f"{row.case}: {row.note}" for row in rows if row.note],
+        [f"{row.case}: {row.note}" for row in rows if row.note] + notes,
     )

@@ -1,5 +1,6 @@
 """What the benchmark's cases share: the data, the splits and the clock."""
 
+import os
 import statistics
 import time
 from collections.abc import Callable
@@ -28,7 +29,8 @@ class Workload:
 
     def __init__(self, name: str, num_splits: int, seed: int, repeats: int) -> None:
         self.dataset = data.load(name)
-        self.name, self.num_splits, self.seed, self.repeats = name, num_splits, seed, repeats
+        self.name = os.path.abspath(name) if os.path.exists(name) else name
+        self.num_splits, self.seed, self.repeats = num_splits, seed, repeats
         self.key, self.y = jax.random.key(seed), self.dataset.y.astype(bool)
         self.halves = splits.stratified(self.y, num_splits, seed=seed)
         self.folds = splits.folds(self.y, seed=seed, within=self.halves)

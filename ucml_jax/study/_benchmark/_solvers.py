@@ -9,7 +9,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from ucml_jax import Method, TrainingSet, hokashyap, sweep, training_set, ucml
+from ucml_jax import TrainingSet, hokashyap, sweep, training_set, ucml
 from ucml_jax._method import Params
 from ucml_jax.study._benchmark import _numpy
 from ucml_jax.study._benchmark._measure import Comparison, Workload, timed
@@ -73,7 +73,7 @@ def hk_against_numpy(work: Workload) -> list[Comparison]:
     objectives, theirs = timed(loop)
     note, agrees = _compare(result.info["objective"], objectives)
     case = f"Ho-Kashyap {shape[0]}x{shape[1]}"
-    return [Comparison(case, ours, compiling, "NumPy loop", theirs, note + _extra(work), agrees)]
+    return [Comparison(case, ours, compiling, "NumPy loop", theirs, note, agrees)]
 
 
 def newton_against_linear_svc(work: Workload) -> list[Comparison]:
@@ -132,17 +132,19 @@ def _with_last_column_as_membership(key: jax.Array, data: TrainingSet, params: P
     return hokashyap.make_problem(data.x[:, :-1], data.y, data.x[:, -1], data.mask)
 
 
-def _extra(work: Workload) -> str:
-    """The time of the memberships, which an honest sweep computes anew in every fold."""
-    method = Method(
-        fit=lambda data, _: (hokashyap.entropy_membership(data.x, data.y, mask=data.mask), None),
-        score=lambda s, x: x[:, 0] * s.mean(),
+def memberships_note(work: Workload) -> str:
+    """The time of the memberships, which a real sweep computes anew in every fold."""
+    record = hokashyap.method()
+    method = dataclasses.replace(
+        record,
+        fit=lambda state, _: (state.model.membership.mean(), None),
+        score=lambda mean, x: x[:, 0] * mean,
     )
     arguments = work.key, work.x, work.y, work.folds
     result, seconds, _ = work.warm(lambda: sweep.run(method, *arguments, x_per_split=True))
-    folds = result.status.size
     return (
-        f" Neither side's time has the memberships, which take {seconds:.2f} s for {folds} folds."
+        "Both sides of the Ho-Kashyap and Newton rows get their memberships ready made. Computing "
+        f"ours takes {seconds:.2f} s for {result.status.size} folds."
     )
 
 
