@@ -46,6 +46,8 @@ def sweep(config: Config) -> None:
             experiment.draw(name, _figure(experiment, swept))
         cells = swept.frame[swept.frame["params"] == setting_text(swept.best)]
         setting = ", ".join(f"{name}={_shown(value)}" for name, value in swept.best.items())
+        if cells[experiment.metrics[0]].isna().all():
+            setting = "none could be scored"
         figures = (mean_text(cells[metric]) for metric in experiment.metrics)
         best.append([swept.trial.dataset.name, experiment.labels[swept.method], setting, *figures])
     titles = list(map(title_of, experiment.metrics))
@@ -126,6 +128,7 @@ def _sweep_one(trial: Trial, contender: Contender, metric: str) -> _Swept:
         axes=parts[0].axes | {"split": trial.numbers},
         metrics={name: joined([part.metrics[name] for part in parts]) for name in parts[0].metrics},
         status=joined([part.status for part in parts]),
+        info={},
     )
     rows = []
     for record, status in zip(result.records(), map(Status, result.status.ravel()), strict=True):
@@ -135,7 +138,10 @@ def _sweep_one(trial: Trial, contender: Contender, metric: str) -> _Swept:
         shown = {name: _shown(value) for name, value in setting.items()}
         rows.append(place | record | outcome | shown | {"params": setting_text(setting)})
     axes = sorted((name for name in grid if len(grid[name]) > 1), key=lambda n: -len(grid[n]))
-    return _Swept(trial, contender.name, axes, pd.DataFrame(rows), result.best(metric))
+    # With nothing scored, the first setting stands in, so that the failures are still reported.
+    unscored = np.isnan(result.metrics[metric]).all()
+    best = {name: values[0] for name, values in grid.items()} if unscored else result.best(metric)
+    return _Swept(trial, contender.name, axes, pd.DataFrame(rows), best)
 
 
 def _grid_table(experiment: Experiment, swept: _Swept, name: str) -> Table:
