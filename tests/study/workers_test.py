@@ -2,14 +2,14 @@ from concurrent import futures
 
 import numpy as np
 
-from tests.study.plug_ins import Awkward, Centroids, centroid_record
+from tests.study.plug_ins import Awkward, Centroids, centroid_record, tuned_centroids
 from ucml_jax.study import Contender, Protocol, evaluate
 
 
 def test_a_hang_or_a_crash_costs_only_its_own_cell(make_dataset, tmp_path):
     trials = [Protocol(num_splits=1).trial(make_dataset())]
     awkward = [Contender(habit, Awkward(habit)) for habit in ("hang", "crash", "count threads")]
-    sound = Contender("centroids", Centroids())
+    sound = tuned_centroids()
     results = evaluate(trials, [*awkward, sound], store=tmp_path, workers=2, timeout=3)
     assert list(results.frame["status"]) == ["timeout", "error", "error", "ok"]
     assert results.frame["message"][2] == "RuntimeError: threads=1"

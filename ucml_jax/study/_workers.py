@@ -103,4 +103,4 @@ def _receive(contender: Contender) -> None:
     if not contender.is_record:
         importlib.import_module("ucml_jax.study._estimators")
         if contender.grid:
-            measure(np.zeros(1), 0, 0)
+            measure(*np.zeros((3, 1)))
