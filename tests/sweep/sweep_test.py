@@ -1,4 +1,6 @@
+import gc
 import itertools
+from pathlib import Path
 from typing import NamedTuple
 
 import jax
@@ -18,10 +20,11 @@ from ucml_jax import (
     training_set,
     ucml,
 )
-from ucml_jax.sweep import _api, _plan
+from ucml_jax.sweep import _api, _plan, _programs
 
 pytestmark = pytest.mark.usefixtures("strict")
 
+MAPS = Path("/proc/self/maps")
 KEY = jax.random.key(3)
 Y = np.arange(150) < 22
 X = np.float32(np.random.default_rng(0).normal(size=(150, 4)) + Y[:, None] * [1.5, 1, 0, 0])
@@ -195,6 +198,21 @@ def test_a_dense_route_runs_one_fit_at_a_time_when_the_budget_holds_only_one():
         return _plan.choose_widths(method, plan, X[None], Bounds(1, 1000), None, 2**29).fit
 
     assert (lanes(ucml.method()), lanes(ucml.method().with_params(ablation="nowei"))) == (8, 1)
+
+
+@pytest.mark.skipif(not MAPS.exists() or jax.default_backend() != "cpu", reason="Linux on a CPU")
+def test_old_programs_give_their_memory_mappings_back(monkeypatch):
+    monkeypatch.setattr(_programs, "_MAX_PROGRAMS", 0)
+    counts = []
+    for rows in range(140, 144):
+        sweep.run(TOY, KEY, X[:rows], Y[:rows], splits.stratified(Y[:rows], 2), metrics=["f1"])
+        gc.collect()
+        counts.append(len(MAPS.read_text().splitlines()))
+    _programs.release_programs_if_many()
+    gc.collect()
+    one_program = counts[-1] - len(MAPS.read_text().splitlines())
+    assert one_program > 20
+    assert counts[-1] - counts[1] < one_program
 
 
 def test_no_setting_is_best_when_all_failed():

@@ -20,7 +20,13 @@ from ucml_jax.sweep._plan import (
     distance_from_defaults,
     make_plan,
 )
-from ucml_jax.sweep._programs import Cell, Task, run_program, select_program
+from ucml_jax.sweep._programs import (
+    Cell,
+    Task,
+    release_programs_if_many,
+    run_program,
+    select_program,
+)
 from ucml_jax.sweep._results import Result, Selection, check_criterion, setting
 
 
@@ -68,6 +74,7 @@ def run(
     widths = choose_widths(method, plan, table.x, bounds, chunk_size, memory_budget)
     task = Task(method, bounds, widths, _checked(metrics), keep_scores)
     flat = flattened(lanes)
+    release_programs_if_many()
     cells = jax.device_get(run_program(task, key, table, plan, flat))
     if keep_scores:
         cells = cells._replace(scores=spread_scores(cells.scores, flat.test, len(labels)))
@@ -117,6 +124,7 @@ def select(
     outer = Task(method, outer_bounds, widths, _checked(metrics), True)
     inner = Task(method, inner_bounds, widths, (criterion,), False)
     distance, lanes = distance_from_defaults(method, axes), (outer_lanes, inner_lanes)
+    release_programs_if_many()
     validation, chosen, final = jax.device_get(
         select_program(outer, inner, key, table, plan, distance, lanes)
     )

@@ -20,6 +20,10 @@ from ucml_jax.sweep._plan import Plan, Stage, Widths
 # Validation scores closer than this are a tie, so that rounding never decides.
 _TIE = 1e-6
 
+# On a CPU each program holds over a thousand memory mappings, and Linux aborts a process at 65,530.
+_MAX_PROGRAMS = 12
+_compiled: list["Task"] = []
+
 
 class Task(NamedTuple):
     """The static part of a program."""
@@ -43,6 +47,7 @@ class Cell(NamedTuple):
 @functools.partial(jax.jit, static_argnums=0)
 def run_program(task: Task, key: jax.Array, table: Table, plan: Plan, lanes: Lanes) -> Cell:
     """Cells [lane, grid cell]."""
+    _compiled.append(task)
 
     def run_lane(shared: tuple[Any, ...], lane: Lanes) -> Cell:
         key, table, plan = shared
@@ -62,6 +67,7 @@ def select_program(
     lanes: tuple[Lanes, Lanes],
 ) -> tuple[Cell, jax.Array, Cell]:
     """Per split: the validation cells [fold, grid cell], the chosen cell and its test result."""
+    _compiled.append(outer)
     fold_width = min(inner.widths.splits, lanes[1].split.shape[1])
 
     def run_split(shared: tuple[Any, ...], lane: tuple[Lanes, Lanes]) -> tuple[Any, ...]:
@@ -74,6 +80,14 @@ def select_program(
 
     shared = key, table, plan, distance
     return _over_devices(run_split, shared, lanes, inner.widths.splits // fold_width)
+
+
+def release_programs_if_many() -> None:
+    """Frees the compiled sweeps once there are many, as in a study over dozens of data sets."""
+    if len(_compiled) > _MAX_PROGRAMS:
+        _compiled.clear()
+        run_program.clear_cache()
+        select_program.clear_cache()
 
 
 @jax.jit
