@@ -86,8 +86,8 @@ def release_programs_if_many() -> None:
     """Frees the compiled sweeps once there are many, as in a study over dozens of data sets."""
     if len(_compiled) > _MAX_PROGRAMS:
         _compiled.clear()
-        run_program.clear_cache()
-        select_program.clear_cache()
+        for program in (run_program, select_program):
+            program.clear_cache()  # type: ignore[attr-defined, union-attr]
 
 
 @jax.jit
