@@ -122,11 +122,15 @@ def test_a_fit_goes_on_while_b_stands_still_but_the_weights_move(x64):
     patterns, y, _, _ = example(noise=10)
     s, params = hokashyap.balanced_membership(y), Params(c=5.0)
     problem = hokashyap.make_problem(patterns, y, s)
-    early, history = hokashyap.objective_history(problem, params, 2, start="constant")
-    _, info = hokashyap.solve(problem, params, start="constant")
+    early, _ = hokashyap.objective_history(problem, params, 2, start="constant")
+    final, _ = hokashyap.solve(problem, params, start="constant")
     assert float(early.b.max()) == pytest.approx(1e-6)
-    least = hokashyap.solve(problem, TIGHT._replace(c=5.0), solver="newton")[1].objective
-    assert info.objective - least < 0.01 * (history[-1] - least)
+    best, _ = hokashyap.solve(problem, TIGHT._replace(c=5.0), solver="newton")
+    early_error, final_error = (
+        abs(np.outer(model.u, model.v) - np.outer(best.u, best.v)).max()
+        for model in (early.model, final)
+    )
+    assert final_error < early_error / 10
 
 
 def test_the_default_start_escapes_the_dead_point_of_one_hot_columns(x64):
