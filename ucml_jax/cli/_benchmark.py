@@ -1,6 +1,6 @@
 """Times the library beside its peers in one run, and checks that their answers agree.
 
-Run it on an idle machine. It takes about eight minutes on two cores.
+Run it on an idle machine. It takes about six minutes on two cores.
 """
 
 from absl import flags
