@@ -8,15 +8,9 @@ from ml_collections import ConfigDict
 def get_config() -> ConfigDict:
     config = ConfigDict()
     config.dataset = Path(__file__).with_name("suite.txt").read_text(encoding="utf-8").split()
-    config.methods = [
-        "ucml",
-        "ucml_soft",
-        "ematmhks",
-        "logreg",
-        "svc",
-        "extra_trees",
-        "balanced_rf",
-    ]
-    config.metrics = ["average_precision", "roc_auc", "balanced_f1", "gmean", "f1"]
+    config.methods = ["peers"]
+    config.num_splits = 10
+    config.calibrate = True
+    config.metrics = ["average_precision", "roc_auc"]
     config.output_dir = "results/suite"
     return config

@@ -3,9 +3,12 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import expit
 from scipy.stats import loguniform, randint, uniform
-from sklearn.base import BaseEstimator
-from sklearn.model_selection import RandomizedSearchCV
+from sklearn.base import BaseEstimator, clone
+from sklearn.metrics import average_precision_score
+from sklearn.model_selection import ParameterSampler
 
 from ucml_jax._errors import InputError
 from ucml_jax.baselines._base import RareClassifier, draw_seed, validation_folds
@@ -35,23 +38,33 @@ def balanced_lightgbm() -> BaseEstimator:
 
 @dataclass(repr=False, eq=False)
 class TunedLightGBMClassifier(RareClassifier):
-    """The LightGBM `estimator` under the random settings with the best average precision."""
+    """The LightGBM `estimator` under the random settings with the best average precision.
+
+    Attributes:
+        best_estimator_: LightGBM at those settings, fitted on all rows.
+        held_out_scores_: The training rows' out-of-fold scores at those settings.
+    """
 
     estimator: BaseEstimator
     n_trials: int = 20
     n_folds: int = 5
     random_state: int | None = None
 
+    def predict_proba(self, x: ArrayLike) -> np.ndarray:
+        """LightGBM's own probabilities [n, 2]."""
+        return expit(self.decision_function(x)[:, None] * [-1, 1])
+
     def _fit(self, x: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> None:
-        self.search_ = RandomizedSearchCV(
-            self.estimator,
-            {**_SEARCH_SPACE, "random_state": [draw_seed(rng)]},
-            n_iter=self.n_trials,
-            scoring="average_precision",
-            cv=validation_folds(y, self.n_folds, rng),
-            error_score="raise",
-            random_state=draw_seed(rng),
-        ).fit(x, y)
+        space = {**_SEARCH_SPACE, "random_state": [draw_seed(rng)]}
+        folds, best = validation_folds(y, self.n_folds, rng), -np.inf
+        for setting in ParameterSampler(space, self.n_trials, random_state=draw_seed(rng)):
+            trial, scores = clone(self.estimator).set_params(**setting), np.empty(len(y))
+            for fit, held in folds:
+                scores[held] = trial.fit(x[fit], y[fit]).predict(x[held], raw_score=True)
+            merit = np.mean([average_precision_score(y[held], scores[held]) for _, held in folds])
+            if merit > best:
+                best, self.best_estimator_, self.held_out_scores_ = merit, trial, scores
+        self.best_estimator_.fit(x, y)
 
     def _decide(self, x: np.ndarray) -> np.ndarray:
-        return self.search_.best_estimator_.predict(x, raw_score=True)
+        return self.best_estimator_.predict(x, raw_score=True)

@@ -17,7 +17,7 @@ from ucml_jax.cli._runtime import configure_jax
 _LIST, _TEXT, _INTEGER = flags.DEFINE_list, flags.DEFINE_string, flags.DEFINE_integer
 
 _FLAGS: dict[str, tuple[Any, str]] = {
-    "dataset": (_LIST, "Names, files or folders of KEEL folds; all is the paper's five."),
+    "dataset": (_LIST, "Names, files or folders of KEEL folds; or all (the paper's), held_out."),
     "methods": (_LIST, "Names, groups (paper, fuzzy_svms, peers), or module:attribute."),
     "metrics": (_LIST, "The metrics to report on and test. The first decides who is best."),
     "validation": (_TEXT, "halves, stratified, grouped, time, supplied, or auto to suit the data."),
@@ -28,6 +28,7 @@ _FLAGS: dict[str, tuple[Any, str]] = {
     "ratios": (_LIST, "The numbers of majority rows per minority row to train on."),
     "criterion": (_TEXT, "The metric by which settings are chosen inside each training part."),
     "tune_threshold": (_TEXT, "Choose all thresholds by a rule, such as f1, gmean or recall=0.9."),
+    "calibrate": (flags.DEFINE_bool, "Also report tuned F1 and G-mean, and Brier scores."),
     "reference": (_TEXT, "The method that others are tested against; ucml, or else the first."),
     "store": (_TEXT, "A folder of finished cells that runs can share; output_dir by default."),
     "fresh": (flags.DEFINE_bool, "Compute every cell again, even those in the store."),

@@ -8,7 +8,7 @@ import numpy as np
 
 from ucml_jax import estimators
 from ucml_jax.study._contender import Contender
-from ucml_jax.study._protocol import Trial
+from ucml_jax.study._protocol import Protocol, Trial
 
 
 class Job(NamedTuple):
@@ -32,6 +32,8 @@ class Cell:
         compile_seconds: The part of that time which JAX spent tracing and compiling.
         fits: How many times the method was fitted.
         devices: How many devices or cores worked during that time.
+        held_out: The training rows' out-of-fold scores, if the protocol keeps them.
+        probabilities: The test rows' probabilities, if it also does and the method has its own.
     """
 
     status: str
@@ -43,6 +45,8 @@ class Cell:
     compile_seconds: float = 0.0
     fits: int = 0
     devices: int = 1
+    held_out: np.ndarray | None = None
+    probabilities: np.ndarray | None = None
 
 
 def setting_text(setting: dict[str, Any]) -> str:
@@ -50,7 +54,15 @@ def setting_text(setting: dict[str, Any]) -> str:
     return json.dumps(setting, default=lambda v: v.item() if isinstance(v, np.generic) else str(v))
 
 
-def with_threshold(cell: Cell, rule: str, y: np.ndarray, held_out: np.ndarray) -> Cell:
+def with_held_out(cell: Cell, protocol: Protocol, y: np.ndarray, held_out: np.ndarray) -> Cell:
+    """Does what the protocol asks with the training rows' out-of-fold scores."""
+    if protocol.calibrate and cell.scores is not None:
+        cell = dataclasses.replace(cell, held_out=held_out)
+    rule = protocol.tune_threshold
+    return _with_threshold(cell, rule, y, held_out) if rule else cell
+
+
+def _with_threshold(cell: Cell, rule: str, y: np.ndarray, held_out: np.ndarray) -> Cell:
     """Relabels the test rows at a threshold chosen on out-of-fold scores, which may hold NaN."""
     if cell.scores is None:
         return cell

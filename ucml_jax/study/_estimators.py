@@ -1,16 +1,18 @@
 """The adapter for scikit-learn classifiers, tuned on the same folds and criterion as records."""
 
+import dataclasses
 import math
 import warnings
 from typing import Any
 
 import numpy as np
+from sklearn import config_context
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import GridSearchCV
 
 from ucml_jax._status import Status
-from ucml_jax.study._cells import Cell, setting_text, with_threshold
+from ucml_jax.study._cells import Cell, setting_text, with_held_out
 from ucml_jax.study._contender import Contender
 from ucml_jax.study._protocol import RANKING_METRICS, Trial
 from ucml_jax.study._results import measure
@@ -39,10 +41,6 @@ def _run_split(contender: Contender, trial: Trial, x: np.ndarray) -> Cell:
     with warnings.catch_warnings(action="ignore"):
         setting, fits = _search(estimator, grid, rows, y, folds, protocol.criterion)
         estimator.set_params(**clone(setting, safe=False))
-        if protocol.tune_threshold:
-            held_out, fits = np.full(len(y), np.nan), fits + len(folds)
-            for fit, held in folds:
-                held_out[held] = _scores(clone(estimator).fit(rows[fit], y[fit]), rows[held])
     with warnings.catch_warnings(record=True, action="always") as caught:
         estimator.fit(rows, y)
         scores, predicted = _scores(estimator, x[test]), estimator.predict(x[test])
@@ -59,9 +57,26 @@ def _run_split(contender: Contender, trial: Trial, x: np.ndarray) -> Cell:
         message=str(unfinished[0]).partition("\n")[0] if unfinished else "",
         fits=fits + 1,
     )
-    if protocol.tune_threshold:
-        return with_threshold(cell, protocol.tune_threshold, y, held_out)
-    return cell
+    if protocol.calibrate and hasattr(estimator, "predict_proba"):
+        cell = dataclasses.replace(cell, probabilities=estimator.predict_proba(x[test])[:, 1])
+    if not protocol.needs_held_out:
+        return cell
+    # An estimator that cross-validates itself has these scores already.
+    held_out = getattr(estimator, "held_out_scores_", None)
+    if held_out is None:
+        held_out = _out_of_fold(estimator, rows, y, folds)
+        cell = dataclasses.replace(cell, fits=cell.fits + len(folds))
+    return with_held_out(cell, protocol, y, held_out)
+
+
+def _out_of_fold(estimator: Any, x: np.ndarray, y: np.ndarray, folds: Folds) -> np.ndarray:
+    scores = np.full(len(y), np.nan)
+    # The fit on all rows has passed these checks, which are much of a small ensemble's time.
+    unchecked = config_context(assume_finite=True, skip_parameter_validation=True)
+    with warnings.catch_warnings(action="ignore"), unchecked:
+        for fit, held in folds:
+            scores[held] = _scores(clone(estimator).fit(x[fit], y[fit]), x[held])
+    return scores
 
 
 def _seeded(estimator: Any, seed: int, split: int) -> Any:

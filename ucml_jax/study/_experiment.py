@@ -14,6 +14,7 @@ import pandas as pd
 
 from ucml_jax import data
 from ucml_jax._errors import InputError, unknown_name
+from ucml_jax.data._named import DIGITS, HELD_OUT
 from ucml_jax.study import _summaries
 from ucml_jax.study._contender import Contender
 from ucml_jax.study._environment import environment
@@ -143,7 +144,7 @@ def tell(line: str) -> None:
 
 
 def _load(config: Config) -> list[data.Dataset]:
-    groups = {"all": data.PAPER_DATASETS, "digits": [f"digits{digit}" for digit in range(10)]}
+    groups = {"all": data.PAPER_DATASETS, "digits": DIGITS, "held_out": HELD_OUT}
     names = [name for each in config["dataset"] for name in groups.get(each, [each])]
     if not names:
         raise InputError("No data set is named. Give at least one, such as --dataset=glass5.")

@@ -35,6 +35,9 @@ class Protocol:
         criterion: The metric by which settings are chosen on those folds.
         tune_threshold: A rule of `estimators.choose_threshold`, such as `f1`, by which each
             method's threshold is chosen on those folds. By default, each method keeps its own.
+        calibrate: Also report `tuned_f1`, `tuned_gmean` and `brier`, from thresholds and Platt
+            scaling that are fitted on those folds' scores, and `own_brier`, from a method's own
+            probabilities.
         seed: Decides the splits and every method's random draws.
     """
 
@@ -43,6 +46,7 @@ class Protocol:
     num_folds: int = 5
     criterion: str = "balanced_f1"
     tune_threshold: str | None = None
+    calibrate: bool = False
     seed: int = 0
 
     def __post_init__(self) -> None:
@@ -55,6 +59,11 @@ class Protocol:
                 raise InputError(f"{name} must be from {low} to {high}, not {getattr(self, name)}.")
         if self.tune_threshold is not None:
             estimators.choose_threshold([0, 1], [0, 1], self.tune_threshold)  # Checks the rule.
+
+    @property
+    def needs_held_out(self) -> bool:
+        """Whether each method must score its training rows out of fold."""
+        return self.calibrate or self.tune_threshold is not None
 
     def trial(self, dataset: Dataset) -> "Trial":
         """Draws the splits of a data set, and the folds inside them."""

@@ -9,7 +9,7 @@ import numpy as np
 from ucml_jax import sweep
 from ucml_jax._method import Method
 from ucml_jax._status import Status
-from ucml_jax.study._cells import Cell, setting_text, with_threshold
+from ucml_jax.study._cells import Cell, setting_text, with_held_out
 from ucml_jax.study._contender import Contender
 from ucml_jax.study._protocol import Trial
 
@@ -31,7 +31,7 @@ def run_record(contender: Contender, trial: Trial, x: np.ndarray) -> list[Cell]:
         result = sweep.run(method.with_params(**settings[0]), *data, keep_scores=True, **common)
         codes, scores = result.status, np.asarray(result.scores)
 
-    fits = 1 + num_folds * (num_settings * (num_settings > 1) + bool(protocol.tune_threshold))
+    fits = 1 + num_folds * (num_settings * (num_settings > 1) + protocol.needs_held_out)
     cells = []
     for setting, code, row, test in zip(settings, codes, scores, trial.splits.test, strict=True):
         status = Status(code)
@@ -46,11 +46,12 @@ def run_record(contender: Contender, trial: Trial, x: np.ndarray) -> list[Cell]:
                 devices=min(jax.local_device_count(), len(x)),
             )
         )
-    if protocol.tune_threshold is None:
+    if not protocol.needs_held_out:
         return cells
+    held_out = _out_of_fold(method, trial, x, settings)
     return [
-        with_threshold(cell, protocol.tune_threshold, trial.dataset.y, held_out)
-        for cell, held_out in zip(cells, _out_of_fold(method, trial, x, settings), strict=True)
+        with_held_out(cell, protocol, trial.dataset.y[train], row[train])
+        for cell, row, train in zip(cells, held_out, trial.splits.train, strict=True)
     ]
 
 

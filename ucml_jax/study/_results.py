@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 
-from ucml_jax import metrics
+from ucml_jax import estimators, metrics
 from ucml_jax._training_set import bucket_size
 from ucml_jax.study._cells import Cell, Job
 
@@ -19,6 +19,10 @@ _METRIC_COLUMNS = (
 )
 _PLACE = ("dataset", "method", "split")
 _TIMINGS = ("seconds", "compile_seconds", "fits", "devices", "reused")
+_DETAILS = ("status", "params", "message", "seconds", "compile_seconds", "fits", "devices")
+
+CALIBRATED_METRICS = ("tuned_f1", "tuned_gmean", "brier", "own_brier")
+"""The further columns of a protocol that calibrates."""
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -40,16 +44,41 @@ def collect(finished: Iterable[tuple[Job, list[Cell], bool]]) -> Results:
     """Measures each job's cells. The flag says whether they came from the store."""
     rows, scores = [], []
     for (contender, trial), cells, reused in finished:
-        for number, test, cell in zip(trial.numbers, trial.splits.test, cells, strict=True):
+        y = trial.dataset.y
+        for number, train, test, cell in zip(trial.numbers, *trial.splits, cells, strict=True):
             row = {"dataset": trial.dataset.name, "method": contender.name, "split": number}
-            details = vars(cell) | {"failed": cell.scores is None, "reused": reused}
-            answer = details.pop("scores"), details.pop("predicted")
+            details = {name: vars(cell)[name] for name in _DETAILS}
+            details |= {"failed": cell.scores is None, "reused": reused}
             values = dict.fromkeys(metrics.NAMES, np.nan)
             if cell.scores is not None:
-                values = measure(trial.dataset.y[test], *answer)
+                values = measure(y[test], cell.scores, cell.predicted)
+            if trial.protocol.calibrate:
+                values |= _calibrated(cell, y[train], y[test])
             rows.append({**row, **values, **details, **trial.tags})
             scores.append(cell.scores)
     return Results(pd.DataFrame(rows), scores)
+
+
+def _calibrated(cell: Cell, train_y: np.ndarray, y: np.ndarray) -> dict[str, float]:
+    """Applies to the test rows the thresholds and the Platt curve of the out-of-fold scores."""
+    from scipy.special import expit
+
+    from ucml_jax.estimators._calibration import calibrate
+
+    values = dict.fromkeys(CALIBRATED_METRICS, np.nan)
+    if cell.probabilities is not None:
+        values["own_brier"] = np.mean((cell.probabilities - y) ** 2)
+    if cell.scores is None or cell.held_out is None:
+        return values
+    scored = np.isfinite(cell.held_out)
+    labels, held_out = train_y[scored] == 1, cell.held_out[scored]
+    if len(np.unique(labels)) < 2:
+        return values
+    for rule in ("f1", "gmean"):
+        threshold, _ = estimators.choose_threshold(labels, held_out, rule)
+        values[f"tuned_{rule}"] = measure(y, cell.scores, cell.scores >= threshold)[rule]
+    slope, intercept, _ = calibrate(labels, held_out, np.ones(len(labels)))
+    return values | {"brier": np.mean((expit(slope * cell.scores + intercept) - y) ** 2)}
 
 
 def measure(y: np.ndarray, scores: Any, predicted: Any) -> dict[str, float]:
@@ -70,9 +99,10 @@ def _measure(columns: jax.Array) -> jax.Array:
 
 def results_file(frame: pd.DataFrame, extra: Iterable[str]) -> pd.DataFrame:
     """The columns of `results.csv`, which one seed decides, followed by the `extra` ones."""
-    names = dict.fromkeys([*_PLACE, *_METRIC_COLUMNS, "params", "status", *extra])
+    calibrated = [name for name in CALIBRATED_METRICS if name in frame]
+    names = dict.fromkeys([*_PLACE, *_METRIC_COLUMNS, "params", "status", *extra, *calibrated])
     counts: Mapping[str, str] = dict.fromkeys(metrics.Counts._fields, "Int64")
-    figures = dict.fromkeys(metrics.NAMES, 6)
+    figures = dict.fromkeys([*metrics.NAMES, *calibrated], 6)
     table = frame.astype(dict.fromkeys(metrics.NAMES, float)).round(figures)
     return table.astype(counts)[list(names)]
 

@@ -5,12 +5,13 @@ Every later release must open a version 1 store: add tables or columns, and chan
 
 import contextlib
 import hashlib
+import itertools
 import json
 import os
 import sqlite3
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -31,6 +32,15 @@ CREATE TABLE IF NOT EXISTS cells (
     devices INTEGER NOT NULL,
     PRIMARY KEY (data, method, settings, rows, split, seed)
 )"""
+# Only a protocol that calibrates fills this table, and a version 1 store may lack it.
+_EXTRA_SCHEMA = """
+CREATE TABLE IF NOT EXISTS extras (
+    data TEXT NOT NULL, method TEXT NOT NULL, settings TEXT NOT NULL, rows TEXT NOT NULL,
+    split INTEGER NOT NULL, seed INTEGER NOT NULL, held_out BLOB, probabilities BLOB,
+    PRIMARY KEY (data, method, settings, rows, split, seed)
+)"""
+_EXTRAS = ("held_out", "probabilities")
+_ARRAYS = {"scores": "<f8", "predicted": "?", "held_out": "<f8", "probabilities": "<f8"}
 _VALUES = (
     *("status", "scores", "predicted", "params", "message"),
     *("seconds", "compile_seconds", "fits", "devices"),
@@ -57,6 +67,7 @@ def keys_of(job: Job, data_hash: str) -> list[Key]:
         "tune_threshold": protocol.tune_threshold,
         "float64": jax.dtypes.canonicalize_dtype(float) == np.float64,
     }
+    settings |= {"calibrate": True} if protocol.calibrate else {}
     digest = hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()
     shared = data_hash, contender.name, digest, trial.split_hash()
     return [Key(*shared, number, protocol.seed) for number in trial.numbers]
@@ -76,6 +87,8 @@ class Store:
                 self._database.executescript(
                     f"BEGIN IMMEDIATE; {_SCHEMA}; PRAGMA user_version = {VERSION}; COMMIT"
                 )
+            if version <= VERSION:
+                self._database.execute(_EXTRA_SCHEMA)
         if version > VERSION:
             self.close()
             raise InputError(
@@ -85,30 +98,33 @@ class Store:
 
     def get(self, key: Key) -> Cell | None:
         """The cell with this key, if there is one."""
-        matches = " AND ".join(f"{name} = ?" for name in Key._fields)
+        names = (*_VALUES, *_EXTRAS)
+        query = (
+            f"SELECT {', '.join(names)} FROM cells NATURAL LEFT JOIN extras "
+            f"WHERE {' AND '.join(f'{name} = ?' for name in Key._fields)}"
+        )
         with self._explained():
-            query = f"SELECT {', '.join(_VALUES)} FROM cells WHERE {matches}"
             found = self._database.execute(query, key).fetchall()
         if not found:
             return None
-        status, scores, predicted, *rest = found[0]
-        if scores is not None:
-            scores, predicted = np.frombuffer(scores, "<f8"), np.frombuffer(predicted, bool)
-        return Cell(status, scores, predicted, *rest)
+        values = dict(zip(names, found[0], strict=True))
+        for name, dtype in _ARRAYS.items():
+            values[name] = None if values[name] is None else np.frombuffer(values[name], dtype)
+        return Cell(**values)
 
     def put(self, keys: Sequence[Key], cells: Sequence[Cell]) -> None:
         """Saves all of the cells, or none of them."""
-        rows = []
-        for key, cell in zip(keys, cells, strict=True):
-            values = vars(cell).copy()
-            if cell.scores is not None:
-                values["scores"] = np.asarray(cell.scores, "<f8").tobytes()
-                values["predicted"] = np.asarray(cell.predicted, bool).tobytes()
-            rows.append(key._asdict() | values)
-        names = (*Key._fields, *_VALUES)
-        statement = f"REPLACE INTO cells ({', '.join(names)}) VALUES (:{', :'.join(names)})"
+        rows = [key._asdict() | vars(cell) for key, cell in zip(keys, cells, strict=True)]
+        for row, (name, dtype) in itertools.product(rows, _ARRAYS.items()):
+            row[name] = None if row[name] is None else np.asarray(row[name], dtype).tobytes()
         with self._explained(), self._database:
-            self._database.executemany(statement, rows)
+            self._replace("cells", _VALUES, rows)
+            self._replace("extras", _EXTRAS, [row for row in rows if row["held_out"] is not None])
+
+    def _replace(self, table: str, values: Sequence[str], rows: list[dict[str, Any]]) -> None:
+        names = (*Key._fields, *values)
+        statement = f"REPLACE INTO {table} ({', '.join(names)}) VALUES (:{', :'.join(names)})"
+        self._database.executemany(statement, rows)
 
     def close(self) -> None:
         """Closes the file."""
