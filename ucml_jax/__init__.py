@@ -3,10 +3,10 @@
 Names load on first use, so that `ucml --help` can answer without importing JAX.
 """
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from ucml_jax._errors import InputError
+from ucml_jax._lazy import lazy_names
 
 if TYPE_CHECKING:
     from ucml_jax import hokashyap, metrics, splits, sweep, transforms, ucml
@@ -39,13 +39,4 @@ _HOMES = {
     "training_set": "_training_set",
 }
 
-
-def __getattr__(name: str) -> Any:
-    if name not in __all__:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    module = importlib.import_module(f"{__name__}.{_HOMES.get(name, name)}")
-    return getattr(module, name) if name in _HOMES else module
-
-
-def __dir__() -> list[str]:
-    return __all__
+__getattr__, __dir__ = lazy_names(__name__, __all__, _HOMES)

@@ -11,8 +11,9 @@ Names load on first use, so that `choose_threshold` needs neither JAX nor scikit
 fraud ['fraud' 'ok']
 """
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from ucml_jax._lazy import lazy_names
 
 if TYPE_CHECKING:
     from ucml_jax.estimators._base import MethodClassifier
@@ -46,12 +47,4 @@ _HOMES = {
     "save": "_model_file",
 }
 
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
-
-
-def __dir__() -> list[str]:
-    return __all__
+__getattr__, __dir__ = lazy_names(__name__, __all__, _HOMES)

@@ -1,0 +1,25 @@
+"""Loading a package's public names on first use."""
+
+import importlib
+from collections.abc import Callable, Mapping
+from typing import Any
+
+
+def lazy_names(
+    package: str, names: list[str], homes: Mapping[str, str]
+) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
+    """A package's `__getattr__` and `__dir__`.
+
+    Args:
+        package: Its `__name__`.
+        names: Its `__all__`.
+        homes: The submodule that defines each name. Any other name is itself a submodule.
+    """
+
+    def load(name: str) -> Any:
+        if name not in names:
+            raise AttributeError(f"module {package!r} has no attribute {name!r}")
+        module = importlib.import_module(f"{package}.{homes.get(name, name)}")
+        return getattr(module, name) if name in homes else module
+
+    return load, lambda: names
