@@ -1,12 +1,15 @@
 """Array helpers that the core shares: masks, chunked maps and distances."""
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
+
+from ucml_jax._errors import InputError
 
 # Recent GPUs would otherwise multiply float32 with a 10-bit mantissa.
 einsum = functools.partial(jnp.einsum, precision=jax.lax.Precision.HIGHEST)
@@ -39,6 +42,28 @@ def as_mask(mask: ArrayLike | None, length: int) -> jax.Array:
 def keep_rows(mask: jax.Array, x: jax.Array, fill: ArrayLike = 0) -> jax.Array:
     """Replaces the rows of `x` outside `mask`, whatever they hold, with `fill`."""
     return jnp.where(mask.reshape(mask.shape + (1,) * (x.ndim - mask.ndim)), x, fill)
+
+
+def as_rows(x: jax.Array) -> jax.Array:
+    """Flattens matrix patterns [n, p, q]; rows [n, dim] stay as they are."""
+    return x.reshape(len(x), math.prod(x.shape[1:])) if x.ndim > 2 else x
+
+
+def shuffled(key: jax.Array, mask: jax.Array) -> jax.Array:
+    """The real rows' indices in random order, then the rest.
+
+    Each row draws from its rank among the real rows. `jax.random.permutation` would change with
+    the padded length.
+    """
+    rank = jnp.cumsum(mask, dtype=jnp.uint32)
+    draws = jax.vmap(lambda i: jax.random.key_data(jax.random.fold_in(key, i))[0])(rank)
+    return jnp.argsort(jnp.where(mask, draws >> 1, jnp.uint32(2**31)))
+
+
+def check_row_shape(x: jax.Array, trained: tuple[int, ...]) -> None:
+    """Refuses rows of another shape than those of training."""
+    if x.shape[1:] != trained:
+        raise InputError(f"x has rows of shape {x.shape[1:]}, but training had {trained}.")
 
 
 def all_finite(tree: Any) -> jax.Array:

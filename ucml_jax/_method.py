@@ -23,8 +23,13 @@ def _no_workspace(params: Params, bounds: Bounds, dim: int) -> int:
     return 0
 
 
-def _accept(params: Params) -> None:
-    pass
+def same_width(params: Params, dim: int) -> int:
+    """The default of `Method.width`."""
+    return dim
+
+
+def accept(params: Params) -> None:
+    """The default of `Method.check`."""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -51,6 +56,7 @@ class Method:
             fits share work; the lanes of an iterative solver would wait for the slowest.
         workspace: `(params, bounds, dim) -> count` of the values that one fit holds beyond some
             copies of its rows, for a sweep's memory budget. It sees the structural parameters.
+        width: `(params, dim) -> count` of the columns in those copies, if it maps its rows.
     """
 
     prepare: Callable[[jax.Array, TrainingSet, Params], Any] = _unprepared
@@ -60,9 +66,10 @@ class Method:
     threshold: float = dataclasses.field(default=0.0, compare=False)
     structural: tuple[str, ...] = ()
     prepare_params: tuple[str, ...] = ()
-    check: Callable[[Params], None] = _accept
+    check: Callable[[Params], None] = accept
     cpu_lanes: int = 1
     workspace: Callable[[Params, Bounds, int], int] = _no_workspace
+    width: Callable[[Params, int], int] = same_width
 
     def with_params(self, **values: Any) -> Self:
         """Returns the method with other defaults. An unknown name or a bad value is refused."""

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from ucml_jax._arrays import keep_rows, safe_sqrt
+from ucml_jax._arrays import check_row_shape, keep_rows, safe_sqrt
 from ucml_jax._errors import InputError
-from ucml_jax._method import Method, Params, prepared
-from ucml_jax._training_set import TrainingSet
+from ucml_jax._method import Method, Params, accept, prepared, same_width
+from ucml_jax._training_set import Bounds, TrainingSet
 
 __all__ = ["Composed", "Scaling", "Transform", "compose", "min_max", "standardize"]
 
@@ -24,12 +24,16 @@ class Transform:
         apply: `(state, x) -> x`.
         params: Each parameter's default, as in `Method`.
         structural: The parameters that change shapes or code, as in `Method`.
+        check: Refuses invalid parameters, as in `Method`.
+        width: `(params, dim) -> count` of the columns that it gives, for a sweep's memory budget.
     """
 
     fit: Callable[[jax.Array, TrainingSet, Params], Any]
     apply: Callable[[Any, jax.Array], jax.Array]
     params: Params = dataclasses.field(default_factory=dict, compare=False)
     structural: tuple[str, ...] = ()
+    check: Callable[[Params], None] = accept
+    width: Callable[[Params, int], int] = same_width
 
 
 class Composed(NamedTuple):
@@ -58,6 +62,16 @@ class _Composition:
     def score(self, model: Composed, x: jax.Array) -> jax.Array:
         return self.method.score(model.model, self.transform.apply(model.transform, x))
 
+    def check(self, params: Params) -> None:
+        self.transform.check(params)
+        self.method.check(params)
+
+    def width(self, params: Params, dim: int) -> int:
+        return max(dim, self.method.width(params, self.transform.width(params, dim)))
+
+    def workspace(self, params: Params, bounds: Bounds, dim: int) -> int:
+        return self.method.workspace(params, bounds, self.transform.width(params, dim))
+
 
 _COMPOSITIONS: dict[_Composition, _Composition] = {}
 
@@ -75,6 +89,9 @@ def compose(transform: Transform | None, method: Method) -> Method:
         prepare=parts.prepare,
         fit=parts.fit,
         score=parts.score,
+        check=parts.check,
+        width=parts.width,
+        workspace=parts.workspace,
         params={**transform.params, **method.params},
         structural=transform.structural + method.structural,
         prepare_params=(*transform.params, *method.prepare_params),
@@ -112,10 +129,7 @@ def _fit_min_max(key: jax.Array, data: TrainingSet, params: Params) -> Scaling:
 
 
 def _scale(state: Scaling, x: jax.Array) -> jax.Array:
-    if x.shape[1:] != state.centre.shape:
-        raise InputError(
-            f"x has rows of shape {x.shape[1:]}, but training had {state.centre.shape}."
-        )
+    check_row_shape(x, state.centre.shape)
     return (x - state.centre[None]) * state.factor[None]
 
 

@@ -4,6 +4,7 @@ from typing import Any, Self
 
 from ucml_jax import hokashyap
 from ucml_jax._method import Method, is_count, require
+from ucml_jax.estimators import _kernel
 from ucml_jax.estimators._base import MethodClassifier
 
 
@@ -20,6 +21,11 @@ class EMatMHKSClassifier(MethodClassifier):
         n_neighbors: How many neighbours the entropy is measured on.
         solver: `"newton"`, or `"hk"` for the published iteration.
         max_steps: The solver's step limit. A fit that reaches it warns.
+        balance: From 0 to 1: a majority row weighs (n₊/n₋)^balance. The paper's is 1.
+        kernel: `"rbf"` or `"laplacian"` runs the method on Nyström features, which is our own
+            extension. `None` keeps it linear.
+        gamma: The kernel's γ, relative to the mean distance. Larger is more local.
+        n_landmarks: The number of Nyström features.
     """
 
     _needs_bounds = False
@@ -33,6 +39,10 @@ class EMatMHKSClassifier(MethodClassifier):
         n_neighbors: int = 10,
         solver: str = "newton",
         max_steps: int = 1000,
+        balance: float = 1.0,
+        kernel: str | None = None,
+        gamma: float = 0.5,
+        n_landmarks: int = 256,
         threshold: str | float = "balanced_accuracy",
         prevalence: float | None = None,
         pos_label: Any = None,
@@ -46,6 +56,10 @@ class EMatMHKSClassifier(MethodClassifier):
         self.n_neighbors = n_neighbors
         self.solver = solver
         self.max_steps = max_steps
+        self.balance = balance
+        self.kernel = kernel
+        self.gamma = gamma
+        self.n_landmarks = n_landmarks
         self.threshold = threshold
         self.prevalence = prevalence
         self.pos_label = pos_label
@@ -73,7 +87,10 @@ class EMatMHKSClassifier(MethodClassifier):
             max_k=max(self.n_neighbors, method.params["k"]),
             solver=self.solver,
             max_steps=self.max_steps,
+            balance=self.balance,
         )
+        if self.kernel is not None:
+            return _kernel.method(self, method)
         # A vector's regulariser grows with its length, which columns of zeros must not add to.
         return method.with_params(c=self.c * fill) if self._pads_columns() else method
 
@@ -82,15 +99,15 @@ class EMatMHKSClassifier(MethodClassifier):
         expected = "(p, q), 'auto', 'vector' or 'square'"
         require(is_named or isinstance(self.shape, tuple | list), "shape", vars(self), expected)
         if self.shape == "auto":
-            return self.pattern_shape_ or "vector"
+            return (None if self.kernel else self.pattern_shape_) or "vector"
         return None if self.shape == "square" else self.shape
 
     def _title(self) -> str:
-        return f"a Ho-Kashyap machine with {self.membership} memberships"
+        return f"a Ho-Kashyap machine with {self.membership} memberships{_kernel.title(self)}"
 
     def _pads_columns(self) -> bool:
-        return self._shape() == "vector"
+        return self.kernel is not None or self._shape() == "vector"
 
     def _layout(self) -> Any:
         axes: list[Any] = ["p", "q", ""]
-        return hokashyap.Model(*axes)
+        return _kernel.layout(self, hokashyap.Model(*axes))

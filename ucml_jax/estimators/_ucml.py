@@ -9,8 +9,10 @@ from sklearn.utils.validation import check_is_fitted
 from ucml_jax import ucml
 from ucml_jax._errors import InputError
 from ucml_jax._method import Method
+from ucml_jax.estimators import _kernel
 from ucml_jax.estimators._base import MethodClassifier
 from ucml_jax.estimators._padding import apply_in_chunks
+from ucml_jax.transforms import Composed
 
 MAX_TRANSFORM_CELLS = 100_000_000
 _BLOCK = 2**14
@@ -30,6 +32,10 @@ class UCMLClassifier(TransformerMixin, MethodClassifier):
             real costs belong in `threshold`.
         ridge: ε as a share of the mean diagonal of the within-class scatter.
         n_components: Keep at most this many eigenvectors; all by default.
+        kernel: `"rbf"` or `"laplacian"` runs the method on Nyström features, which is our own
+            extension. `None` keeps it linear.
+        gamma: The kernel's γ, relative to the mean distance. Larger is more local.
+        n_landmarks: The number of Nyström features.
     """
 
     def __init__(
@@ -40,6 +46,9 @@ class UCMLClassifier(TransformerMixin, MethodClassifier):
         cost_scale: float = 1.0,
         ridge: float = 1e-3,
         n_components: int | None = None,
+        kernel: str | None = None,
+        gamma: float = 0.5,
+        n_landmarks: int = 128,
         threshold: str | float = "balanced_accuracy",
         prevalence: float | None = None,
         pos_label: Any = None,
@@ -52,6 +61,9 @@ class UCMLClassifier(TransformerMixin, MethodClassifier):
         self.cost_scale = cost_scale
         self.ridge = ridge
         self.n_components = n_components
+        self.kernel = kernel
+        self.gamma = gamma
+        self.n_landmarks = n_landmarks
         self.threshold = threshold
         self.prevalence = prevalence
         self.pos_label = pos_label
@@ -72,13 +84,12 @@ class UCMLClassifier(TransformerMixin, MethodClassifier):
                 f"{len(x):,} rows of {columns:,} features are past the limit of "
                 f"{MAX_TRANSFORM_CELLS:,} values. Transform fewer rows at a time."
             )
+        project = _kernel.mapped(ucml.project, self._fitted_params["kernel"])
         features = np.empty((len(x), columns))
         for start in range(0, len(x), _BLOCK):  # So that padded sets are never held for all rows.
             rows = slice(start, start + _BLOCK)
             parts = [
-                apply_in_chunks(ucml.project, model, x[rows], self._trained.width)[
-                    :, model.set_mask
-                ]
+                apply_in_chunks(project, model, x[rows], self._trained.width)[:, _set_mask(model)]
                 for model in (head.model for head in self._trained.heads)
             ]
             features[rows] = np.hstack(parts).reshape(-1, columns)
@@ -87,7 +98,7 @@ class UCMLClassifier(TransformerMixin, MethodClassifier):
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """The names of `transform`'s columns: `set0_0`, `set0_1`, `set0_2`, `set1_0` and so on."""
         check_is_fitted(self)
-        sets = sum(int(head.model.set_mask.sum()) for head in self._trained.heads)
+        sets = sum(int(_set_mask(head.model).sum()) for head in self._trained.heads)
         return np.array([f"set{j}_{k}" for j in range(sets) for k in range(3)], object)
 
     def _method(self, fill: float) -> Method:
@@ -99,11 +110,14 @@ class UCMLClassifier(TransformerMixin, MethodClassifier):
             ridge=self.ridge,
             n_components=self.n_components,
         )
+        if self.kernel is not None:
+            return _kernel.method(self, method)
         # Columns of zeros lower the mean diagonal, of which the ridge is a share.
         return method.with_params(ridge=self.ridge / fill)
 
     def _title(self) -> str:
-        return "UCML with " + ("our soft score and safeguards" if self.soft else "the paper's vote")
+        rule = "our soft score and safeguards" if self.soft else "the paper's vote"
+        return f"UCML with {rule}{_kernel.title(self)}"
 
     def _pads_columns(self) -> bool:
         return True
@@ -111,5 +125,9 @@ class UCMLClassifier(TransformerMixin, MethodClassifier):
     def _layout(self) -> Any:
         units = f"rows {4 if self.soft else 3} sets"
         constant = "sets" if self.soft else None
-        axes: list[Any] = ["sets width 3", constant, units, units, "bool sets"]
-        return ucml.Model(*axes)
+        axes: list[Any] = [f"sets {_kernel.axis(self)} 3", constant, units, units, "bool sets"]
+        return _kernel.layout(self, ucml.Model(*axes))
+
+
+def _set_mask(model: Any) -> np.ndarray:
+    return (model.model if isinstance(model, Composed) else model).set_mask

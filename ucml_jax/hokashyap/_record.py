@@ -27,6 +27,8 @@ C_VALUES = (1e-3, 1e-2, 1e-1, 1.0, 1e1, 1e2, 1e3)
 MEMBERSHIPS = ("entropy", "binned_entropy", "balanced", "uniform", "fsvm", "fsvm_cil")
 """The values of the record's `membership` parameter."""
 
+_BALANCING = ("entropy", "balanced", "fsvm_cil")
+
 _VARIANTS: dict[str, Values] = {
     "ematmhks": {},
     "matmhks": {"membership": "uniform"},
@@ -49,7 +51,8 @@ def method(
 ) -> Method:
     """A member of the family as a method record. Sample weights multiply the memberships.
 
-    Its numeric parameters are those of `Params`, and the entropy's `k` and FSVM-CIL's `cil_beta`.
+    Its numeric parameters are those of `Params`, the entropy's `k`, FSVM-CIL's `cil_beta`, and
+    `balance`: where a membership balances the classes, a majority row weighs (n₊/n₋)^balance.
     Its structural ones are `shape`, `membership`, `max_k`, `distance`, `decay`, `weighting`,
     `solver` and `start`. `shape` is (p, q), `"vector"`, or `None` for the patterns' own shape,
     which for vectors is the squarest of `matrix_shapes`.
@@ -63,6 +66,7 @@ def method(
         raise unknown_name("variant", variant, _VARIANTS)
     early = {
         "membership": "entropy",
+        "balance": 1.0,
         "k": 10,
         "max_k": 20,
         "cil_beta": 0.5,
@@ -84,6 +88,9 @@ def method(
 
 def _prepare(key: jax.Array, data: TrainingSet, params: Values) -> Problem:
     s = _membership(data, params)
+    if params["membership"] in _BALANCING:
+        full = memberships.balanced_membership(data.y, data.mask, dtype=s.dtype)
+        s *= jnp.where(full > 0, full, 1) ** (params["balance"] - 1)
     if params["weighting"] == "features":  # Sample weights belong in the loss even then.
         scaled = data.x * s.reshape(-1, *[1] * (data.x.ndim - 1))
         return make_problem(scaled, data.y, data.weight, data.mask)
@@ -134,6 +141,7 @@ def _check(params: Values) -> None:
             raise unknown_name(name, params[name], choices)
     for name in ("c", "tolerance", "initial_margin", "cil_beta"):
         require(params[name] > 0, name, params, "positive")
+    require(0 <= params["balance"] <= 1, "balance", params, "from 0 to 1")
     require(0 < params["rho"] < 1, "rho", params, "between 0 and 1")
     require(1 <= params["max_steps"] <= 1e9, "max_steps", params, "between 1 and 1e9")
     require(is_count(params["max_k"]), "max_k", params, "a positive integer")

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ucml_jax import hokashyap, ucml
+from ucml_jax import hokashyap, kernels, ucml
 from ucml_jax._errors import InputError, unknown_name
 from ucml_jax.study._contender import Contender, Values
 
@@ -61,6 +61,20 @@ _OURS = {
     "matmhks": _Entry("MatMHKS", _machine("matmhks"), _C_AND_SHAPE),
     "mhks": _Entry("MHKS", _machine("mhks"), _C),
     "hk": _Entry("Ho-Kashyap", _machine("hk"), {}),
+    "kernel_ucml": _Entry(
+        "Kernel UCML (ours)",
+        lambda: kernels.kernelize(ucml.method(soft=True, scaler=None), "rbf", num_landmarks=128),
+        {},
+        "Not in the paper: UCML soft on 128 RBF Nyström features.",
+    ),
+    "kernel_mhks": _Entry(
+        "Kernel MHKS (ours)",
+        lambda: kernels.kernelize(hokashyap.method(scaler=None)).with_params(
+            shape="vector", solver="newton", balance=0.5, c=0.1
+        ),
+        {},
+        "Not in the paper: entropy-weighted MHKS on 256 Laplacian Nyström features, half balanced.",
+    ),
 }
 
 

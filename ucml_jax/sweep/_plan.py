@@ -125,9 +125,11 @@ def choose_widths(
         limit = (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit")
         memory_budget = limit // 2 if limit else _CPU_BUDGET // jax.local_device_count()
     # An estimate: some dozens of copies of the rows, and a few chunks of pairwise values.
-    structures = itertools.product(plan.prepare.structures, plan.fit.structures)
-    own = max(method.workspace(dict(a + b), bounds, x[0, 0].size) for a, b in structures)
-    per_fit = x.itemsize * (own + 32 * x[0].size + 8 * min(chunk_elements(), x.shape[1] ** 2))
+    pairs = itertools.product(plan.prepare.structures, plan.fit.structures)
+    structures, dim = [dict(a + b) for a, b in pairs], x[0, 0].size
+    own = max(method.workspace(structure, bounds, dim) for structure in structures)
+    cells = x.shape[1] * max(method.width(structure, dim) for structure in structures)
+    per_fit = x.itemsize * (own + 32 * cells + 8 * min(chunk_elements(), x.shape[1] ** 2))
     room = max(1, memory_budget // per_fit)
     prepares, fits = plan.prepare.num_cells, plan.fit.num_cells
     if chunk_size is None and on_cpu():

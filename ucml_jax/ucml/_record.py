@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax.typing import ArrayLike
 
 from ucml_jax import transforms
-from ucml_jax._arrays import as_float, as_mask, keep_rows
+from ucml_jax._arrays import as_float, as_mask, as_rows, keep_rows
 from ucml_jax._method import Method, require
 from ucml_jax._method import Params as Values
 from ucml_jax._training_set import Bounds, TrainingSet
@@ -75,7 +75,7 @@ def mean_square_distance(x: ArrayLike, mask: ArrayLike | None = None) -> jax.Arr
 
 def sets_of(key: jax.Array, data: TrainingSet) -> Multiset:
     """`partition` for a method record's training set, with matrix patterns flattened."""
-    x, is_minority, size = _flat(data.x), data.mask & data.y, data.bounds.minority
+    x, is_minority, size = as_rows(data.x), data.mask & data.y, data.bounds.minority
     minority = x[jnp.flatnonzero(is_minority, size=size)]
     minority_mask = jnp.arange(size) < is_minority.sum()
     return partition(
@@ -114,13 +114,9 @@ def _workspace(params: Values, bounds: Bounds, dim: int) -> int:
     return 8 * bounds.ratio**2 if params["n_components"] else 0
 
 
-def _flat(x: jax.Array) -> jax.Array:
-    return x.reshape(len(x), x[:1].size) if x.ndim > 2 else x
-
-
 def _vote_share(model: Model, x: jax.Array) -> jax.Array:
-    return vote_share(model, _flat(x))
+    return vote_share(model, as_rows(x))
 
 
 def _soft_score(model: Model, x: jax.Array) -> jax.Array:
-    return soft_score(model, _flat(x))
+    return soft_score(model, as_rows(x))

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
-from ucml_jax._arrays import as_float, as_mask, keep_rows
+from ucml_jax._arrays import as_float, as_mask, keep_rows, shuffled
 from ucml_jax._errors import InputError
 from ucml_jax._training_set import rounded_ratio
 
@@ -122,20 +122,9 @@ def _partition(
     position = set_index[:, None] * m + row_index[None, :]
     # Filler rows come at even strides from the earlier blocks, so that no one block is copied.
     filler = (position - n) * jnp.maximum(v - 1, 1) % jnp.maximum(n, 1)
-    blocks = majority[_shuffled(key, majority_mask)[jnp.where(position < n, position, filler)]]
+    blocks = majority[shuffled(key, majority_mask)[jnp.where(position < n, position, filler)]]
 
     row_mask, set_mask = row_index < m, (set_index < v) & (n > 0)
     minority = minority[jnp.flatnonzero(minority_mask, size=len(minority))]
     blocks = keep_rows(set_mask[:, None] & row_mask[None, :], blocks)
     return Multiset(blocks, keep_rows(row_mask, minority), row_mask, set_mask)
-
-
-def _shuffled(key: jax.Array, mask: jax.Array) -> jax.Array:
-    """The real rows' indices in random order, then the rest.
-
-    Each row draws from its rank among the real rows. `jax.random.permutation` would change with
-    the padded length.
-    """
-    rank = jnp.cumsum(mask, dtype=jnp.uint32)
-    draws = jax.vmap(lambda i: jax.random.key_data(jax.random.fold_in(key, i))[0])(rank)
-    return jnp.argsort(jnp.where(mask, draws >> 1, jnp.uint32(2**31)))
