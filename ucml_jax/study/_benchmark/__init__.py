@@ -8,7 +8,7 @@ from typing import Any
 import jax
 
 from ucml_jax._errors import InputError, unknown_name
-from ucml_jax.study._benchmark import _commands, _solvers
+from ucml_jax.study._benchmark import _commands, _device, _solvers
 from ucml_jax.study._benchmark._measure import Comparison, Workload
 from ucml_jax.study._environment import environment
 from ucml_jax.study._experiment import tell
@@ -20,6 +20,7 @@ _COMPARISONS = {
     "newton": _solvers.newton_against_linear_svc,
     "command": _commands.command_against_ensembles,
 }
+_TABLES = {"memory": _commands.peak_memory, "device": _device.device_times}
 
 _METHOD = (
     "Our solvers use every core, and their warm time is a median. Their peers use float64 and run "
@@ -29,16 +30,16 @@ _METHOD = (
 
 def benchmark(config: Mapping[str, Any]) -> None:
     """Runs the cases in `config`, then prints and saves their tables."""
-    for case in set(config["cases"]) - {*_COMPARISONS, "memory"}:
-        raise unknown_name("case", case, [*_COMPARISONS, "memory"])
+    for case in set(config["cases"]) - {*_COMPARISONS, *_TABLES}:
+        raise unknown_name("case", case, [*_COMPARISONS, *_TABLES])
     jax.config.update("jax_enable_compilation_cache", False)  # It would hide the compile times.
     workload = Workload(config["dataset"], config["num_splits"], config["seed"], config["repeats"])
     rows: list[Comparison] = []
     tables = []
     for case in config["cases"]:
         tell(f"Measuring {case}")
-        if case == "memory":
-            tables.append(_commands.peak_memory(workload))
+        if case in _TABLES:
+            tables.append(_TABLES[case](workload))
         else:
             rows += _COMPARISONS[case](workload)
     if rows:
