@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+import chex
 import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
@@ -37,6 +38,14 @@ def as_float(x: ArrayLike) -> jax.Array:
 def as_mask(mask: ArrayLike | None, length: int) -> jax.Array:
     """Returns a boolean mask, in which `None` keeps everything."""
     return jnp.ones(length, bool) if mask is None else jnp.asarray(mask, bool)
+
+
+def class_masks(y: ArrayLike, mask: ArrayLike | None) -> tuple[jax.Array, jax.Array]:
+    """Masks of the real rows whose label [n] is above 0, and of the other real rows."""
+    positive = jnp.asarray(y).astype(jnp.int32) > 0
+    chex.assert_rank(positive, 1)
+    used = as_mask(mask, len(positive))
+    return used & positive, used & ~positive
 
 
 def keep_rows(mask: jax.Array, x: jax.Array, fill: ArrayLike = 0) -> jax.Array:

@@ -30,6 +30,8 @@ class TrainingSet:
         mask: Booleans [n], false for padding, which a method must ignore.
         weight: Sample weights [n]; zero for padding.
         bounds: Static sizes, for a method whose shapes depend on the class counts.
+        thinning: If these rows are a sample, the class ratio of all the rows over that of these.
+            A method that balances the classes by counting rows must allow for it.
     """
 
     x: jax.Array
@@ -37,6 +39,7 @@ class TrainingSet:
     mask: jax.Array
     weight: jax.Array
     bounds: Bounds = dataclasses.field(metadata={"static": True})
+    thinning: jax.Array | None = None
 
 
 def training_set(

@@ -18,7 +18,7 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
-from ucml_jax._arrays import as_mask
+from ucml_jax._arrays import class_masks
 
 __all__ = [
     "NAMES",
@@ -57,7 +57,7 @@ class Counts(NamedTuple):
 
 def counts(y: ArrayLike, predicted: ArrayLike, mask: ArrayLike | None = None) -> Counts:
     """Counts the four outcomes over the rows in `mask`."""
-    positive, negative = _classes(y, mask)
+    positive, negative = class_masks(y, mask)
     alarm = jnp.asarray(predicted).astype(jnp.int32) > 0
     chex.assert_equal_shape([positive, alarm])
     cells = positive & alarm, negative & alarm, positive & ~alarm, negative & ~alarm
@@ -150,19 +150,12 @@ def evaluate(
     return from_counts(counts(y, predicted, mask)) | _ranking(y, scores, mask)
 
 
-def _classes(y: ArrayLike, mask: ArrayLike | None) -> tuple[jax.Array, jax.Array]:
-    labels = jnp.asarray(y)
-    chex.assert_rank(labels, 1)
-    used, positive = as_mask(mask, len(labels)), labels.astype(jnp.int32) > 0
-    return used & positive, used & ~positive
-
-
 def _floats(c: Counts) -> Counts:
     return Counts(*(jnp.asarray(cell, jnp.result_type(float)) for cell in c))
 
 
 def _ranking(y: ArrayLike, scores: ArrayLike, mask: ArrayLike | None) -> dict[str, jax.Array]:
-    positive, negative = _classes(y, mask)
+    positive, negative = class_masks(y, mask)
     values = jnp.asarray(scores, jnp.result_type(float))
     chex.assert_equal_shape([positive, values])
     usable = negative.any() & ~(jnp.isnan(values) & (positive | negative)).any()

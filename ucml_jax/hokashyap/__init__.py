@@ -11,9 +11,9 @@ from ucml_jax.hokashyap._memberships import (
     entropy_membership,
     fsvm_cil_membership,
     fsvm_membership,
-    nearest_neighbours,
     uniform_membership,
 )
+from ucml_jax.hokashyap._neighbours import nearest_neighbours
 from ucml_jax.hokashyap._patterns import as_patterns, matrix_shapes
 from ucml_jax.hokashyap._problem import (
     Model,

@@ -11,46 +11,10 @@ import jax.numpy as jnp
 from jax.scipy.special import entr
 from jax.typing import ArrayLike
 
-from ucml_jax._arrays import (
-    NARROW,
-    as_float,
-    as_mask,
-    chunk_elements,
-    keep_rows,
-    map_chunks,
-    safe_sqrt,
-    squared_distances,
-)
+from ucml_jax._arrays import as_float, as_mask, class_masks, keep_rows, safe_sqrt
 from ucml_jax._errors import InputError, unknown_name
+from ucml_jax.hokashyap._neighbours import nearest_neighbours
 from ucml_jax.hokashyap._patterns import as_vectors
-
-
-@functools.partial(jax.jit, static_argnames="k")
-def nearest_neighbours(x: ArrayLike, k: int, mask: ArrayLike | None = None) -> jax.Array:
-    """Indices [n, k] of each row's nearest other rows, nearest first; -1 once they run out.
-
-    Distances are Euclidean and ranked in float32, with ties going to the earlier row. Past 16
-    columns, rounding may separate distances that tie only on paper. One chunk is held at a time.
-    """
-    rows = as_vectors(as_float(x))
-    used, index = as_mask(mask, len(rows)), jnp.arange(len(rows))
-    if rows.shape[1] > NARROW:
-        # Distances then come from products, which lose digits far from the origin. Moving it to a
-        # central row, and not to the mean, keeps whole numbers whole.
-        offsets = _centre_distances(rows, used, used, "overall_centre")
-        rows -= rows[jnp.argmin(jnp.where(used, offsets, jnp.inf))][None]
-    rows = keep_rows(used, rows)
-    found = min(k, len(rows))
-
-    def search(own: jax.Array) -> jax.Array:
-        others = used[None, :] & (own[:, None] != index[None, :])
-        nearness = jnp.where(others, -squared_distances(rows[own], rows), -jnp.inf)
-        # On a CPU, top_k is a full sort in float64, or when the compiler sees its result sliced.
-        return jax.lax.optimization_barrier(jax.lax.top_k(nearness.astype(jnp.float32), found)[1])
-
-    nearest = map_chunks(search, index, max(16, chunk_elements() // len(rows)))
-    nearest = jnp.pad(nearest, ((0, 0), (0, k - found)))
-    return jnp.where(used[:, None] & (jnp.arange(k) < used.sum() - 1)[None, :], nearest, -1)
 
 
 def entropy_membership(
@@ -60,6 +24,8 @@ def entropy_membership(
     mask: ArrayLike | None = None,
     *,
     max_k: int | None = None,
+    max_candidates: int | None = None,
+    majority_weight: ArrayLike = 1.0,
 ) -> jax.Array:
     """EMatMHKS's membership: 1 - H, times the class ratio n₊/n₋ for a majority row.
 
@@ -72,12 +38,15 @@ def entropy_membership(
         mask: Which rows are real.
         max_k: The static size of the search, needed when `k` is traced. Under a `vmap` over `k`,
             one search then serves every value.
+        max_candidates: Bounds the search, as in `nearest_neighbours`. It is exact by default.
+        majority_weight: How many times a majority neighbour counts in p, for rows among which the
+            majority has been thinned.
 
     >>> x, y = jnp.array([[0.0], [1], [2], [10], [11]]), jnp.array([0, 0, 0, 1, 1])
     >>> [round(float(s), 3) for s in entropy_membership(x, y, k=2)]
     [0.667, 0.667, 0.667, 0.307, 0.307]
     """
-    entropy = _entropy(x, y, k, mask, _search_size(k, max_k))
+    entropy = _entropy(x, y, k, mask, majority_weight, _search_size(k, max_k), max_candidates)
     return (1 - entropy) * balanced_membership(y, mask, dtype=entropy.dtype)
 
 
@@ -88,6 +57,8 @@ def binned_entropy_membership(
     mask: ArrayLike | None = None,
     *,
     max_k: int | None = None,
+    max_candidates: int | None = None,
+    majority_weight: ArrayLike = 1.0,
     beta: ArrayLike = 0.05,
     bins: int = 10,
 ) -> jax.Array:
@@ -96,8 +67,8 @@ def binned_entropy_membership(
     l is the row's bin among `bins` of equal width over the majority's entropies, and is 1 for all
     when those are equal. The other arguments are those of `entropy_membership`.
     """
-    entropy = _entropy(x, y, k, mask, _search_size(k, max_k))
-    minority, majority = _classes(y, mask)
+    entropy = _entropy(x, y, k, mask, majority_weight, _search_size(k, max_k), max_candidates)
+    minority, majority = class_masks(y, mask)
     low, high = jnp.where(majority, entropy, 1).min(), jnp.where(majority, entropy, 0).max()
     place = jnp.where(high > low, (entropy - low) / jnp.where(high > low, high - low, 1), 0)
     penalty = jnp.asarray(beta, entropy.dtype) * jnp.minimum(jnp.floor(place * bins), bins - 1)
@@ -108,7 +79,7 @@ def balanced_membership(
     y: ArrayLike, mask: ArrayLike | None = None, *, dtype: jax.typing.DTypeLike = float
 ) -> jax.Array:
     """1 for the minority and n₊/n₋ for the majority, so that both classes weigh the same."""
-    minority, majority = (side.astype(dtype) for side in _classes(y, mask))
+    minority, majority = (side.astype(dtype) for side in class_masks(y, mask))
     return minority + majority * minority.sum() / jnp.maximum(majority.sum(), 1)
 
 
@@ -175,12 +146,6 @@ DISTANCES = ("own_centre", "overall_centre", "hyperplane")
 DECAYS = ("linear", "exponential")
 
 
-def _classes(y: ArrayLike, mask: ArrayLike | None) -> tuple[jax.Array, jax.Array]:
-    labels = jnp.asarray(y).astype(jnp.int32) > 0
-    used = as_mask(mask, len(labels))
-    return used & labels, used & ~labels
-
-
 def _search_size(k: ArrayLike, max_k: int | None) -> int:
     if isinstance(k, jax.core.Tracer):
         if max_k is None:
@@ -192,25 +157,31 @@ def _search_size(k: ArrayLike, max_k: int | None) -> int:
     return max_k or count
 
 
-@functools.partial(jax.jit, static_argnums=4)
+@functools.partial(jax.jit, static_argnums=(5, 6))
 def _entropy(
-    x: jax.Array, y: jax.Array, k: jax.Array, mask: jax.Array | None, max_k: int
+    x: jax.Array,
+    y: jax.Array,
+    k: jax.Array,
+    mask: jax.Array | None,
+    majority_weight: jax.Array,
+    max_k: int,
+    max_candidates: int | None,
 ) -> jax.Array:
     x, y = jnp.asarray(x), jnp.asarray(y)
     chex.assert_equal_shape_prefix([x, y], 1)
-    nearest = nearest_neighbours(x, max_k, mask)
+    nearest = nearest_neighbours(x, max_k, mask, max_candidates=max_candidates)
     counted = (nearest >= 0) & (jnp.arange(max_k, dtype=jnp.int32) < k.astype(jnp.int32))[None, :]
-    total, positive = counted.sum(1), (counted & _classes(y, mask)[0][nearest]).sum(1)
+    dtype, is_minority = as_float(x).dtype, class_masks(y, mask)[0][nearest]
+    positive = (counted & is_minority).sum(1).astype(dtype)
+    negative = (counted & ~is_minority).sum(1).astype(dtype) * jnp.asarray(majority_weight, dtype)
     # Taking the smaller side gives p and 1 - p the very same entropy, and a pure one exactly 0.
-    dtype = as_float(x).dtype
-    fewer = jnp.minimum(positive, total - positive)
-    share = fewer.astype(dtype) / jnp.maximum(total, 1).astype(dtype)
+    share = jnp.minimum(positive, negative) / jnp.maximum(positive + negative, 1)
     return entr(share) + entr(1 - share)
 
 
 def _centre_distances(x: ArrayLike, y: ArrayLike, mask: ArrayLike | None, to: str) -> jax.Array:
     rows = as_vectors(as_float(x))
-    minority, majority = _classes(y, mask)
+    minority, majority = class_masks(y, mask)
     distances = jnp.zeros(len(rows), rows.dtype)
     for group in (minority, majority) if to == "own_centre" else (minority | majority,):
         centre = keep_rows(group, rows).sum(0) / jnp.maximum(group.sum(), 1).astype(rows.dtype)
@@ -221,7 +192,7 @@ def _centre_distances(x: ArrayLike, y: ArrayLike, mask: ArrayLike | None, to: st
 def _linear_decay(
     d: jax.Array, y: ArrayLike, mask: ArrayLike | None, delta: ArrayLike
 ) -> jax.Array:
-    minority, majority = _classes(y, mask)
+    minority, majority = class_masks(y, mask)
     radius = jnp.where(minority, keep_rows(minority, d).max(), keep_rows(majority, d).max())
     margin = jnp.asarray(delta, d.dtype)
     return keep_rows(minority | majority, (radius - d + margin) / (radius + margin))

@@ -10,6 +10,7 @@ from ucml_jax._method import Params as Values
 from ucml_jax._training_set import TrainingSet
 from ucml_jax.hokashyap import _memberships as memberships
 from ucml_jax.hokashyap._fit import SOLVERS, Info, fit, solve
+from ucml_jax.hokashyap._neighbours import check_candidates
 from ucml_jax.hokashyap._patterns import as_patterns, as_vectors, matrix_shapes
 from ucml_jax.hokashyap._problem import (
     STARTS,
@@ -53,9 +54,9 @@ def method(
 
     Its numeric parameters are those of `Params`, the entropy's `k`, FSVM-CIL's `cil_beta`, and
     `balance`: where a membership balances the classes, a majority row weighs (n₊/n₋)^balance.
-    Its structural ones are `shape`, `membership`, `max_k`, `distance`, `decay`, `weighting`,
-    `solver` and `start`. `shape` is (p, q), `"vector"`, or `None` for the patterns' own shape,
-    which for vectors is the squarest of `matrix_shapes`.
+    Its structural ones are `shape`, `membership`, `max_k`, `max_candidates`, `distance`, `decay`,
+    `weighting`, `solver` and `start`. `shape` is (p, q), `"vector"`, or `None` for the patterns'
+    own shape, which for vectors is the squarest of `matrix_shapes`.
 
     Args:
         variant: Sets the defaults. `"ematmhks"` has the entropy membership and `"matmhks"` none.
@@ -69,6 +70,7 @@ def method(
         "balance": 1.0,
         "k": 10,
         "max_k": 20,
+        "max_candidates": None,
         "cil_beta": 0.5,
         "distance": "own_centre",
         "decay": "linear",
@@ -79,7 +81,7 @@ def method(
         fit=_fit,
         score=_score,
         params={**Params()._asdict(), "shape": None, "solver": "hk", "start": "svd", **early},
-        structural=("shape", "max_k", *_CHOICES),
+        structural=("shape", "max_k", "max_candidates", *_CHOICES),
         prepare_params=tuple(early),
         check=_check,
     )
@@ -87,24 +89,27 @@ def method(
 
 
 def _prepare(key: jax.Array, data: TrainingSet, params: Values) -> Problem:
-    s = _membership(data, params)
+    thinning = jnp.asarray(1 if data.thinning is None else data.thinning, data.x.dtype)
+    s = _membership(data, thinning, params)
     if params["membership"] in _BALANCING:
         full = memberships.balanced_membership(data.y, data.mask, dtype=s.dtype)
-        s *= jnp.where(full > 0, full, 1) ** (params["balance"] - 1)
+        thinned = jnp.where(data.y, 1, thinning)
+        s *= (jnp.where(full > 0, full, 1) / thinned) ** (params["balance"] - 1) / thinned
     if params["weighting"] == "features":  # Sample weights belong in the loss even then.
         scaled = data.x * s.reshape(-1, *[1] * (data.x.ndim - 1))
         return make_problem(scaled, data.y, data.weight, data.mask)
     return make_problem(data.x, data.y, s * data.weight, data.mask)
 
 
-def _membership(data: TrainingSet, params: Values) -> jax.Array:
+def _membership(data: TrainingSet, thinning: jax.Array, params: Values) -> jax.Array:
     x, y, mask = as_vectors(data.x), data.y, data.mask
+    search = {name: params[name] for name in ("max_k", "max_candidates")}
+    search["majority_weight"] = thinning
     match params["membership"]:
         case "entropy":
-            return memberships.entropy_membership(x, y, params["k"], mask, max_k=params["max_k"])
+            return memberships.entropy_membership(x, y, params["k"], mask, **search)
         case "binned_entropy":
-            k, max_k = params["k"], params["max_k"]
-            return memberships.binned_entropy_membership(x, y, k, mask, max_k=max_k)
+            return memberships.binned_entropy_membership(x, y, params["k"], mask, **search)
         case "balanced":
             return memberships.balanced_membership(y, mask, dtype=x.dtype)
         case "fsvm":
@@ -147,6 +152,7 @@ def _check(params: Values) -> None:
     require(is_count(params["max_k"]), "max_k", params, "a positive integer")
     fits = params["k"] == int(params["k"]) and 1 <= params["k"] <= params["max_k"]
     require(fits, "k", params, f"an integer from 1 to max_k, which is {params['max_k']}")
+    check_candidates(params["max_candidates"], params["max_k"])
     shape = params["shape"]
     is_pair = isinstance(shape, tuple) and len(shape) == 2 and all(map(is_count, shape))
     require(is_pair or shape in (None, "vector"), "shape", params, "(p, q), 'vector' or None")

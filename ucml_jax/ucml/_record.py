@@ -1,5 +1,6 @@
 """UCML as a `Method`, with parameters that are relative to the training rows."""
 
+import math
 from typing import NamedTuple
 
 import jax
@@ -14,10 +15,12 @@ from ucml_jax._training_set import Bounds, TrainingSet
 from ucml_jax.ucml import _fast
 from ucml_jax.ucml._fit import Info, Params, check_options, fit_factorised
 from ucml_jax.ucml._neighbours import Model, soft_score, vote_share
-from ucml_jax.ucml._sets import Multiset, Sets, cleaned, partition
+from ucml_jax.ucml._sets import Multiset, Sets, block_size, check_limits, cleaned, partition
 
 SIGMA2_SCALES = (0.125, 0.25, 0.5, 1.0, 2.0, 4.0, 8.0)
 """The paper's grid for σ², in multiples of σ₀²."""
+
+_LIMITS = ("max_sets", "max_set_size")
 
 
 class _Prepared(NamedTuple):
@@ -33,7 +36,8 @@ def method(
 
     Its numeric parameters are `sigma2_scale` (σ² over σ₀²), `cost_scale` (the cost of a miss over
     the rounded class ratio), `ridge` and `ridge_floor`. Its structural ones are
-    `constant_coordinate`, `n_components`, `solver` and `ablation`. See `Params` and `fit`.
+    `constant_coordinate`, `n_components`, `solver`, `ablation`, and the limits `max_sets` and
+    `max_set_size`, which are off by default. See `Params`, `fit` and `partition`.
 
     Args:
         soft: `False` is the paper's method with its vote. `True` is ours, with the soft score
@@ -53,10 +57,11 @@ def method(
             "n_components": None,
             "solver": "fast",
             "ablation": None,
+            **dict.fromkeys(_LIMITS),
         },
         threshold=0.5,
-        structural=("constant_coordinate", "n_components", "solver", "ablation"),
-        prepare_params=("ridge", "ridge_floor"),
+        structural=("constant_coordinate", "n_components", "solver", "ablation", *_LIMITS),
+        prepare_params=("ridge", "ridge_floor", *_LIMITS),
         check=_check,
         cpu_lanes=8,
         workspace=_workspace,
@@ -73,18 +78,32 @@ def mean_square_distance(x: ArrayLike, mask: ArrayLike | None = None) -> jax.Arr
     return 2 * (keep_rows(used, rows - mean) ** 2).sum() / count
 
 
-def sets_of(key: jax.Array, data: TrainingSet) -> Multiset:
+def sets_of(
+    key: jax.Array,
+    data: TrainingSet,
+    *,
+    max_sets: int | None = None,
+    max_set_size: int | None = None,
+) -> Multiset:
     """`partition` for a method record's training set, with matrix patterns flattened."""
     x, is_minority, size = as_rows(data.x), data.mask & data.y, data.bounds.minority
     minority = x[jnp.flatnonzero(is_minority, size=size)]
     minority_mask = jnp.arange(size) < is_minority.sum()
-    return partition(
-        key, x, minority, data.mask & ~data.y, minority_mask, max_sets=data.bounds.ratio
-    )
+    check_limits(max_sets, max_set_size)
+    masks = data.mask & ~data.y, minority_mask
+    count = _most_sets(data.bounds, max_sets, max_set_size)
+    return partition(key, x, minority, *masks, max_sets=count, max_set_size=max_set_size)
+
+
+def _most_sets(bounds: Bounds, max_sets: int | None, max_set_size: int | None) -> int:
+    count, size = bounds.ratio, block_size(bounds.minority, max_set_size)
+    if size < bounds.minority:  # Smaller sets make more of them.
+        count = math.ceil((bounds.ratio + 0.5) * bounds.minority / size)
+    return min(count, max_sets or count)
 
 
 def _prepare(key: jax.Array, data: TrainingSet, params: Values) -> _Prepared:
-    sets = cleaned(sets_of(key, data))
+    sets = cleaned(sets_of(key, data, **{name: params[name] for name in _LIMITS}))
     factors = _fast.factorise(sets, params["ridge"], params["ridge_floor"])
     return _Prepared(sets, factors, mean_square_distance(data.x, data.mask))
 
@@ -106,12 +125,14 @@ def _check(params: Values) -> None:
     is_flag = params["constant_coordinate"] in (True, False)
     require(is_flag, "constant_coordinate", params, "True or False")
     check_options(params["n_components"], params["solver"], params["ablation"])
+    check_limits(params["max_sets"], params["max_set_size"])
 
 
 def _workspace(params: Values, bounds: Bounds, dim: int) -> int:
+    sets = _most_sets(bounds, params["max_sets"], params["max_set_size"])
     if params["solver"] == "dense" or params["ablation"] in ("nowei", "noboth"):
-        return 8 * (bounds.ratio * dim) ** 2
-    return 8 * bounds.ratio**2 if params["n_components"] else 0
+        return 8 * (sets * dim) ** 2
+    return 8 * sets**2 if params["n_components"] else 0
 
 
 def _vote_share(model: Model, x: jax.Array) -> jax.Array:

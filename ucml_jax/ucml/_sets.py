@@ -11,6 +11,7 @@ from jax.typing import ArrayLike
 
 from ucml_jax._arrays import as_float, as_mask, keep_rows, shuffled
 from ucml_jax._errors import InputError
+from ucml_jax._method import is_count
 from ucml_jax._training_set import rounded_ratio
 
 
@@ -71,6 +72,7 @@ def partition(
     minority_mask: ArrayLike | None = None,
     *,
     max_sets: int | None = None,
+    max_set_size: int | None = None,
 ) -> Multiset:
     """Shuffles the majority and cuts it into v = max(1, floor(n / m + 1/2)) blocks of m rows.
 
@@ -85,6 +87,8 @@ def partition(
         minority_mask: Which minority rows are real.
         max_sets: The static length of the set axis. Sets beyond v are masked, and if v is larger
             only this many are kept. It is required when `minority_mask` is traced.
+        max_set_size: The most rows in a set. If the minority has more than half as many, a random
+            sample of it takes its place, and m counts that.
 
     >>> sets = partition(jax.random.key(0), jnp.ones((103, 4)), jnp.zeros((10, 4)))
     >>> sets.blocks.shape, sets.minority.shape
@@ -93,15 +97,29 @@ def partition(
     n, m = np.shape(majority)[0], np.shape(minority)[0]
     if not n or not m:
         raise InputError(f"Both classes need rows, but the majority has {n} and the minority {m}.")
+    check_limits(max_sets, max_set_size)
+    size = block_size(m, max_set_size)
     if max_sets is None:
         if isinstance(minority_mask, jax.core.Tracer):
             raise InputError("With a traced minority_mask, pass the static size max_sets too.")
         real = m if minority_mask is None else np.count_nonzero(np.asarray(minority_mask))
-        max_sets = int(rounded_ratio(np.asarray(n), np.asarray(real)))
-    return _partition(key, majority, minority, majority_mask, minority_mask, max_sets)
+        max_sets = int(rounded_ratio(np.asarray(n), np.asarray(min(real, size))))
+    return _partition(key, majority, minority, majority_mask, minority_mask, max_sets, size)
 
 
-@functools.partial(jax.jit, static_argnums=5)
+def check_limits(max_sets: int | None, max_set_size: int | None) -> None:
+    """Refuses limits that leave no set."""
+    for name, limit, least in (("max_sets", max_sets, 1), ("max_set_size", max_set_size, 2)):
+        if limit is not None and not (is_count(limit) and limit >= least):
+            raise InputError(f"{name} must be None or an integer from {least} up, not {limit!r}.")
+
+
+def block_size(minority: int, max_set_size: int | None) -> int:
+    """m, under a limit on the size of a set."""
+    return minority if max_set_size is None else min(minority, max_set_size // 2)
+
+
+@functools.partial(jax.jit, static_argnums=(5, 6))
 def _partition(
     key: jax.Array,
     majority: jax.Array,
@@ -109,11 +127,15 @@ def _partition(
     majority_mask: jax.Array | None,
     minority_mask: jax.Array | None,
     max_sets: int,
+    size: int,
 ) -> Multiset:
     majority, minority = as_float(majority), as_float(minority)
     chex.assert_shape([majority, minority], (None, majority.shape[-1]))
     majority_mask = as_mask(majority_mask, len(majority))
     minority_mask = as_mask(minority_mask, len(minority))
+    if size < len(minority):
+        chosen = jnp.sort(shuffled(jax.random.fold_in(key, 0), minority_mask)[:size])
+        minority, minority_mask = minority[chosen], minority_mask[chosen]
     n, m = majority_mask.sum(dtype=jnp.int32), minority_mask.sum(dtype=jnp.int32)
     v = rounded_ratio(n, m)
 
