@@ -3,6 +3,7 @@
 import abc
 import numbers
 import warnings
+from collections.abc import Iterable
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -21,6 +22,7 @@ from ucml_jax.estimators import _explain, _inputs, _summary
 from ucml_jax.estimators._folds import make_folds
 from ucml_jax.estimators._heads import OWN_THRESHOLD, Decision, decide
 from ucml_jax.estimators._padding import apply_in_chunks
+from ucml_jax.estimators._sampling import RowLimits, Sizes
 from ucml_jax.estimators._thresholds import parse_rule
 from ucml_jax.estimators._training import Learner, Problem, Trained, train
 
@@ -89,6 +91,19 @@ class MethodClassifier(ClassifierMixin, BaseEstimator, metaclass=abc.ABCMeta):
     def _pads_columns(self) -> bool:
         """Whether `_method` makes up for added columns of zeros, so tables can share programs."""
         return False
+
+    def _row_limits(self) -> RowLimits | None:
+        """The most minority and majority rows that a fit trains on. `None` is no limit.
+
+        Past a limit, each fit gets a seeded sample, whose weights are scaled up to keep each class's
+        total and whose `TrainingSet.thinning` gives the true class ratio. All rows are still scored
+        out of fold, and a notice tells of the sample.
+        """
+        return None
+
+    def _limit_notices(self, whole: Sizes, kept: Sizes) -> Iterable[str]:
+        """Sentences on the method's own limits, given the sizes before and after sampling."""
+        return ()
 
     def fit(self, X: Any, y: Any, *, groups: Any = None, time: Any = None) -> Self:
         """Fits the model, then calibrates it and sets its threshold on out-of-fold scores.
@@ -170,7 +185,8 @@ class MethodClassifier(ClassifierMixin, BaseEstimator, metaclass=abc.ABCMeta):
         groups = None if groups is None else _inputs.as_groups(groups, len(table))
         time = None if time is None else _inputs.as_times(time, len(table))
         folds = make_folds(self.cv, classes, codes, groups, time, seed)
-        learner = Learner(self._method, self._pads_columns(), self._needs_bounds)
+        limits = self._row_limits(), self._limit_notices
+        learner = Learner(self._method, self._pads_columns(), self._needs_bounds, *limits)
         problem = Problem(table, classes, codes, weight, wanted, folds)
         self._adopt(classes, sizes, train(learner, problem, seed, self.verbose))
         if self.status_ in (Status.MAX_STEPS, Status.COLLAPSED):

@@ -1,11 +1,13 @@
 """The entropy-weighted Ho-Kashyap machine as an estimator."""
 
+from collections.abc import Iterator
 from typing import Any, Self
 
 from ucml_jax import hokashyap
 from ucml_jax._method import Method, is_count, require
 from ucml_jax.estimators import _kernel
 from ucml_jax.estimators._base import MethodClassifier
+from ucml_jax.estimators._sampling import RowLimits, Sizes
 
 
 class EMatMHKSClassifier(MethodClassifier):
@@ -22,6 +24,10 @@ class EMatMHKSClassifier(MethodClassifier):
         solver: `"newton"`, or `"hk"` for the published iteration.
         max_steps: The solver's step limit. A fit that reaches it warns.
         balance: From 0 to 1: a majority row weighs (n₊/n₋)^balance. The paper's is 1.
+        max_class_rows: The most rows of one class to train on. A larger class is sampled and
+            weighted up. `None` is no limit.
+        max_candidates: With more training rows than this, each row's neighbours are sought among
+            this many near rows. `None` is exact. `notices_` says when either limit has applied.
         kernel: `"rbf"` or `"laplacian"` runs the method on Nyström features, which is our own
             extension. `None` keeps it linear.
         gamma: The kernel's γ, relative to the mean distance. Larger is more local.
@@ -40,6 +46,8 @@ class EMatMHKSClassifier(MethodClassifier):
         solver: str = "newton",
         max_steps: int = 1000,
         balance: float = 1.0,
+        max_class_rows: int | None = 30_000,
+        max_candidates: int | None = 4_096,
         kernel: str | None = None,
         gamma: float = 0.5,
         n_landmarks: int = 256,
@@ -57,6 +65,8 @@ class EMatMHKSClassifier(MethodClassifier):
         self.solver = solver
         self.max_steps = max_steps
         self.balance = balance
+        self.max_class_rows = max_class_rows
+        self.max_candidates = max_candidates
         self.kernel = kernel
         self.gamma = gamma
         self.n_landmarks = n_landmarks
@@ -79,12 +89,15 @@ class EMatMHKSClassifier(MethodClassifier):
     def _method(self, fill: float) -> Method:
         method = hokashyap.method(scaler=None)
         require(is_count(self.n_neighbors), "n_neighbors", vars(self), "a positive integer")
+        is_limit = self.max_class_rows is None or is_count(self.max_class_rows)
+        require(is_limit, "max_class_rows", vars(self), "a positive integer or None")
         method = method.with_params(
             c=self.c,
             shape=self._shape(),
             membership=self.membership,
             k=self.n_neighbors,
             max_k=max(self.n_neighbors, method.params["k"]),
+            max_candidates=self.max_candidates,
             solver=self.solver,
             max_steps=self.max_steps,
             balance=self.balance,
@@ -93,6 +106,18 @@ class EMatMHKSClassifier(MethodClassifier):
             return _kernel.method(self, method)
         # A vector's regulariser grows with its length, which columns of zeros must not add to.
         return method.with_params(c=self.c * fill) if self._pads_columns() else method
+
+    def _row_limits(self) -> RowLimits:
+        return self.max_class_rows, self.max_class_rows
+
+    def _limit_notices(self, whole: Sizes, kept: Sizes) -> Iterator[str]:
+        if kept != whole:
+            yield "The sample is weighted to stand for all rows. max_class_rows=None trains on all."
+        if self.membership.endswith("entropy") and sum(kept) > (self.max_candidates or sum(kept)):
+            yield (
+                f"Each row's neighbours were sought among {self.max_candidates:,} near rows. "
+                "max_candidates=None searches all."
+            )
 
     def _shape(self) -> Any:
         is_named = isinstance(self.shape, str) and self.shape in ("auto", "vector", "square")

@@ -15,6 +15,8 @@ from ucml_jax.data._text import count, listing, quote
 
 Table: TypeAlias = pd.DataFrame | np.ndarray
 
+_FLOATS = (np.float64, np.float32)
+
 
 def as_table(x: Any) -> tuple[Table, tuple[int, ...] | None]:
     """Gives rows for an `Encoder`, and (p, q) if they are the stacked columns of patterns."""
@@ -27,7 +29,7 @@ def as_table(x: Any) -> tuple[Table, tuple[int, ...] | None]:
         cells = np.asarray(x, object)
         if any(cell is None or cell is pd.NA or isinstance(cell, str) for cell in cells.flat):
             return cells, None
-    array = check_array(array, dtype=np.float64, ensure_all_finite=False, allow_nd=True)
+    array = check_array(array, dtype=_FLOATS, ensure_all_finite=False, allow_nd=True)
     if array.ndim > 3:
         raise InputError(f"X has shape {array.shape}. Give rows [n, dim] or patterns [n, p, q].")
     if array.ndim == 3:

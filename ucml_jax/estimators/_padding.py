@@ -41,7 +41,12 @@ def shared_bounds(y: np.ndarray, masks: np.ndarray) -> list[Bounds]:
 
 
 def padded_set(
-    x: np.ndarray, y: np.ndarray, weight: np.ndarray, shape: tuple[int, int], bounds: Bounds
+    x: np.ndarray,
+    y: np.ndarray,
+    weight: np.ndarray,
+    thinning: float,
+    shape: tuple[int, int],
+    bounds: Bounds,
 ) -> TrainingSet:
     """A training set of exactly the given shape and bounds."""
     data = training_set(
@@ -50,7 +55,8 @@ def padded_set(
         mask=np.arange(shape[0]) < len(x),
         weight=_padded(weight, shape[:1]),
     )
-    return dataclasses.replace(data, bounds=bounds)
+    ratio = jax.device_put(np.asarray(thinning, data.x.dtype))
+    return dataclasses.replace(data, bounds=bounds, thinning=ratio)
 
 
 def apply_in_chunks(

@@ -1,7 +1,7 @@
 """Fitting a method on each fold and on all rows, and calibrating it."""
 
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 import jax
@@ -14,7 +14,7 @@ from ucml_jax._status import Status
 from ucml_jax._training_set import Bounds
 from ucml_jax.data import Encoder, UnseenLevelWarning
 from ucml_jax.data._text import count, quote
-from ucml_jax.estimators import _padding
+from ucml_jax.estimators import _padding, _sampling
 from ucml_jax.estimators._calibration import calibrate
 from ucml_jax.estimators._folds import Folds
 from ucml_jax.estimators._heads import Head, Validation
@@ -34,6 +34,8 @@ class Learner(NamedTuple):
     method: Callable[[float], Method]
     pads_columns: bool
     needs_bounds: bool
+    row_limits: _sampling.RowLimits | None
+    limit_notices: Callable[[_sampling.Sizes, _sampling.Sizes], Iterable[str]]
 
 
 class Problem(NamedTuple):
@@ -63,29 +65,36 @@ def train(learner: Learner, problem: Problem, seed: int, verbose: bool) -> Train
     used = weight > 0
     trains = np.vstack([problem.folds.masks.train, used]) & used
     tests = problem.folds.masks.test & used
-    encoder = Encoder.fit(problem.table if used.all() else _rows(problem.table, used))
+    encoder = Encoder.fit(_rows(problem.table, used))
     _check_size(len(codes), encoder, len(problem.wanted))
     sides = [_smaller_side(codes == index, used) for index in problem.wanted]
-    rows = _padding.padded_rows(len(codes))
+    samples = np.array([_sampling.sampled(y, trains, learner.row_limits, seed) for y in sides])
+    rows = _padding.padded_rows(int(samples.sum(-1).max()))
     bounds = [
-        _padding.shared_bounds(y, trains)
+        _padding.shared_bounds(y, masks)
         if learner.needs_bounds
         else [Bounds(rows, rows)] * len(trains)
-        for y in sides
+        for y, masks in zip(sides, samples, strict=True)
     ]
+    needed = samples.any(0) | np.vstack([tests, np.zeros_like(used)])
 
     key, models = jax.random.key(seed), []
     totals = np.zeros((len(sides), len(codes)))
     statuses = np.full((len(sides), len(trains)), int(Status.MISSING_CLASS))
     with progress("Fitting", "fit", statuses.size, verbose) as bar:
-        for fold, x in _encoded(problem.table, encoder, trains):
-            part, is_final = trains[fold], fold == len(tests)
+        for fold, x, varying in _encoded(problem.table, encoder, trains, needed):
+            is_final = fold == len(tests)
             width = max(x.shape[1], encoder.width)
             width = _padding.padded_width(rows, width) if learner.pads_columns else width
-            method = learner.method(max(1, x[part].any(0).sum()) / width)
+            method = learner.method(max(1, varying) / width)
             for head, y in enumerate(sides):
+                sample = samples[head, fold]
                 data = _padding.padded_set(
-                    x[part], y[part], weight[part], (rows, width), bounds[head][fold]
+                    x[sample[needed[fold]]],
+                    y[sample],
+                    *_sampling.scaled_up(y, weight, trains[fold], sample),
+                    (rows, width),
+                    bounds[head][fold],
                 )
                 model, info = method.train(key, data)
                 statuses[head, fold] = getattr(info, "status", Status.OK)
@@ -94,7 +103,7 @@ def train(learner: Learner, problem: Problem, seed: int, verbose: bool) -> Train
                 else:
                     test = tests[fold]
                     totals[head, test] += _padding.apply_in_chunks(
-                        method.score, model, x[test], width
+                        method.score, model, x[test[needed[fold]]], width
                     )
                 bar.update()
     if (worst := Status(statuses[:, -1].max())).failed:
@@ -113,11 +122,18 @@ def train(learner: Learner, problem: Problem, seed: int, verbose: bool) -> Train
         calibration = calibrate(y[scored], scores, validation.weight)
         heads.append(Head(index, sign, model, scores, calibration, int(status[-1])))
     notices = [*encoder.notices, *filter(None, [problem.folds.notice])]
+    for index, y, sample in zip(problem.wanted, sides, samples[:, -1], strict=True):
+        sizes = _sampling.sizes_of(y, used), _sampling.sizes_of(y, sample)
+        whose = f"{classes[index]}: " if len(heads) > 1 else ""
+        limits = filter(None, [_sampling.notice(*sizes), *learner.limit_notices(*sizes)])
+        notices += [whose + limit for limit in limits]
     notices += _notices(classes, heads, statuses, validation)
     return Trained(encoder, width, heads, validation, notices)
 
 
 def _rows(table: Table, mask: np.ndarray) -> Table:
+    if mask.all():
+        return table
     return table.loc[mask] if isinstance(table, pd.DataFrame) else table[mask]
 
 
@@ -128,22 +144,24 @@ def _smaller_side(y: np.ndarray, used: np.ndarray) -> np.ndarray:
 
 
 def _encoded(
-    table: Table, encoder: Encoder, trains: np.ndarray
-) -> Iterator[tuple[int, np.ndarray]]:
-    """Each fit's place and all rows, imputed, encoded and scaled by its training part alone."""
-    kept = pd.DataFrame(table, copy=False).iloc[:, [column.is_needed for column in encoder.columns]]
+    table: Table, encoder: Encoder, trains: np.ndarray, needed: np.ndarray
+) -> Iterator[tuple[int, np.ndarray, int]]:
+    """Each fit's place, its `needed` rows, and how many of their columns vary.
+
+    The rows are imputed, encoded and scaled by the fit's training part alone.
+    """
+    kept, columns = table, [column.is_needed for column in encoder.columns]
+    if not all(columns):
+        kept = table.iloc[:, columns] if isinstance(table, pd.DataFrame) else table[:, columns]
     for fold, part in enumerate(trains):
         if not part.any():
             continue
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", UnseenLevelWarning)
-            is_final = fold == len(trains) - 1
-            x = (
-                encoder.transform(table)
-                if is_final
-                else Encoder.fit(kept.loc[part]).transform(kept)
-            )
-        yield fold, x.astype(jax.dtypes.canonicalize_dtype(np.float64), copy=False)
+        is_final = fold == len(trains) - 1
+        own, source = (encoder, table) if is_final else (Encoder.fit(_rows(kept, part)), kept)
+        with warnings.catch_warnings(action="ignore", category=UnseenLevelWarning):
+            x = own.transform(_rows(source, needed[fold]))
+        x = x.astype(jax.dtypes.canonicalize_dtype(np.float64), copy=False)
+        yield fold, x, int(np.count_nonzero(own.scale))
 
 
 def _check_size(rows: int, encoder: Encoder, heads: int) -> None:

@@ -1,5 +1,6 @@
 """UCML as an estimator."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -8,13 +9,17 @@ from sklearn.utils.validation import check_is_fitted
 
 from ucml_jax import ucml
 from ucml_jax._errors import InputError
-from ucml_jax._method import Method
+from ucml_jax._method import Method, is_count
+from ucml_jax._training_set import rounded_ratio
+from ucml_jax.data._text import count
 from ucml_jax.estimators import _kernel
 from ucml_jax.estimators._base import MethodClassifier
 from ucml_jax.estimators._padding import apply_in_chunks
+from ucml_jax.estimators._sampling import RowLimits, Sizes
 from ucml_jax.transforms import Composed
 
 MAX_TRANSFORM_CELLS = 100_000_000
+AUTO_MAJORITY_ROWS = 12_000
 _BLOCK = 2**14
 
 
@@ -32,6 +37,10 @@ class UCMLClassifier(TransformerMixin, MethodClassifier):
             real costs belong in `threshold`.
         ridge: ε as a share of the mean diagonal of the within-class scatter.
         n_components: Keep at most this many eigenvectors; all by default.
+        max_set_size: The most rows in a set, half of them from each class. A larger minority is
+            sampled. `None` is no limit.
+        max_sets: The most sets. `"auto"` is as many as 12,000 majority rows make, and `None` is no
+            limit. `notices_` says when either limit has applied.
         kernel: `"rbf"` or `"laplacian"` runs the method on Nyström features, which is our own
             extension. `None` keeps it linear.
         gamma: The kernel's γ, relative to the mean distance. Larger is more local.
@@ -46,6 +55,8 @@ class UCMLClassifier(TransformerMixin, MethodClassifier):
         cost_scale: float = 1.0,
         ridge: float = 1e-3,
         n_components: int | None = None,
+        max_set_size: int | None = 2_000,
+        max_sets: int | str | None = "auto",
         kernel: str | None = None,
         gamma: float = 0.5,
         n_landmarks: int = 128,
@@ -61,6 +72,8 @@ class UCMLClassifier(TransformerMixin, MethodClassifier):
         self.cost_scale = cost_scale
         self.ridge = ridge
         self.n_components = n_components
+        self.max_set_size = max_set_size
+        self.max_sets = max_sets
         self.kernel = kernel
         self.gamma = gamma
         self.n_landmarks = n_landmarks
@@ -74,8 +87,8 @@ class UCMLClassifier(TransformerMixin, MethodClassifier):
     def transform(self, X: Any) -> np.ndarray:
         """Each set's three features W_jᵀx, as [n, 3·sets], with set j in columns 3j to 3j + 2.
 
-        There are as many sets as the rounded class ratio. With more than two classes, each class's
-        sets follow in turn. A result of more than 100 million values is refused.
+        Within the limits, there are as many sets as the rounded class ratio. With more than two
+        classes, each class's sets follow in turn. A result of over 100 million values is refused.
         """
         x = self._encode(X)
         columns = len(self.get_feature_names_out())
@@ -109,11 +122,28 @@ class UCMLClassifier(TransformerMixin, MethodClassifier):
             cost_scale=self.cost_scale,
             ridge=self.ridge,
             n_components=self.n_components,
+            max_set_size=self.max_set_size,
+            max_sets=None if self.max_sets == "auto" else self.max_sets,
         )
         if self.kernel is not None:
             return _kernel.method(self, method)
         # Columns of zeros lower the mean diagonal, of which the ridge is a share.
         return method.with_params(ridge=self.ridge / fill)
+
+    def _row_limits(self) -> RowLimits:
+        block = self.max_set_size and self.max_set_size // 2
+        if isinstance(self.max_sets, str):
+            return block, AUTO_MAJORITY_ROWS
+        return block, block and self.max_sets and block * self.max_sets
+
+    def _limit_notices(self, whole: Sizes, kept: Sizes) -> Iterator[str]:
+        exact, sets = (int(rounded_ratio(*np.array(sizes[::-1]))) for sizes in (whole, kept))
+        sets = min(sets, self.max_sets) if is_count(self.max_sets) else sets
+        if (sets, kept.minority) != (exact, whole.minority):
+            yield (
+                f"max_sets and max_set_size leave {count(sets, 'set')} of {2 * kept.minority:,} "
+                f"rows. With both None, exact UCML has {exact:,} of {2 * whole.minority:,}."
+            )
 
     def _title(self) -> str:
         rule = "our soft score and safeguards" if self.soft else "the paper's vote"
