@@ -20,4 +20,5 @@ def get_config() -> ConfigDict:
     config.fresh = False
     config.workers = None
     config.timeout = None
+    config.scheduler = None
     return config

@@ -1,5 +1,6 @@
 from concurrent import futures
 
+import jax
 import numpy as np
 
 from tests.study.plug_ins import Awkward, Centroids, centroid_record, tuned_centroids
@@ -23,6 +24,13 @@ def test_a_hang_or_a_crash_costs_only_its_own_cell(make_dataset, tmp_path):
 def test_any_executor_can_run_the_jobs(make_dataset):
     trials = [Protocol(num_splits=4).trial(make_dataset())]
     both = [Contender("record", centroid_record), Contender("estimator", Centroids())]
-    with futures.ThreadPoolExecutor(1) as executor:
+    with jax.enable_x64(), futures.ThreadPoolExecutor(1) as executor:
         remote = evaluate(trials, both, executor=executor)
-    np.testing.assert_array_equal(remote.scores, evaluate(trials, both, workers=0).scores)
+        np.testing.assert_array_equal(remote.scores, evaluate(trials, both, workers=0).scores)
+
+
+def test_workers_compute_in_the_callers_precision(make_dataset):
+    job = [Protocol(num_splits=1).trial(make_dataset())], [Contender("record", centroid_record)]
+    with jax.enable_x64():
+        (scores,) = evaluate(*job, workers=1, timeout=600).scores
+    assert (scores != scores.astype(np.float32)).any()

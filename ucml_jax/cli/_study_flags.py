@@ -34,9 +34,11 @@ _FLAGS: dict[str, tuple[Any, str]] = {
     "fresh": (flags.DEFINE_bool, "Compute every cell again, even those in the store."),
     "workers": (_INTEGER, "Worker processes; one per core by default, and 0 for none."),
     "timeout": (flags.DEFINE_float, "Seconds after which a cell is stopped; no limit by default."),
+    "scheduler": (_TEXT, "Run on the Dask cluster at this address, such as tcp://HOST:8786."),
 }
 _FOR_THE_RUNNER = (
     *("criterion", "tune_threshold", "reference", "store", "fresh", "workers", "timeout"),
+    "scheduler",
 )
 
 
@@ -64,6 +66,9 @@ def start(values: flags.FlagValues, experiment: str) -> dict[str, Any]:
     config = _configs.defaults(experiment)
     changes = _configs.changes(experiment, values.config) if values.config else {}
     config["grids"] |= changes.pop("grids", {})
+    if "scheduler" in values and values.scheduler is not None:
+        for name in ("workers", "timeout"):  # The flag overrides a config's own way of running.
+            changes.pop(name, None)
     for name in config.keys() & set(values):
         if name in changes and not values[name].present:
             change = changes[name]

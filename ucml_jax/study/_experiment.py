@@ -57,7 +57,7 @@ class Experiment:
             self.contenders,
             store=Path(config["store"] or self.folder).expanduser(),
             progress=True,
-            **{name: config[name] for name in ("fresh", "workers", "timeout")},
+            **{name: config[name] for name in ("fresh", "workers", "timeout", "scheduler")},
         ).frame
         data.write_csv(timings_file(frame, trials[0].tags), self.folder / "timings.csv")
         self.save_results(frame, list(trials[0].tags))

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import jax
+import numpy as np
 
 from ucml_jax.study._cells import Cell, Job
 from ucml_jax.study._records import run_record
@@ -27,13 +28,29 @@ def run_job(job: Job) -> list[Cell]:
                 answers = adapter(job.contender, job.trial.part(positions), x)
                 cells.update(zip(positions, answers, strict=True))
         except Exception as error:  # One bad cell must not end a study.
-            return failed(job, "error", f"{type(error).__name__}: {error}")
+            return raised(job, error)
         seconds = (time.perf_counter() - start) / len(cells)
     compiling = _covered(spans) / len(cells)
     return [
         dataclasses.replace(cells[position], seconds=seconds, compile_seconds=compiling)
         for position in sorted(cells)
     ]
+
+
+def run_job_at(job: Job, float64: bool) -> list[Cell]:
+    """`run_job` in a thread or process that does not share the caller's precision."""
+    with jax.enable_x64(float64):
+        return run_job(job)
+
+
+def uses_float64() -> bool:
+    """Whether JAX's 64-bit mode is on in this thread."""
+    return jax.dtypes.canonicalize_dtype(float) == np.float64
+
+
+def raised(job: Job, error: Exception) -> list[Cell]:
+    """The cells of a job that ended in an exception."""
+    return failed(job, "error", f"{type(error).__name__}: {error}")
 
 
 def failed(job: Job, status: str, message: str, seconds: float = 0.0) -> list[Cell]:

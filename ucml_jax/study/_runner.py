@@ -2,10 +2,11 @@
 
 import collections
 import contextlib
+import functools
 import math
 import os
 import sys
-from collections.abc import Generator, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent import futures
 
 import tqdm
@@ -13,7 +14,7 @@ import tqdm
 from ucml_jax._errors import InputError
 from ucml_jax.study._cells import Cell, Job
 from ucml_jax.study._contender import Contender
-from ucml_jax.study._jobs import run_job
+from ucml_jax.study._jobs import raised, run_job, run_job_at, uses_float64
 from ucml_jax.study._protocol import Trial
 from ucml_jax.study._results import Results, collect
 from ucml_jax.study._store import Key, Store, keys_of
@@ -27,6 +28,7 @@ def evaluate(
     fresh: bool = False,
     workers: int | None = None,
     timeout: float | None = None,
+    scheduler: str | None = None,
     executor: futures.Executor | None = None,
     progress: bool = False,
 ) -> Results:
@@ -45,14 +47,19 @@ def evaluate(
             runs in this process.
         timeout: Seconds per cell, after which its worker is killed. Records then run in the
             workers too, with that much time for each split of their batch.
+        scheduler: The address of a Dask scheduler, whose workers then run all jobs. They need no
+            shared files: each job carries its data and any code from the current folder.
         executor: Runs all jobs in place of this process and the workers. Each job carries its own
-            data and only this process writes to the store, so no shared files are needed.
+            data, and only this process writes to the store.
         progress: Report progress on standard error.
     """
     if workers is not None and workers < 0:
         raise InputError(f"workers must be 0 or more, not {workers}.")
     if timeout is not None and not 0 < timeout < math.inf:
         raise InputError(f"timeout must be a positive number of seconds, not {timeout}.")
+    for name, value in {"--workers": workers, "--timeout": timeout, "executor": executor}.items():
+        if scheduler is not None and value is not None:
+            raise InputError(f"{name} does not apply to the workers of --scheduler. Leave one out.")
     if timeout is not None and (workers == 0 or executor is not None):
         raise InputError("A timeout needs worker processes to kill. Leave it out, or use workers.")
     jobs, keys = _plan(trials, contenders)
@@ -60,10 +67,12 @@ def evaluate(
         found = [None if fresh else _reusable(saved, each, timeout) for each in keys]
         cells = {index: each for index, each in enumerate(found) if each is not None}
         pending = {index: job for index, job in enumerate(jobs) if index not in cells}
-        with (
-            contextlib.closing(_Progress(jobs, list(pending.values()), progress)) as report,
-            contextlib.closing(_run(pending, workers, timeout, executor)) as finished,
-        ):
+        report = _Progress(jobs, list(pending.values()), progress)
+        if scheduler is not None and pending:
+            finished = _run_remotely(pending, scheduler, report.say)
+        else:
+            finished = _run(pending, workers, timeout, executor)
+        with contextlib.closing(report), contextlib.closing(finished):
             for index, answer in finished:
                 saved.put(keys[index], answer)
                 cells[index] = answer
@@ -121,10 +130,22 @@ def _run(
             pool = stack.enter_context(contextlib.closing(Workers(workers, timeout)))
             running = {pool.submit(job): index for index, job in elsewhere.items()}
         else:
-            running = {executor.submit(run_job, job): index for index, job in elsewhere.items()}
+            run = functools.partial(run_job_at, float64=uses_float64())
+            running = {executor.submit(run, job): index for index, job in elsewhere.items()}
         stack.callback(lambda: [future.cancel() for future in running])
         for future in futures.as_completed(running):
             yield running[future], future.result()
+
+
+def _run_remotely(
+    jobs: dict[int, Job], scheduler: str, say: Callable[[str], None]
+) -> Generator[tuple[int, list[Cell]], None, None]:
+    from ucml_jax.study._cluster import run_on_cluster
+
+    calls = {index: functools.partial(run_job, job) for index, job in jobs.items()}
+    with contextlib.closing(run_on_cluster(scheduler, calls, say)) as answers:
+        for index, answer in answers:
+            yield index, raised(jobs[index], answer) if isinstance(answer, Exception) else answer
 
 
 class _Progress:
@@ -136,7 +157,7 @@ class _Progress:
         self._cells: dict[str, list[Cell]] = collections.defaultdict(list)
         self._total, to_run = (sum(len(j.trial.numbers) for j in each) for each in (jobs, pending))
         self._done = self._total - to_run
-        self._say(f"{to_run} cells to compute, {self._done} found in the store")
+        self.say(f"{to_run} cells to compute, {self._done} found in the store")
         hidden = not (shown and to_run and sys.stderr.isatty())
         self._bar = None if hidden else tqdm.tqdm(total=to_run, unit="cell", leave=False)
 
@@ -152,13 +173,13 @@ class _Progress:
             failures = sum(cell.scores is None for cell in ended)
             remark = f", {failures} FAILED" if failures else ""
             seconds = sum(cell.seconds for cell in ended)
-            self._say(f"[{self._done}/{self._total}] {name}: {seconds:.1f} s{remark}")
+            self.say(f"[{self._done}/{self._total}] {name}: {seconds:.1f} s{remark}")
 
     def close(self) -> None:
         if self._bar is not None:
             self._bar.close()
 
-    def _say(self, line: str) -> None:
+    def say(self, line: str) -> None:
         if self._shown:
             tqdm.tqdm.write(line, sys.stderr, nolock=True)
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from ucml_jax.study._cells import Cell, Job
 from ucml_jax.study._contender import Contender
-from ucml_jax.study._jobs import failed, run_job
+from ucml_jax.study._jobs import failed, raised, run_job
 from ucml_jax.study._results import measure
 
 _THREAD_LIMITS = (
@@ -33,6 +33,7 @@ class Workers:
     def __init__(self, count: int | None, timeout: float | None) -> None:
         count = count or loky.cpu_count()
         self._timeout = timeout
+        self._environment = _environment()  # Read now: a setting may hold in this thread only.
         self._threads = futures.ThreadPoolExecutor(count)
         self._idle: queue.SimpleQueue[loky.ProcessPoolExecutor] = queue.SimpleQueue()
         self._started: list[loky.ProcessPoolExecutor] = []
@@ -53,7 +54,9 @@ class Workers:
         try:
             process = self._idle.get_nowait()
         except queue.Empty:
-            process = _start()
+            process = loky.ProcessPoolExecutor(
+                1, initializer=_initialise, initargs=(os.getpid(),), env=self._environment
+            )
             self._started.append(process)
         limit = self._timeout and self._timeout * len(job.trial.numbers)
         try:
@@ -63,7 +66,7 @@ class Workers:
             message = f"Stopped after {self._timeout or 0:g} s. Raise --timeout to try again."
             cells = failed(job, "timeout", message, self._timeout or 0.0)
         except Exception as error:  # The process died, or the method cannot be sent to it.
-            cells = failed(job, "error", f"{type(error).__name__}: {error}")
+            cells = raised(job, error)
         else:
             self._idle.put(process)
             return cells
@@ -76,13 +79,11 @@ class Workers:
         return future.result(timeout=0)
 
 
-def _start() -> loky.ProcessPoolExecutor:
+def _environment() -> dict[str, str]:
+    """Workers stay off the GPU, where each would claim most of the memory."""
     settings = {name.upper(): getattr(jax.config, name) for name in _INHERITED}
     environment = {name: str(value) for name, value in settings.items() if value is not None}
-    environment |= dict.fromkeys(_THREAD_LIMITS, "1") | {"JAX_PLATFORMS": "cpu"}
-    return loky.ProcessPoolExecutor(
-        1, initializer=_initialise, initargs=(os.getpid(),), env=environment
-    )
+    return environment | dict.fromkeys(_THREAD_LIMITS, "1") | {"JAX_PLATFORMS": "cpu"}
 
 
 def _initialise(parent: int) -> None:
