@@ -14,6 +14,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from ucml_jax._files import replacing
+from ucml_jax.study._statistics import LEVEL
 from ucml_jax.study._tables import printable
 
 _STYLE: dict[Any, Any] = {
@@ -26,6 +27,7 @@ _STYLE: dict[Any, Any] = {
     "pdf.fonttype": 42,
 }
 _MAX_TICKS = 12
+_MAX_NAMED_PAIRS = 6
 _MAX_WRITTEN_CELLS = 150
 
 
@@ -111,22 +113,50 @@ def strips(title: str, panels: Mapping[str, Mapping[str, pd.Series]]) -> Figure:
 
 @mpl.rc_context(_STYLE)
 def critical_difference(title: str, ranks: pd.Series, p_values: pd.DataFrame) -> Figure:
-    """Mean ranks, with a bar across methods between which no difference is significant."""
-    import scikit_posthocs
+    """Mean ranks, with a bar along neighbours among which no difference is significant.
 
-    figure = Figure((7.5, 1.3 + 0.24 * len(ranks)), layout="constrained")
-    axes = figure.subplots()
-    axes.spines["top"].set_visible(True)  # It is the scale of ranks.
-    scikit_posthocs.critical_difference_diagram(
-        ranks.rename(printable),
-        p_values.rename(index=printable, columns=printable),
-        ax=axes,
-        label_fmt_left="{label} ({rank:.2f}) ",
-        label_fmt_right=" ({rank:.2f}) {label}",
-        elbow_props={"linewidth": 1},
-    )
+    Each method has a row of its own, so a bar touches its members alone, even where ranks tie.
+    """
+    ranks = ranks.sort_values(kind="stable")
+    names, rows = list(map(printable, ranks.index)), range(len(ranks))
+    alike = p_values.loc[ranks.index, ranks.index].to_numpy() >= LEVEL
+    bars = _alike_runs(alike)
+    figure = Figure((7.5, 1.5 + 0.24 * len(ranks)), layout="constrained")
+    axes, side = figure.subplots(1, 2, sharey=True, width_ratios=[20, 1 + len(bars)])
+    axes.plot(ranks, rows, "o", markersize=5)
+    axes.set_yticks(rows, [f"{name} ({rank:.2f})" for name, rank in zip(names, ranks, strict=True)])
+    axes.set(xlabel="Mean rank (1 is best)", xlim=(0.7, len(ranks) + 0.3))
+    axes.set_ylim(len(ranks) - 0.5, -0.5)
+    axes.set_xticks(range(1, len(ranks) + 1, math.ceil(len(ranks) / _MAX_TICKS)))
+    axes.grid(alpha=0.25)
+    side.hlines(rows, -1, len(bars), color="0.9", linewidth=0.8)
+    for place, run in enumerate(bars):
+        side.plot([place] * len(run), run, "o-", color="black", linewidth=2.5, markersize=4.5)
+    side.set_axis_off()
+    unjoined = [
+        f"{names[a]} and {names[b]}"
+        for a, b in itertools.combinations(rows, 2)
+        if alike[a, b] and not any(a in run and b in run for run in bars)
+    ]
+    if unjoined:
+        more = len(unjoined) - _MAX_NAMED_PAIRS
+        note = f"Nor can the tests tell apart {'; '.join(unjoined[:_MAX_NAMED_PAIRS])}"
+        note += f"; and {more} more in the table of pairs." if more > 0 else "."
+        figure.supxlabel(textwrap.fill(note, 120), size=8)
     _title(figure, title)
     return figure
+
+
+def _alike_runs(alike: np.ndarray) -> list[range]:
+    """The longest runs of two or more neighbours in which every pair is alike."""
+    runs: list[range] = []
+    for start in range(len(alike)):
+        stop = start + 1
+        while stop < len(alike) and alike[stop, start:stop].all():
+            stop += 1
+        if stop > max(start + 1, runs[-1].stop if runs else 0):
+            runs.append(range(start, stop))
+    return runs
 
 
 def _ticks(axis: Any, labels: Sequence[str]) -> None:
