@@ -2,10 +2,13 @@ import sys
 
 import numpy as np
 import pytest
-from sklearn.model_selection import cross_val_score
+from scipy.special import expit
+from sklearn.model_selection import RandomizedSearchCV, cross_val_predict
 
 from ucml_jax import InputError
 from ucml_jax.baselines import BASELINES
+from ucml_jax.baselines._base import draw_seed, validation_folds
+from ucml_jax.baselines._lightgbm import _SEARCH_SPACE
 from ucml_jax.baselines._self_paced import SelfPacedClassifier, sampling_probabilities
 
 
@@ -35,10 +38,16 @@ def test_tuned_lightgbm_refits_the_trial_with_the_best_average_precision(blobs):
     model = BASELINES["lightgbm_tuned"].build()
     assert (model.n_trials, model.n_folds) == (20, 5)
     x, y = blobs(100, 10)
-    search = model.set_params(n_trials=3, random_state=0).fit(x, y).search_
-    rerun = cross_val_score(search.best_estimator_, x, y, cv=search.cv, scoring="average_precision")
-    assert len(rerun) == 5
-    assert rerun.mean() == pytest.approx(search.cv_results_["mean_test_score"].max())
+    model.set_params(n_trials=3, random_state=0).fit(x, y)
+    rng = np.random.default_rng(0)
+    space = {**_SEARCH_SPACE, "random_state": [draw_seed(rng)]}
+    folds = validation_folds(y, 5, rng)
+    options = {"scoring": "average_precision", "cv": folds, "random_state": draw_seed(rng)}
+    best = RandomizedSearchCV(model.estimator, space, n_iter=3, **options).fit(x, y).best_estimator_
+    assert model.best_estimator_.get_params() == best.get_params()
+    np.testing.assert_allclose(model.predict_proba(x), best.predict_proba(x))
+    held_out = cross_val_predict(best, x, y, cv=folds, method="predict_proba")[:, 1]
+    np.testing.assert_allclose(expit(model.held_out_scores_), held_out)
 
 
 def test_rusboost_redraws_where_the_library_gives_up(blobs):
