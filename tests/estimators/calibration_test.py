@@ -62,3 +62,13 @@ def test_held_out_probabilities_are_calibrated(classifier, name):
     probability = classifier().fit(train, y).predict_proba(test)[:, 1]
     assert brier_score_loss(truth, probability) < truth.var()
     assert probability.mean() == pytest.approx(truth.mean(), rel=0.25)
+
+
+def test_pooling_many_rows_leaves_the_curve_as_it_is(monkeypatch):
+    random = np.random.default_rng(0)
+    y, weight = np.arange(70_000) < 70, random.uniform(0.5, 2, 70_000)
+    scores = random.normal(size=70_000) + 2 * y
+    scores[-1] = -1e4
+    pooled = calibrate(y, scores, weight)
+    monkeypatch.setattr("ucml_jax.estimators._calibration._POOLS", 10**9)
+    assert pooled[:2] == pytest.approx(calibrate(y, scores, weight)[:2], rel=1e-3)

@@ -34,8 +34,9 @@ def test_between_scatter_is_equation_4(make_sets):
     np.testing.assert_allclose(ucml.between_scatter(sets, 10.0), expected, atol=1e-12)
 
 
-# The second is wide enough to take distances from a product, and the third takes several chunks.
-@pytest.mark.parametrize("shape", [(6, 7, 4), (3, 4, 20), (2, 131, 2)])
+# The second is wide enough to take distances from a product. The others take several chunks, with
+# the sets side by side and in turn.
+@pytest.mark.parametrize("shape", [(6, 7, 4), (3, 4, 20), (5, 91, 2), (2, 191, 2)])
 def test_uncorrelated_matrix_is_equation_8(make_sets, shape):
     sets, sigma2 = make_sets(*shape), 3.0
     v, m, dim = shape
@@ -59,6 +60,12 @@ def test_padding_only_adds_zero_rows_and_columns(make_sets, padded, matrix, argu
     sets = make_sets()
     expected = np.pad(matrix(sets, *arguments), (0, 8))
     np.testing.assert_allclose(matrix(padded(sets), *arguments), expected, atol=1e-12)
+
+
+def test_padding_changes_nothing_in_large_sets(make_sets, padded):
+    sets = make_sets(2, 191, 2)
+    expected = np.pad(ucml.uncorrelated_matrix(sets, 3.0), (0, 4))
+    np.testing.assert_allclose(ucml.uncorrelated_matrix(padded(sets), 3.0), expected, atol=1e-10)
 
 
 def test_mean_square_distance_is_the_mean_over_pairs():

@@ -2,7 +2,7 @@ import jax
 import numpy as np
 import pytest
 
-from ucml_jax import InputError, ucml
+from ucml_jax import InputError, training_set, ucml
 
 pytestmark = pytest.mark.usefixtures("strict")
 KEY = jax.random.key(0)
@@ -64,3 +64,29 @@ def test_sizes_that_cannot_be_known_are_refused():
         jax.jit(ucml.partition)(KEY, numbered(9), numbered(3), None, np.ones(3, bool))
     with pytest.raises(InputError, match="minority 0"):
         ucml.partition(KEY, numbered(9), numbered(0))
+
+
+def test_a_limit_on_the_set_size_samples_the_minority_evenly():
+    keys = jax.random.split(KEY, 2000)
+    sets = jax.vmap(lambda k: ucml.partition(k, numbered(47), numbered(10), max_set_size=9))(keys)
+    assert sets.blocks.shape == (2000, 12, 4, 1)
+    chosen = np.asarray(sets.minority)[..., 0].astype(int)
+    assert (np.diff(chosen) > 0).all()
+    np.testing.assert_allclose(np.bincount(chosen.ravel()) / 2000, 0.4, atol=0.04)
+
+
+@pytest.mark.parametrize("real", [3, 9])
+def test_a_limit_on_the_set_size_ignores_masked_rows(real):
+    x, z, mask = numbered(36), numbered(12), np.random.default_rng(0).permutation(12) < real
+    plain = ucml.partition(KEY, x, z[mask], max_set_size=8)
+    masked = ucml.partition(KEY, x, z, None, mask, max_set_size=8)
+    np.testing.assert_array_equal(masked.blocks[:, masked.row_mask], plain.blocks)
+    np.testing.assert_array_equal(masked.minority[masked.row_mask], plain.minority)
+
+
+def test_a_records_smaller_sets_still_use_the_whole_majority():
+    data = training_set(numbered(114), np.arange(114) < 21)
+    assert int(ucml.sets_of(KEY, data, max_set_size=6).set_mask.sum()) == 31
+    assert ucml.sets_of(KEY, data, max_set_size=6, max_sets=5).blocks.shape == (5, 3, 1)
+    with pytest.raises(InputError, match="max_set_size must be None or an integer from 2 up"):
+        ucml.method().with_params(max_set_size=1)

@@ -12,6 +12,7 @@ import pandas as pd
 from ucml_jax._errors import InputError
 from ucml_jax.data import _columns, _limits
 from ucml_jax.data._columns import Column
+from ucml_jax.data._moments import blocks, moments
 from ucml_jax.data._text import count, listing, match_columns, quote
 
 # Encoded values stop at this many deviations, so that their squares are finite in float32.
@@ -68,13 +69,13 @@ class Encoder:
                 f"Every column looks like an ID ({listing(names)}). Add some measurements."
             )
         matrix, _ = _expand(columns, frame, list(range(len(columns))))
-        is_empty = np.isnan(matrix).all(axis=0)
+        present, mean, scale = moments(matrix)
         ends = np.cumsum([column.width for column in columns])
         columns = tuple(
-            Column(column.name, "empty") if column.width == 1 and is_empty[end - 1] else column
+            Column(column.name, "empty") if column.width == 1 and not present[end - 1] else column
             for column, end in zip(columns, ends, strict=True)
         )
-        return cls(columns, *_moments(matrix), by_name)
+        return cls(columns, mean, scale, by_name)
 
     def transform(self, table: Any) -> np.ndarray:
         """Encodes rows as a float64 array [rows, width]. Each row's result depends on it alone."""
@@ -84,11 +85,14 @@ class Encoder:
         if unseen:
             message = f"Levels not seen in training are treated as unknown: {'; '.join(unseen)}."
             warnings.warn(message, UnseenLevelWarning, stacklevel=2)
-        with np.errstate(over="ignore", invalid="ignore"):
-            matrix -= self.mean
-            matrix /= np.where(self.scale > 0, self.scale, np.nan)
-        matrix[np.isnan(matrix)] = 0.0
-        return np.clip(matrix, -_LARGEST, _LARGEST, out=matrix)
+        scale = np.where(self.scale > 0, self.scale, np.nan)
+        for block in blocks(matrix):
+            with np.errstate(over="ignore", invalid="ignore"):
+                block -= self.mean
+                block /= scale
+            block[np.isnan(block)] = 0.0
+            np.clip(block, -_LARGEST, _LARGEST, out=block)
+        return matrix
 
     @property
     def width(self) -> int:
@@ -226,7 +230,8 @@ def _expand(
         elif column.kind != "unused":
             convert = _columns.to_days if column.kind == "date" else _columns.to_numbers
             matrix[:, starts[index]] = convert(column.name, frame.iloc[:, position])
-    numbers = frame.iloc[:, [positions[index] for index in plain]]
+    chosen = [positions[index] for index in plain]
+    numbers = frame if chosen == list(range(frame.shape[1])) else frame.iloc[:, chosen]
     where = slice(None) if len(plain) == starts[-1] else starts[plain]
     matrix[:, where] = numbers.to_numpy(dtype=np.float64, na_value=np.nan)
     if np.isinf(matrix).any():
@@ -237,24 +242,6 @@ def _expand(
             "Replace it with a finite number, or leave it missing."
         )
     return matrix, unseen
-
-
-def _moments(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Gives each column's mean and deviation over its present values. Overwrites `matrix`."""
-    low, high = np.nan_to_num(np.fmin.reduce(matrix)), np.nan_to_num(np.fmax.reduce(matrix))
-    middle, radius = low / 2 + high / 2, high / 2 - low / 2
-    varies = radius > 2 * np.finfo(np.float64).eps * np.abs(middle)  # More than rounding does.
-    # Sums run over values in [-1, 1], so no offset or magnitude can spoil them.
-    matrix -= middle
-    matrix /= np.where(varies, radius, np.inf)
-    gaps = np.isnan(matrix)
-    present = np.maximum(len(matrix) - gaps.sum(axis=0), 1)
-    matrix[gaps] = 0.0
-    mean = matrix.sum(axis=0) / present
-    matrix -= mean
-    matrix[gaps] = 0.0
-    deviation = np.sqrt(np.einsum("ij,ij->j", matrix, matrix) / present)
-    return middle + radius * mean, radius * deviation
 
 
 def _restore_column(saved: Any) -> Column:

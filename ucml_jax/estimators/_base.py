@@ -70,6 +70,8 @@ class MethodClassifier(ClassifierMixin, BaseEstimator, metaclass=abc.ABCMeta):
 
     # Whether the method reads `TrainingSet.bounds`. If not, new class counts never recompile.
     _needs_bounds: ClassVar[bool] = True
+    # The rows of each class. `fit` sets it first, so that a method's limits can follow it.
+    _sizes = np.zeros(2, int)
 
     @abc.abstractmethod
     def _method(self, fill: float) -> Method:
@@ -95,9 +97,9 @@ class MethodClassifier(ClassifierMixin, BaseEstimator, metaclass=abc.ABCMeta):
     def _row_limits(self) -> RowLimits | None:
         """The most minority and majority rows that a fit trains on. `None` is no limit.
 
-        Past a limit, each fit gets a seeded sample, whose weights are scaled up to keep each class's
-        total and whose `TrainingSet.thinning` gives the true class ratio. All rows are still scored
-        out of fold, and a notice tells of the sample.
+        Past a limit, each fit gets a seeded sample, whose weights keep each class's total and whose
+        `TrainingSet.thinning` gives the true class ratio. All rows are still scored out of fold,
+        and a notice tells of the sample.
         """
         return None
 
@@ -171,7 +173,7 @@ class MethodClassifier(ClassifierMixin, BaseEstimator, metaclass=abc.ABCMeta):
         weight = sample_weights(sample_weight, len(table))
         if not weight.any():
             raise InputError("Sample weights are all zero. Give each class some weight.")
-        sizes = _inputs.class_sizes(classes, codes[weight > 0])
+        self._sizes = sizes = _inputs.class_sizes(classes, codes[weight > 0])
         check_settings(self.threshold, self.prevalence, len(classes))
         if len(classes) == 2:
             wanted = [_inputs.positive_index(classes, sizes, self.pos_label)]
@@ -252,7 +254,7 @@ class MethodClassifier(ClassifierMixin, BaseEstimator, metaclass=abc.ABCMeta):
             scores = (
                 head.scores
                 if x is None
-                else apply_in_chunks(self._record.score, head.model, x, width)
+                else apply_in_chunks(self._record.score, head.model, x, width, self._sizes.sum())
             )
             columns.append(head.log_odds(scores, decision.shift))
         return np.column_stack(columns)

@@ -9,6 +9,8 @@ from scipy import optimize, special
 _LEAST_SLOPE = 0.01
 # Log-odds beyond this grow logarithmically, so that far rows keep their order as probabilities.
 _LINEAR_RANGE = 15.0
+# The number of values that a float16 can take. More rows than this are pooled.
+_POOLS = 2**16
 
 
 class Calibration(NamedTuple):
@@ -32,6 +34,8 @@ def calibrate(y: np.ndarray, scores: np.ndarray, weight: np.ndarray) -> Calibrat
     standard = (scores - centre) / spread
     # Measured per row of the rarer class, the tolerances mean the same at any prevalence.
     share /= min(positives, negatives) / len(y)
+    if len(y) > _POOLS:
+        share, standard, target = _pooled(share, standard, target)
 
     def loss(line: np.ndarray) -> tuple[float, np.ndarray]:
         z = line[0] * standard + line[1]
@@ -48,6 +52,14 @@ def calibrate(y: np.ndarray, scores: np.ndarray, weight: np.ndarray) -> Calibrat
     ).x
     intercept = offset - slope * centre / spread
     return Calibration(float(slope / spread), float(intercept), bool(slope > _LEAST_SLOPE))
+
+
+def _pooled(share: np.ndarray, standard: np.ndarray, target: np.ndarray) -> list[np.ndarray]:
+    """Joins the rows whose scores agree to three digits, at their weighted mean."""
+    pools = standard.astype(np.float16).view(np.uint16).astype(np.intp)
+    sums = np.array([np.bincount(pools, share * values) for values in (1, standard, target)])
+    total, *others = sums[:, sums[0] > 0]
+    return [total, *(other / total for other in others)]
 
 
 def softened(log_odds: np.ndarray) -> np.ndarray:

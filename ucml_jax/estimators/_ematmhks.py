@@ -7,7 +7,9 @@ from ucml_jax import hokashyap
 from ucml_jax._method import Method, is_count, require
 from ucml_jax.estimators import _kernel
 from ucml_jax.estimators._base import MethodClassifier
-from ucml_jax.estimators._sampling import RowLimits, Sizes
+from ucml_jax.estimators._sampling import EXACT_ROWS, RowLimits, Sizes
+
+AUTO_CANDIDATES = 512
 
 
 class EMatMHKSClassifier(MethodClassifier):
@@ -26,8 +28,9 @@ class EMatMHKSClassifier(MethodClassifier):
         balance: From 0 to 1: a majority row weighs (n₊/n₋)^balance. The paper's is 1.
         max_class_rows: The most rows of one class to train on. A larger class is sampled and
             weighted up. `None` is no limit.
-        max_candidates: With more training rows than this, each row's neighbours are sought among
-            this many near rows. `None` is exact. `notices_` says when either limit has applied.
+        max_candidates: Each row's neighbours are sought among this many near rows. `None` is
+            exact, and `"auto"` is exact up to 10,000 rows and then 512. `notices_` says when either
+            limit has applied.
         kernel: `"rbf"` or `"laplacian"` runs the method on Nyström features, which is our own
             extension. `None` keeps it linear.
         gamma: The kernel's γ, relative to the mean distance. Larger is more local.
@@ -46,8 +49,8 @@ class EMatMHKSClassifier(MethodClassifier):
         solver: str = "newton",
         max_steps: int = 1000,
         balance: float = 1.0,
-        max_class_rows: int | None = 30_000,
-        max_candidates: int | None = 4_096,
+        max_class_rows: int | None = 15_000,
+        max_candidates: int | str | None = "auto",
         kernel: str | None = None,
         gamma: float = 0.5,
         n_landmarks: int = 256,
@@ -97,7 +100,7 @@ class EMatMHKSClassifier(MethodClassifier):
             membership=self.membership,
             k=self.n_neighbors,
             max_k=max(self.n_neighbors, method.params["k"]),
-            max_candidates=self.max_candidates,
+            max_candidates=self._candidates(),
             solver=self.solver,
             max_steps=self.max_steps,
             balance=self.balance,
@@ -113,11 +116,18 @@ class EMatMHKSClassifier(MethodClassifier):
     def _limit_notices(self, whole: Sizes, kept: Sizes) -> Iterator[str]:
         if kept != whole:
             yield "The sample is weighted to stand for all rows. max_class_rows=None trains on all."
-        if self.membership.endswith("entropy") and sum(kept) > (self.max_candidates or sum(kept)):
+        candidates = self._candidates()
+        if self.membership.endswith("entropy") and candidates and sum(kept) > candidates:
             yield (
-                f"Each row's neighbours were sought among {self.max_candidates:,} near rows. "
+                f"Each row's neighbours were sought among {candidates:,} near rows. "
                 "max_candidates=None searches all."
             )
+
+    def _candidates(self) -> Any:
+        if self.max_candidates != "auto":
+            return self.max_candidates
+        is_large = self._sizes.sum() > EXACT_ROWS
+        return max(AUTO_CANDIDATES, 8 * self.n_neighbors) if is_large else None
 
     def _shape(self) -> Any:
         is_named = isinstance(self.shape, str) and self.shape in ("auto", "vector", "square")

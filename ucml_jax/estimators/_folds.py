@@ -58,14 +58,16 @@ def _stratified(
     rarest = np.full(groups.max() + 1, len(classes))
     np.minimum.at(rarest, groups, rarity)
     held = np.bincount(groups, rarity == rarest[groups])
-    order = np.lexsort((np.random.default_rng(seed).random(len(held)), -held, rarest))
+    order = np.argsort(np.random.default_rng(seed).random(len(held)))
+    turn = np.empty_like(order)
+    turn[order[np.lexsort((-held[order], rarest[order]))]] = np.arange(len(order))
 
-    spread = [len(np.unique(groups[codes == k])) for k in range(len(classes))]
+    spread = [int(np.count_nonzero(np.bincount(groups[codes == k]))) for k in range(len(classes))]
     fewest = f"The class {quote(classes[np.argmin(spread)])} has {count(min(spread), unit)}"
     if min(spread) < 2:
         raise InputError(f"{fewest}, and validation needs at least 2. Use finer groups, or none.")
     number = min(wanted, *spread)
-    test = np.argsort(order)[groups] % number == np.arange(number)[:, None]
+    test = turn[groups] % number == np.arange(number)[:, None]
     description = f"{number} stratified folds" + (" of whole groups" if unit == "group" else "")
     notice = f"{fewest}, so there are {number} folds, not {wanted}." if number < wanted else None
     return Folds(splits.Splits(~test, test), description, notice)

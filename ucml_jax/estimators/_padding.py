@@ -13,9 +13,14 @@ import numpy as np
 from ucml_jax._arrays import on_cpu
 from ucml_jax._training_set import Bounds, TrainingSet, bounds_of, bucket_size, training_set
 
-_SMALL_ROWS = (512, 2048)
-_SMALL_WIDTH = 16
+_SMALL_ROWS = (512, 2048, 4096)
+_MANY_ROWS = 20_000
+_SMALL_WIDTHS = (16, 32, 64)
 _SMALL_BOUNDS = (Bounds(32, 16), Bounds(128, 16), Bounds(32, 64))
+# Up to the largest small width, these cost little too.
+_NARROW_BOUNDS = (*_SMALL_BOUNDS, Bounds(128, 64), Bounds(32, 256), Bounds(512, 16))
+# From this many minority rows, a masked set costs too much to pad a few sets to eight.
+_LARGE_MINORITY = 512
 
 
 def padded_rows(rows: int) -> int:
@@ -25,18 +30,21 @@ def padded_rows(rows: int) -> int:
 
 def padded_width(rows: int, width: int) -> int:
     """The number of columns that a training set is padded to."""
-    return max(bucket_size(width), _SMALL_WIDTH if rows <= _SMALL_ROWS[-1] else 0)
+    sizes = _SMALL_WIDTHS if rows <= _SMALL_ROWS[-1] else ()
+    return next((size for size in sizes if width <= size), bucket_size(width))
 
 
-def shared_bounds(y: np.ndarray, masks: np.ndarray) -> list[Bounds]:
+def shared_bounds(y: np.ndarray, masks: np.ndarray, width: int = 1) -> list[Bounds]:
     """Bounds for each training mask [fit, n], the last of which is the final fit's.
 
     They are all the same, except for a fold so much more imbalanced that it would slow the rest.
+    `width` counts the columns that the method works on.
     """
-    own = [bounds_of(y, mask, bucket=True) for mask in masks]
+    own = [_bucketed(bounds_of(y, mask, bucket=False)) for mask in masks]
     ratio = max(bounds.ratio for bounds in own if bounds.ratio <= 4 * own[-1].ratio)
     needed = Bounds(own[-1].minority, ratio)
-    shared = next((small for small in _SMALL_BOUNDS if _holds(small, needed)), needed)
+    usual = _NARROW_BOUNDS if width <= _SMALL_WIDTHS[-1] else _SMALL_BOUNDS
+    shared = next((small for small in usual if _holds(small, needed)), needed)
     return [shared if _holds(shared, bounds) else bounds for bounds in own]
 
 
@@ -60,13 +68,18 @@ def padded_set(
 
 
 def apply_in_chunks(
-    function: Callable[[Any, jax.Array], jax.Array], model: Any, x: np.ndarray, width: int
+    function: Callable[[Any, jax.Array], jax.Array],
+    model: Any,
+    x: np.ndarray,
+    width: int,
+    trained_rows: int = 0,
 ) -> np.ndarray:
     """`function(model, x)` as float64, computed in the model's own precision.
 
     All chunks have one shape. So there is one program, and a row's result is the same in any batch.
+    A model of many rows will score many, and gets larger chunks.
     """
-    size = 256 if on_cpu() else 2**14
+    size = (2048 if trained_rows > _MANY_ROWS else 256) if on_cpu() else 2**14
     dtype = np.result_type(np.float32, *(leaf.dtype for leaf in jax.tree.leaves(model)))
     with jax.enable_x64(bool(dtype == np.float64)):
         model = jax.device_put(model)
@@ -78,6 +91,11 @@ def apply_in_chunks(
 @jax.jit(static_argnums=0)
 def _apply(function: Callable[[Any, jax.Array], jax.Array], model: Any, x: jax.Array) -> jax.Array:
     return function(model, x)
+
+
+def _bucketed(bounds: Bounds) -> Bounds:
+    few_large_sets = bounds.minority > _LARGE_MINORITY and bounds.ratio <= 4
+    return Bounds(bucket_size(bounds.minority), 4 if few_large_sets else bucket_size(bounds.ratio))
 
 
 def _holds(outer: Bounds, inner: Bounds) -> bool:

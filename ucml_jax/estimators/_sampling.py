@@ -4,6 +4,9 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+EXACT_ROWS = 10_000
+"""Up to this many rows, the limits that are `"auto"` do not apply."""
+
 RowLimits: TypeAlias = tuple[int | None, int | None]
 """The most minority and majority rows that one fit trains on. `None` is no limit."""
 

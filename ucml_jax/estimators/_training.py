@@ -70,8 +70,10 @@ def train(learner: Learner, problem: Problem, seed: int, verbose: bool) -> Train
     sides = [_smaller_side(codes == index, used) for index in problem.wanted]
     samples = np.array([_sampling.sampled(y, trains, learner.row_limits, seed) for y in sides])
     rows = _padding.padded_rows(int(samples.sum(-1).max()))
+    record = learner.method(1.0)
+    mapped_width = record.width(record.params, encoder.width)
     bounds = [
-        _padding.shared_bounds(y, masks)
+        _padding.shared_bounds(y, masks, mapped_width)
         if learner.needs_bounds
         else [Bounds(rows, rows)] * len(trains)
         for y, masks in zip(sides, samples, strict=True)
@@ -103,7 +105,7 @@ def train(learner: Learner, problem: Problem, seed: int, verbose: bool) -> Train
                 else:
                     test = tests[fold]
                     totals[head, test] += _padding.apply_in_chunks(
-                        method.score, model, x[test[needed[fold]]], width
+                        method.score, model, x[test[needed[fold]]], width, int(used.sum())
                     )
                 bar.update()
     if (worst := Status(statuses[:, -1].max())).failed:

@@ -9,17 +9,20 @@ from sklearn.utils.validation import check_is_fitted
 
 from ucml_jax import ucml
 from ucml_jax._errors import InputError
-from ucml_jax._method import Method, is_count
-from ucml_jax._training_set import rounded_ratio
+from ucml_jax._method import Method
+from ucml_jax._training_set import bucket_size, rounded_ratio
 from ucml_jax.data._text import count
 from ucml_jax.estimators import _kernel
 from ucml_jax.estimators._base import MethodClassifier
 from ucml_jax.estimators._padding import apply_in_chunks
-from ucml_jax.estimators._sampling import RowLimits, Sizes
+from ucml_jax.estimators._sampling import EXACT_ROWS, RowLimits, Sizes
 from ucml_jax.transforms import Composed
+from ucml_jax.ucml._sets import block_size, check_limits
 
 MAX_TRANSFORM_CELLS = 100_000_000
-AUTO_MAJORITY_ROWS = 12_000
+AUTO_SET_SIZE = 2_000
+AUTO_SETS = 16
+AUTO_MAJORITY_ROWS = 8_000
 _BLOCK = 2**14
 
 
@@ -38,9 +41,9 @@ class UCMLClassifier(TransformerMixin, MethodClassifier):
         ridge: ε as a share of the mean diagonal of the within-class scatter.
         n_components: Keep at most this many eigenvectors; all by default.
         max_set_size: The most rows in a set, half of them from each class. A larger minority is
-            sampled. `None` is no limit.
-        max_sets: The most sets. `"auto"` is as many as 12,000 majority rows make, and `None` is no
-            limit. `notices_` says when either limit has applied.
+            sampled. `None` is no limit, and `"auto"` is 2,000 once there are over 10,000 rows.
+        max_sets: The most sets. `None` is no limit. Over 10,000 rows, `"auto"` is 16, or enough to
+            hold about 8,000 majority rows. `notices_` says when either limit has applied.
         kernel: `"rbf"` or `"laplacian"` runs the method on Nyström features, which is our own
             extension. `None` keeps it linear.
         gamma: The kernel's γ, relative to the mean distance. Larger is more local.
@@ -55,7 +58,7 @@ class UCMLClassifier(TransformerMixin, MethodClassifier):
         cost_scale: float = 1.0,
         ridge: float = 1e-3,
         n_components: int | None = None,
-        max_set_size: int | None = 2_000,
+        max_set_size: int | str | None = "auto",
         max_sets: int | str | None = "auto",
         kernel: str | None = None,
         gamma: float = 0.5,
@@ -117,28 +120,42 @@ class UCMLClassifier(TransformerMixin, MethodClassifier):
     def _method(self, fill: float) -> Method:
         if self.soft not in (True, False):
             raise InputError(f"Parameter soft must be True or False, not {self.soft!r}.")
+        max_set_size, max_sets = self._set_limits()
         method = ucml.method(soft=bool(self.soft), scaler=None).with_params(
             sigma2_scale=self.sigma2_scale,
             cost_scale=self.cost_scale,
             ridge=self.ridge,
             n_components=self.n_components,
-            max_set_size=self.max_set_size,
-            max_sets=None if self.max_sets == "auto" else self.max_sets,
+            max_set_size=max_set_size,
+            max_sets=max_sets,
         )
         if self.kernel is not None:
             return _kernel.method(self, method)
         # Columns of zeros lower the mean diagonal, of which the ridge is a share.
         return method.with_params(ridge=self.ridge / fill)
 
+    def _set_limits(self) -> tuple[Any, Any]:
+        """`max_set_size` and `max_sets`, with `"auto"` worked out."""
+        is_large, size, sets = self._sizes.sum() > EXACT_ROWS, self.max_set_size, self.max_sets
+        if size == "auto":
+            size = AUTO_SET_SIZE if is_large else None
+        check_limits(None, size)
+        if sets == "auto":
+            block = block_size(max(1, int(self._sizes.min())), size)
+            sets = bucket_size(max(AUTO_SETS, AUTO_MAJORITY_ROWS // block)) if is_large else None
+        return size, sets
+
     def _row_limits(self) -> RowLimits:
-        block = self.max_set_size and self.max_set_size // 2
-        if isinstance(self.max_sets, str):
-            return block, AUTO_MAJORITY_ROWS
-        return block, block and self.max_sets and block * self.max_sets
+        size, sets = self._set_limits()
+        sides = np.minimum(self._sizes, self._sizes.sum() - self._sizes)
+        smallest, largest = (block_size(int(side), size) for side in (sides.min(), sides.max()))
+        if sets and self.max_sets == "auto":  # One tiny class must not give all classes many sets.
+            return largest, max(sets * smallest, AUTO_SETS * largest)
+        return largest, sets and sets * largest
 
     def _limit_notices(self, whole: Sizes, kept: Sizes) -> Iterator[str]:
         exact, sets = (int(rounded_ratio(*np.array(sizes[::-1]))) for sizes in (whole, kept))
-        sets = min(sets, self.max_sets) if is_count(self.max_sets) else sets
+        sets = min(sets, self._set_limits()[1] or sets)
         if (sets, kept.minority) != (exact, whole.minority):
             yield (
                 f"max_sets and max_set_size leave {count(sets, 'set')} of {2 * kept.minority:,} "

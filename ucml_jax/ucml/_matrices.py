@@ -17,6 +17,8 @@ from ucml_jax._arrays import (
 )
 from ucml_jax.ucml._sets import Multiset, Sets, cleaned
 
+_LARGE_BLOCK = 96
+
 
 @jax.jit
 def within_scatter(sets: Multiset) -> jax.Array:
@@ -112,9 +114,13 @@ def _dissimilarity(
 ) -> tuple[jax.Array, jax.Array]:
     """The sums [m, v] and [n, v] of 1 - α over the pairs of rows from a [v, m, dim], b [v, n, dim].
 
-    It takes a chunk of a's rows at a time, with the sets along the last, vectorised axis.
+    It takes a chunk of a's rows at a time. Small sets lie along the last, vectorised axis, and
+    large ones take turns.
     """
     v, n, _ = b.shape
+    if len(mask) >= _LARGE_BLOCK:
+        rows, columns = jax.lax.map(lambda pair: _in_one_set(*pair, mask, sigma2), (a, b))
+        return rows.T, columns.T
     chunks = into_chunks(jnp.swapaxes(a, 0, 1), chunk_elements() // (v * n))
     real = jnp.pad(mask, (0, chunks.shape[0] * chunks.shape[1] - len(mask)))
 
@@ -127,6 +133,22 @@ def _dissimilarity(
     start = jnp.zeros((n, v), a.dtype)
     columns, rows = jax.lax.scan(add, start, (chunks, real.reshape(chunks.shape[:2])))
     return rows.reshape(-1, v)[: len(mask)], columns
+
+
+def _in_one_set(
+    a: jax.Array, b: jax.Array, mask: jax.Array, sigma2: jax.Array
+) -> tuple[jax.Array, jax.Array]:
+    """`_dissimilarity` for a [m, dim] and b [n, dim], whose sums are matrix products."""
+    chunks, real = into_chunks(a, max(64, chunk_elements() // len(b))), mask.astype(a.dtype)
+    of_a = jnp.pad(real, (0, chunks.shape[0] * chunks.shape[1] - len(a))).reshape(chunks.shape[:2])
+    of_b = jnp.tile(real, len(b) // len(a))
+
+    def add(columns: jax.Array, chunk: tuple[jax.Array, ...]) -> tuple[jax.Array, jax.Array]:
+        values = -jnp.expm1(squared_distances(chunk[0], b) * (-0.5 / sigma2))
+        return columns + einsum("c,cn->n", chunk[1], values), einsum("cn,n->c", values, of_b)
+
+    columns, rows = jax.lax.scan(add, jnp.zeros_like(b[:, 0] * sigma2), (chunks, of_a))
+    return rows.ravel()[: len(a)] * real, columns * of_b
 
 
 def _distances(a: jax.Array, b: jax.Array) -> jax.Array:
