@@ -71,7 +71,8 @@ def _correlations(trial: Trial) -> pd.DataFrame:
             sets = ucml.partition(key, x[train & ~rare], x[train & rare])
             blocks = np.asarray(sets.blocks, float)
             own = np.concatenate([blocks, np.broadcast_to(sets.minority, blocks.shape)], axis=1)
-            params = ucml.Params(sigma2=4 * float(x[train].var(0).sum()), cost=float(len(blocks)))
+            sigma2 = 2 * float(ucml.mean_square_distance(x, train))
+            params = ucml.Params(sigma2=sigma2, cost=float(len(blocks)))
             for name, left_out in _VARIANTS.items():
                 model, info = ucml.fit(sets, params, ablation=left_out)
                 if not Status(int(info.status)).failed:

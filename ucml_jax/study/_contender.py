@@ -4,13 +4,14 @@ import dataclasses
 import hashlib
 import inspect
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
 
 from ucml_jax._errors import InputError, unknown_name
 from ucml_jax._method import Method
+from ucml_jax.sweep._plan import checked_axes, listed_axes
 
 Values = Sequence[Any] | Callable[[int, tuple[int, int] | None], Sequence[Any]]
 
@@ -47,16 +48,11 @@ class Contender:
         for name, values in self.grid.items():
             if name not in self.parameters:
                 raise unknown_name(f"{self.name} parameter", name, self.parameters)
-            if callable(values):
-                continue
-            if isinstance(values, str) or not np.iterable(values) or not len(values):
-                raise InputError(f"The grid for {name} must be a list of values, not {values!r}.")
+            if isinstance(values, Iterator):  # Checking it would use it up.
+                raise InputError(f"The grid for {name} must be a list of values, not an iterator.")
+        listed = listed_axes({n: values for n, values in self.grid.items() if not callable(values)})
         if self.is_record:
-            listed = {name: values for name, values in self.grid.items() if not callable(values)}
-            first = self.method.with_params(**{name: listed[name][0] for name in listed})
-            for name, values in listed.items():
-                for value in values:
-                    first.with_params(**{name: value})
+            checked_axes(self.method, listed)
         object.__setattr__(self, "label", self.label or self.name)
 
     @property

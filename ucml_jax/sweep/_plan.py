@@ -55,11 +55,11 @@ class Widths(NamedTuple):
     score: int
 
 
-def checked_axes(method: Method, grid: Grid | None) -> Axes:
-    """The grid's values by name, each one checked against the method."""
+def listed_axes(grid: Grid | None) -> dict[str, list[Any]]:
+    """The grid's values by name. An axis that is empty or no list is refused, as is a vast grid."""
     axes = {}
     for name, values in (grid or {}).items():
-        if isinstance(values, str) or not isinstance(values, Iterable):
+        if isinstance(values, str) or not np.iterable(values):
             raise InputError(f"The grid for {name} must be a list of values, not {values!r}.")
         listed = list(values)
         if not listed:
@@ -67,6 +67,12 @@ def checked_axes(method: Method, grid: Grid | None) -> Axes:
         axes[name] = listed
     if math.prod(map(len, axes.values())) > MAX_CELLS:
         raise InputError(f"The grid has more than {MAX_CELLS:,} cells: sweep it in parts.")
+    return axes
+
+
+def checked_axes(method: Method, grid: Grid | None) -> Axes:
+    """`listed_axes`, with each value checked against the method."""
+    axes = listed_axes(grid)
     # A value is checked beside the other axes' first values, since those replace the defaults.
     first = method.with_params(**{name: values[0] for name, values in axes.items()})
     return {
