@@ -12,6 +12,7 @@ from ucml_jax.study._benchmark._measure import Workload
 from ucml_jax.study._tables import Table
 
 LEAST_AGREEMENT = 0.995
+_GRID = {"sigma2_scale": ucml.SIGMA2_SCALES}
 _COLUMNS = 30
 _RATIO = 576  # That of the credit-card fraud data.
 _CHECKED_ROWS = 8192
@@ -21,17 +22,21 @@ def device_times(work: Workload, train_rows: int = 142_000, test_rows: int = 131
     """Times the paper's protocol, then one exact fit and its scoring on generated rows."""
     import loky
 
-    protocol, *protocol_times = work.warm(lambda: _protocol_labels(work))
+    method, arguments = ucml.method(), (work.key, work.x, work.y, work.halves, work.folds, _GRID)
+    chosen, *protocol_times = work.warm(lambda: sweep.select(method, *arguments, x_per_split=True))
     fit, x = _large_problem(work.seed, train_rows, test_rows)
     model, *fit_times = work.warm(fit)
-    rows, score = jax.device_put(x), jax.jit(ucml.method().score)
+    rows, score = jax.device_put(x), jax.jit(method.score)
     votes, *score_times = work.warm(lambda: score(model, rows))
 
     environment = {"JAX_PLATFORMS": "cpu", "JAX_ENABLE_X64": "1"}
     with loky.ProcessPoolExecutor(1, env=environment) as process:
-        exact = process.submit(_reference_labels, work, train_rows, test_rows).result()
-    ours = protocol, np.asarray(votes)[:_CHECKED_ROWS] >= ucml.method().threshold
-    shares = [np.mean(a == b) for a, b in zip(ours, exact, strict=True)]
+        exact = process.submit(
+            _reference_scores, work, chosen.params, train_rows, test_rows
+        ).result()
+    ours = chosen.scores[work.halves.test], np.asarray(votes)[:_CHECKED_ROWS]
+    cut = method.threshold
+    shares = [np.mean((a >= cut) == (b >= cut)) for a, b in zip(ours, exact, strict=True)]
     agreeing = [f"{share:.2%} of {len(a):,}" for share, a in zip(shares, ours, strict=True)]
     if min(shares) < LEAST_AGREEMENT:
         raise InputError(
@@ -52,16 +57,10 @@ def device_times(work: Workload, train_rows: int = 142_000, test_rows: int = 131
         [[case, f"{1e3 * warm:,.1f}", f"{cold:.1f}", same] for case, (warm, cold), same in cases],
         [
             "The protocol is shared out over the devices, and its time includes the host's work "
-            "and the transfers. The other two use one device, on which their rows already lie."
+            "and the transfers. The other two use one device, on which their rows already lie. "
+            "Labels are compared at the same σ²."
         ],
     )
-
-
-def _protocol_labels(work: Workload) -> np.ndarray:
-    method, grid = ucml.method(), {"sigma2_scale": ucml.SIGMA2_SCALES}
-    arguments = work.key, work.x, work.y, work.halves, work.folds, grid
-    chosen = sweep.select(method, *arguments, x_per_split=True)
-    return chosen.scores[work.halves.test] >= method.threshold
 
 
 def _large_problem(seed: int, train_rows: int, test_rows: int) -> tuple[Callable, np.ndarray]:
@@ -76,7 +75,13 @@ def _large_problem(seed: int, train_rows: int, test_rows: int) -> tuple[Callable
     return lambda: train()[0], draw(np.arange(test_rows) % 2)
 
 
-def _reference_labels(work: Workload, train_rows: int, test_rows: int) -> list[np.ndarray]:
+def _reference_scores(
+    work: Workload, settings: list[dict], train_rows: int, test_rows: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Refits at the device's own settings, since one validation row can tip the choice of σ²."""
     method, (fit, x) = ucml.method(), _large_problem(work.seed, train_rows, test_rows)
-    votes = jax.jit(method.score)(fit(), x[:_CHECKED_ROWS])
-    return [_protocol_labels(work), np.asarray(votes) >= method.threshold]
+    arguments = work.key, work.x, work.y, work.halves, _GRID
+    result = sweep.run(method, *arguments, metrics=(), keep_scores=True, x_per_split=True)
+    cells = [ucml.SIGMA2_SCALES.index(setting["sigma2_scale"]) for setting in settings]
+    protocol = np.asarray(result.scores)[range(len(cells)), cells][work.halves.test]
+    return protocol, np.asarray(jax.jit(method.score)(fit(), x[:_CHECKED_ROWS]))
