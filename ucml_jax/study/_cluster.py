@@ -25,7 +25,7 @@ _CONNECT_SECONDS = 5
 _FIRST_WORKER_SECONDS = 10
 _NEXT_WORKER_SECONDS = 120
 _POLL_SECONDS = 0.25
-_RESUME = "Finished cells are in the store, so the same command resumes."
+_RESUME = "Run the command again; it skips any cells that are in the store."
 
 
 class WorkerLostError(Exception):
@@ -118,20 +118,24 @@ class _Dispatcher:
     def _free_workers(self) -> list[str]:
         patience = _NEXT_WORKER_SECONDS if self._checked else _FIRST_WORKER_SECONDS
         deadline = time.monotonic() + patience
-        while not (threads := self._threads()) and not self._running:
+        while not (usable := self._usable_workers()) and not self._running:
             if time.monotonic() > deadline:
                 address = self._client.scheduler.address
                 raise InputError(
-                    f"The Dask scheduler has had no workers for {patience} s. Start some with: "
-                    f"dask worker {address} --nworkers=N --nthreads=1. "
+                    f"The Dask scheduler has had no workers in reach for {patience} s. Start "
+                    f"some with: dask worker {address} --nworkers=N --nthreads=1. "
                     f"{_RESUME if self._checked else ''}".strip()
                 )
             time.sleep(_POLL_SECONDS)
-        if not self._checked and max(threads.values()) > 1:
-            self._say("note: A worker runs one job at a time. Use --nworkers=N --nthreads=1 on it.")
+        return [worker for worker in usable if worker not in self._running]
+
+    def _usable_workers(self) -> list[str]:
+        threads, first = self._threads(), not self._checked
         if new := list(threads.keys() - self._checked):
             self._checked |= _matching(self._client, new)
-        return [each for each in threads if each in self._checked and each not in self._running]
+        if first and self._checked and max(threads.values()) > 1:
+            self._say("note: Each worker runs one job at a time. Use --nworkers=N --nthreads=1.")
+        return [worker for worker in threads if worker in self._checked]
 
     def _threads(self) -> dict[str, int]:
         """Each living worker's number of threads."""
