@@ -65,7 +65,7 @@ def test_similar_tables_compile_nothing_new(classifier, blobs, claims, caplog):
 
 
 def test_grid_search_over_a_pipeline(classifier, blobs):
-    name = "sigma2_scale" if classifier is UCMLClassifier else "c"
+    name = "c" if "c" in classifier().get_params() else "cost_scale"
     pipeline = make_pipeline(StandardScaler(), classifier(cv=2))
     grid = {f"{pipeline.steps[-1][0]}__{name}": [0.5, 2.0]}
     search = GridSearchCV(pipeline, grid, cv=2, scoring="average_precision").fit(*blobs())

@@ -1,16 +1,21 @@
 """Up to 512 rows, 16 columns, 32 positives and a ratio of 16 share one compiled program."""
 
+import functools
+
 import numpy as np
 import pandas as pd
 import pytest
 
 from ucml_jax.estimators._registry import METHODS, estimator_class
 
+# Settings for the estimators whose defaults would make the batteries slow.
+QUICK = {"deep_ucml": {"steps": 40, "learning_rate": 0.03, "hidden_units": 16, "num_sets": 2}}
+
 
 @pytest.fixture(params=METHODS)
 def classifier(request):
     """Each estimator's class in turn."""
-    return estimator_class(request.param)
+    return functools.partial(estimator_class(request.param), **QUICK.get(request.param, {}))
 
 
 @pytest.fixture

@@ -17,6 +17,7 @@ from ucml_jax._lazy import lazy_names
 
 if TYPE_CHECKING:
     from ucml_jax.estimators._base import MethodClassifier
+    from ucml_jax.estimators._deep import DeepUCMLClassifier
     from ucml_jax.estimators._ematmhks import EMatMHKSClassifier
     from ucml_jax.estimators._model_file import load, save
     from ucml_jax.estimators._tables import fit_file, predict_file
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     from ucml_jax.estimators._ucml import UCMLClassifier
 
 __all__ = [
+    "DeepUCMLClassifier",
     "EMatMHKSClassifier",
     "MethodClassifier",
     "Threshold",
@@ -36,6 +38,7 @@ __all__ = [
 ]
 
 _HOMES = {
+    "DeepUCMLClassifier": "_deep",
     "EMatMHKSClassifier": "_ematmhks",
     "MethodClassifier": "_base",
     "Threshold": "_thresholds",

@@ -17,6 +17,7 @@ class Entry(NamedTuple):
 METHODS = {
     "ucml": Entry("UCMLClassifier", "UCML, by default with our soft score and safeguards"),
     "ematmhks": Entry("EMatMHKSClassifier", "the entropy-weighted Ho-Kashyap machine"),
+    "deep_ucml": Entry("DeepUCMLClassifier", "UCML on the features of a small network (ours)"),
 }
 DEFAULT_METHOD = "ucml"
 

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ucml_jax import hokashyap, kernels, ucml
+from ucml_jax import deep, hokashyap, kernels, ucml
 from ucml_jax._errors import InputError, unknown_name
 from ucml_jax.study._contender import Contender, Values
 
@@ -34,6 +34,11 @@ class _Entry(NamedTuple):
     grid: dict[str, Values]
     note: str = ""
     version: str = "1"
+
+
+def _deep(variant: str, note: str, **params: float) -> _Entry:
+    label = f"DeepUCML{variant} (ours)"
+    return _Entry(label, lambda: deep.method().with_params(**params), {}, note)
 
 
 _SIGMA: dict[str, Values] = {"sigma2_scale": ucml.SIGMA2_SCALES}
@@ -75,6 +80,11 @@ _OURS = {
         {},
         "Not in the paper: entropy-weighted MHKS on 256 Laplacian Nyström features, half balanced.",
     ),
+    "deep_ucml": _deep("", "Our own design, and not the deep method of the authors' later paper."),
+    "deep_ucml_nowithin": _deep(" nowithin", "Without the within-class term.", within_weight=0),
+    "deep_ucml_nobetween": _deep(" nobetween", "Without the between-class term.", between_weight=0),
+    "deep_ucml_nowei": _deep(" nowei", "Without the uncorrelated term.", uncorrelated_weight=0),
+    "deep_ucml_nocost": _deep(" nocost", "With equal costs inside each set.", cost_scale=1),
 }
 
 

@@ -1,0 +1,135 @@
+"""Training the network, and keeping the rows among which each set finds its neighbours."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+
+from ucml_jax import ucml
+from ucml_jax._arrays import all_finite, einsum, keep_rows
+from ucml_jax._method import Params
+from ucml_jax._status import Status, first_status, has_failed
+from ucml_jax._training_set import TrainingSet
+from ucml_jax.deep._deck import Deck
+from ucml_jax.deep._model import COMPONENTS, Model, hidden_layer
+from ucml_jax.deep._objective import between_term, uncorrelated_term, within_term
+
+
+class Info(NamedTuple):
+    """How a fit went.
+
+    Attributes:
+        status: A `Status` code. After a failure the model's scores mean nothing.
+        within: `within_term` on the last batch, unweighted.
+        between: `between_term`, likewise.
+        uncorrelated: `uncorrelated_term`, likewise.
+    """
+
+    status: jax.Array
+    within: jax.Array
+    between: jax.Array
+    uncorrelated: jax.Array
+
+
+class Prepared(NamedTuple):
+    """What a grid shares: the shuffled rows, their `Status`, which columns vary, and a key."""
+
+    deck: Deck
+    status: jax.Array
+    varies: jax.Array
+    key: jax.Array
+
+
+def prepare(key: jax.Array, data: TrainingSet, params: Params) -> Prepared:
+    """Shuffles the rows and checks all of them, since training may read only some."""
+    order_key, network_key = jax.random.split(key)
+    deck = Deck.of(order_key, data)
+    varies = keep_rows(data.mask, deck.x != deck.x[deck.order[0, 0]][None], False).any(0)
+    status = first_status(
+        (deck.sizes.min() == 0, Status.MISSING_CLASS),
+        (~all_finite(keep_rows(data.mask, deck.x)), Status.NON_FINITE),
+        (~varies.any(), Status.NO_VARIANCE),
+    )
+    return Prepared(deck, status, varies, network_key)
+
+
+def fit(state: Prepared, params: Params) -> tuple[Model, Info]:
+    """Takes `steps` steps of AdamW, with a learning rate that falls linearly to zero."""
+    steps = params["steps"]
+    optimiser = optax.adamw(
+        lambda done: params["learning_rate"] * (1 - done / steps),
+        weight_decay=params["weight_decay"],
+    )
+
+    def step(turn: jax.Array, carry: tuple[jax.Array, optax.OptState, jax.Array]) -> tuple:
+        network, moments, _ = carry
+        rows = state.deck.deal(turn, params["batch_size"], params["num_sets"])
+        rows = jnp.where(state.varies[None, None], rows, 0)
+        slopes, terms = jax.grad(_loss, has_aux=True)(network, rows, params)
+        updates, moments = optimiser.update(slopes, moments, network)
+        return optax.apply_updates(network, updates), moments, terms
+
+    network = _initial_network(state, params)
+    start = network, optimiser.init(network), jnp.zeros(3, network.dtype)
+    network, _, terms = jax.lax.fori_loop(jnp.int32(0), jnp.int32(steps), step, start)
+    diverged = first_status((~all_finite(network), Status.NON_FINITE))
+    status = jnp.where(has_failed(state.status), state.status, diverged)
+    return _model_of(network, state.deck, params), Info(status, *terms)
+
+
+def _initial_network(state: Prepared, params: Params) -> jax.Array:
+    """All weights as one table, which compiles faster than a tree. `_parts` reads it.
+
+    The columns' weights come last, so that added columns leave the other draws as they were.
+    """
+    hidden, dtype = params["hidden_units"], state.deck.x.dtype
+    outputs = params["num_sets"] * COMPONENTS
+    varies = state.varies.astype(dtype)
+    deviations = jnp.concatenate(
+        [
+            jnp.array([0.5 / hidden**0.5] * outputs + [0.5], dtype),
+            varies / jnp.sqrt(jnp.maximum(varies.sum(), 1)),
+        ]
+    )
+    draws = jax.random.uniform(state.key, (len(deviations), hidden), jnp.float32, -1, 1)
+    return 3**0.5 * deviations[:, None] * draws.astype(dtype)
+
+
+def _parts(network: jax.Array, params: Params) -> tuple[jax.Array, jax.Array, jax.Array]:
+    """The hidden layer's weights and bias, and the sets' maps [sets, 3, hidden]."""
+    v, k = params["num_sets"], COMPONENTS
+    maps, bias, weights = jnp.split(network, [v * k, v * k + 1])
+    return weights, bias[0], maps.reshape(v, k, -1)
+
+
+def _loss(network: jax.Array, rows: jax.Array, params: Params) -> tuple[jax.Array, jax.Array]:
+    """The weighted sum of the terms, and the terms, on rows from `Deck.deal`."""
+    weights, bias, maps = _parts(network, params)
+    n, v = len(rows), len(maps)
+    features = einsum("nsh,vkh->nsvk", hidden_layer(weights, bias, rows), maps)
+    # A set is fitted to its own majority rows, but correlations need the same rows in every set.
+    own = jnp.where(jnp.eye(v + 1, v, dtype=bool)[None, :, :, None], features, 0).sum(1)
+    common, minority = features[:, :v].reshape(n * v, v, -1)[:n], features[:, v]
+    sets = jnp.stack([own, minority])
+    terms = {
+        "within_weight": within_term(sets),
+        "between_weight": between_term(sets, params["cost_scale"]),
+        "uncorrelated_weight": uncorrelated_term(jnp.stack([common, minority])),
+    }
+    total = sum(params[weight] * term for weight, term in terms.items())
+    return total, jnp.stack(list(terms.values()))
+
+
+def _model_of(network: jax.Array, deck: Deck, params: Params) -> Model:
+    """Each set keeps as many rows of each class as the smaller has, up to `max_set_size`."""
+    weights, bias, maps = _parts(network, params)
+    size = params["max_set_size"] // 2
+    hidden = jnp.swapaxes(hidden_layer(weights, bias, deck.deal(0, size, len(maps))), 0, 1)
+    kept = jnp.arange(size, dtype=jnp.int32) < deck.sizes.min()
+    centre = keep_rows(kept, hidden[:-1].mean(0) + hidden[-1]).sum(0)
+    centre /= 2 * jnp.maximum(kept.sum(dtype=hidden.dtype), 1)
+    hidden -= centre[None, None]
+    sets = ucml.Multiset(hidden[:-1], hidden[-1], kept)
+    neighbours = ucml.build_model(sets, jnp.swapaxes(maps, 1, 2), constant_coordinate=1.0)
+    return Model(weights, bias, centre, neighbours)

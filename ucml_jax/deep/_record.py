@@ -1,0 +1,70 @@
+"""DeepUCML as a `Method`."""
+
+from ucml_jax import transforms
+from ucml_jax._method import Method, Params, is_count, require
+from ucml_jax._training_set import Bounds
+from ucml_jax.deep._fit import fit, prepare
+from ucml_jax.deep._model import COMPONENTS, soft_score, vote_share
+
+_MAX_STEPS = 1_000_000
+
+# Each structural parameter's default, least and greatest value.
+_SIZES = {
+    "hidden_units": (64, 1, 1024),
+    "num_sets": (16, 1, 128),
+    "max_set_size": (128, 2, 2048),
+    "batch_size": (16, 2, 512),
+}
+_NOT_NEGATIVE = {
+    "within_weight": 1.0,
+    "between_weight": 1.0,
+    "uncorrelated_weight": 0.1,
+    "cost_scale": 0.25,
+    "weight_decay": 1.5,
+}
+
+
+def method(
+    *, soft: bool = True, scaler: transforms.Transform | None = transforms.standardize
+) -> Method:
+    """DeepUCML as a record. It ignores sample weights.
+
+    Its numeric parameters are `within_weight`, `between_weight`, `uncorrelated_weight`,
+    `cost_scale`, `steps`, `learning_rate` and `weight_decay`. Its structural ones are
+    `hidden_units`, `num_sets`, `max_set_size` and `batch_size`. docs/deep.md describes each.
+
+    Args:
+        soft: `True` scores by `ucml.soft_score`, and `False` by `ucml.vote_share`.
+        scaler: Fitted on the training rows and applied first. The network needs standardised rows.
+    """
+    sizes = {name: default for name, (default, _, _) in _SIZES.items()}
+    record = Method(
+        prepare=prepare,
+        fit=fit,
+        score=soft_score if soft else vote_share,
+        params={**_NOT_NEGATIVE, "steps": 300, "learning_rate": 0.01, **sizes},
+        threshold=0.5,
+        structural=tuple(sizes),
+        check=_check,
+        workspace=_workspace,
+    )
+    return transforms.compose(scaler, record)
+
+
+def _check(params: Params) -> None:
+    for name, (_, least, most) in _SIZES.items():
+        fits = is_count(params[name]) and least <= params[name] <= most
+        require(fits, name, params, f"an integer from {least} to {most:,}")
+    for name in _NOT_NEGATIVE:
+        require(params[name] >= 0, name, params, "zero or more")
+    is_whole = params["steps"] % 1 == 0 and 1 <= params["steps"] <= _MAX_STEPS
+    require(is_whole, "steps", params, f"an integer from 1 to {_MAX_STEPS:,}")
+    require(params["learning_rate"] > 0, "learning_rate", params, "positive")
+    is_stable = params["learning_rate"] * params["weight_decay"] < 1
+    require(is_stable, "weight_decay", params, "less than 1 / learning_rate")
+
+
+def _workspace(params: Params, bounds: Bounds, dim: int) -> int:
+    v, hidden = params["num_sets"], params["hidden_units"]
+    outputs, rows = v * COMPONENTS, 4 * params["batch_size"] + params["max_set_size"]
+    return 4 * hidden * (dim + outputs) + (v + 1) * rows * (dim + hidden + outputs)

@@ -1,0 +1,122 @@
+"""DeepUCML as an estimator."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from sklearn.base import TransformerMixin
+from sklearn.utils.validation import check_is_fitted
+
+from ucml_jax import deep, ucml
+from ucml_jax._method import Method, require
+from ucml_jax.estimators._base import MethodClassifier
+from ucml_jax.estimators._padding import apply_in_chunks
+from ucml_jax.estimators._sampling import RowLimits, Sizes
+
+
+class DeepUCMLClassifier(TransformerMixin, MethodClassifier):
+    """UCML's sets and votes on the features of a small network, in a design of our own.
+
+    The fitted model holds the features of some training rows. `MethodClassifier` describes the
+    fitted attributes and the other parameters.
+
+    Args:
+        soft: `True` uses the soft score, and `False` the sets' vote.
+        within_weight: The weight of `deep.within_term` in the loss.
+        between_weight: That of `deep.between_term`.
+        uncorrelated_weight: That of `deep.uncorrelated_term`.
+        cost_scale: The cost of a miss in the between term, as a multiple of the class ratio. It
+            shapes the features; real costs belong in `threshold`.
+        steps: The number of AdamW steps, whatever the number of rows. Large data gains from more.
+        learning_rate: The first step's rate, which falls linearly to zero.
+        weight_decay: AdamW's decay. More gives a smoother boundary.
+        hidden_units: The width of the layer that the sets share.
+        num_sets: The number of sets, whatever the class ratio.
+        max_set_size: The most rows that a set keeps as neighbours, half of each class.
+        batch_size: The rows of each class that each set gets in a step.
+    """
+
+    _needs_bounds = False
+
+    def __init__(
+        self,
+        *,
+        soft: bool = True,
+        within_weight: float = 1.0,
+        between_weight: float = 1.0,
+        uncorrelated_weight: float = 0.1,
+        cost_scale: float = 0.25,
+        steps: int = 300,
+        learning_rate: float = 0.01,
+        weight_decay: float = 1.5,
+        hidden_units: int = 64,
+        num_sets: int = 16,
+        max_set_size: int = 128,
+        batch_size: int = 16,
+        threshold: str | float = "balanced_accuracy",
+        prevalence: float | None = None,
+        pos_label: Any = None,
+        cv: Any = 5,
+        random_state: Any = 0,
+        verbose: bool = False,
+    ) -> None:
+        self.soft = soft
+        self.within_weight = within_weight
+        self.between_weight = between_weight
+        self.uncorrelated_weight = uncorrelated_weight
+        self.cost_scale = cost_scale
+        self.steps = steps
+        self.learning_rate = learning_rate
+        self.weight_decay = weight_decay
+        self.hidden_units = hidden_units
+        self.num_sets = num_sets
+        self.max_set_size = max_set_size
+        self.batch_size = batch_size
+        self.threshold = threshold
+        self.prevalence = prevalence
+        self.pos_label = pos_label
+        self.cv = cv
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def transform(self, X: Any) -> np.ndarray:
+        """The learned features [n, 3·num_sets], with set j in columns 3j to 3j + 2.
+
+        With more than two classes, each class's sets follow in turn.
+        """
+        x, width = self._encode(X), self._trained.width
+        parts = [apply_in_chunks(deep.project, h.model, x, width) for h in self._trained.heads]
+        return np.hstack(parts).reshape(len(x), len(self.get_feature_names_out()))
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """The names of `transform`'s columns: `set0_0`, `set0_1` and so on."""
+        check_is_fitted(self)
+        heads = self._trained.heads
+        sets, _, components = heads[0].model.sets.projections.shape
+        names = [f"set{j}_{k}" for j, k in np.ndindex(len(heads) * sets, components)]
+        return np.array(names, object)
+
+    def _method(self, fill: float) -> Method:
+        require(self.soft in (True, False), "soft", vars(self), "True or False")
+        method = deep.method(soft=bool(self.soft), scaler=None)
+        return method.with_params(**{name: getattr(self, name) for name in method.params})
+
+    def _row_limits(self) -> RowLimits:
+        """As many rows as a fit reads."""
+        per_set = max(int(self.steps) * self.batch_size, self.max_set_size // 2)
+        return per_set, per_set * self.num_sets
+
+    def _limit_notices(self, whole: Sizes, kept: Sizes) -> Iterator[str]:
+        if kept != whole:
+            yield f"That is all that {int(self.steps):,} steps read. More steps may fit better."
+
+    def _title(self) -> str:
+        return "DeepUCML, our own design, with " + ("the soft score" if self.soft else "the vote")
+
+    def _pads_columns(self) -> bool:
+        return True
+
+    def _layout(self) -> Any:
+        sets: list[Any] = ["sets hidden 3", "sets", "rows 4 sets", "rows 4 sets", "bool sets"]
+        axes: list[Any] = ["width hidden", "hidden", "hidden", ucml.Model(*sets)]
+        return deep.Model(*axes)
