@@ -9,7 +9,7 @@ from ucml_jax._errors import InputError
 from ucml_jax._lazy import lazy_names
 
 if TYPE_CHECKING:
-    from ucml_jax import deep, hokashyap, kernels, metrics, splits, sweep, transforms, ucml
+    from ucml_jax import auto, deep, hokashyap, kernels, metrics, splits, sweep, transforms, ucml
     from ucml_jax._method import Method
     from ucml_jax._status import Status
     from ucml_jax._training_set import Bounds, TrainingSet, training_set
@@ -22,6 +22,7 @@ __all__ = [
     "Method",
     "Status",
     "TrainingSet",
+    "auto",
     "deep",
     "hokashyap",
     "kernels",

@@ -16,7 +16,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from ucml_jax import _linalg, transforms
+from ucml_jax import transforms
 from ucml_jax._arrays import (
     as_rows,
     check_row_shape,
@@ -25,21 +25,18 @@ from ucml_jax._arrays import (
     keep_rows,
     map_chunks,
     shuffled,
-    squared_distances,
 )
 from ucml_jax._errors import unknown_name
 from ucml_jax._method import Method, Params, is_count, require
+from ucml_jax._nystroem import DISTANCES, choose_landmarks, inverse_root
 from ucml_jax._training_set import TrainingSet
 
 __all__ = ["KERNELS", "FeatureMap", "kernelize", "nystroem"]
 
-KERNELS = ("rbf", "laplacian")
-"""exp(-γ·d / mean d), where d is the squared Euclidean or the Manhattan distance."""
+KERNELS = tuple(DISTANCES)
+"""exp(-γ·d / mean d), where d is the squared Euclidean, the Manhattan or the Euclidean distance."""
 
 MAX_LANDMARKS = 4096
-# Added to the diagonal of the landmarks' kernel, which duplicate rows make singular.
-JITTER = 1e-3
-_COLUMNS_PER_PASS = 8
 # The bandwidth, the features' mean and their scale are measured on this many random rows.
 _SAMPLE = 512
 
@@ -102,50 +99,13 @@ def kernelize(
     return transforms.compose(scaler, mapped.with_params(gamma=gamma, num_landmarks=num_landmarks))
 
 
-def distances(kernel: str, a: jax.Array, b: jax.Array) -> jax.Array:
-    """The kernel's distances [i, j] between rows [i, dim] and [j, dim]."""
-    if kernel == "rbf":
-        return squared_distances(a, b)
-
-    def add(total: jax.Array, pair: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, None]:
-        for left, right in zip(*pair, strict=True):
-            total += abs(left[:, None] - right[None, :])
-        return total, None
-
-    def passes(x: jax.Array) -> jax.Array:
-        padded = jnp.pad(x.T, ((0, -x.shape[1] % _COLUMNS_PER_PASS), (0, 0)))
-        return padded.reshape(-1, _COLUMNS_PER_PASS, len(x))
-
-    start = jnp.zeros_like(a[:, :1] * b[:, :1].T)
-    return jax.lax.scan(add, start, (passes(a), passes(b)))[0]
-
-
-def choose_landmarks(
-    key: jax.Array, y: jax.Array, mask: jax.Array, count: int
-) -> tuple[jax.Array, jax.Array]:
-    """Indices [count] of random rows, up to half from the minority, and which of them are real."""
-    order = shuffled(key, mask)
-    is_minority = (y & mask)[order]
-    first = is_minority & (jnp.cumsum(is_minority) <= count // 2)
-    turn = jnp.where(first, 0, jnp.where(mask[order], jnp.where(is_minority, 2, 1), 3))
-    chosen = order[jnp.argsort(turn, stable=True)[:count]]
-    return jnp.pad(chosen, (0, count - len(chosen))), jnp.arange(count) < mask.sum()
-
-
-def inverse_root(kernel: jax.Array, real: jax.Array) -> jax.Array:
-    """R with R Rᵀ = (kernel + jitter)⁻¹ over the real landmarks, and zero elsewhere."""
-    identity, both = jnp.eye(len(real), dtype=kernel.dtype), real[:, None] & real[None, :]
-    root = _linalg.cholesky(jnp.where(both, kernel + JITTER * identity, identity))
-    return jnp.where(both, _linalg.solve_lower(root, identity).T, 0)
-
-
 def _fit(kernel: str, key: jax.Array, data: TrainingSet, params: Params) -> FeatureMap:
     x, count = keep_rows(data.mask, as_rows(data.x)), params["num_landmarks"]
     chosen, real = choose_landmarks(key, data.y, data.mask, count)
     landmarks = keep_rows(real, x[chosen])
     sample = shuffled(jax.random.fold_in(key, 1), data.mask)[:_SAMPLE]
     share = data.mask[sample].astype(x.dtype) / data.mask[sample].sum().clip(1).astype(x.dtype)
-    apart = distances(kernel, jnp.concatenate([landmarks, x[sample]]), landmarks)
+    apart = DISTANCES[kernel](jnp.concatenate([landmarks, x[sample]]), landmarks)
     mean = einsum("n,nm,m->", share, apart[count:], real.astype(x.dtype))
     rate = params["gamma"] * real.sum().astype(x.dtype) / jnp.where(mean > 0, mean, 1)
     near = jnp.exp(-rate * apart)
@@ -159,7 +119,7 @@ def _fit(kernel: str, key: jax.Array, data: TrainingSet, params: Params) -> Feat
 
 def _apply(kernel: str, state: FeatureMap, x: jax.Array) -> jax.Array:
     def features(rows: jax.Array) -> jax.Array:
-        near = jnp.exp(-state.rate * distances(kernel, rows, state.landmarks))
+        near = jnp.exp(-state.rate * DISTANCES[kernel](rows, state.landmarks))
         return einsum("nm,mk->nk", near, state.mixing) - state.centre[None]
 
     rows = as_rows(jnp.asarray(x, state.landmarks.dtype))

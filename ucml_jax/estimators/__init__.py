@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING
 from ucml_jax._lazy import lazy_names
 
 if TYPE_CHECKING:
+    from ucml_jax.estimators._auto import AutoClassifier
     from ucml_jax.estimators._base import MethodClassifier
     from ucml_jax.estimators._deep import DeepUCMLClassifier
     from ucml_jax.estimators._ematmhks import EMatMHKSClassifier
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
     from ucml_jax.estimators._ucml import UCMLClassifier
 
 __all__ = [
+    "AutoClassifier",
     "DeepUCMLClassifier",
     "EMatMHKSClassifier",
     "MethodClassifier",
@@ -38,6 +40,7 @@ __all__ = [
 ]
 
 _HOMES = {
+    "AutoClassifier": "_auto",
     "DeepUCMLClassifier": "_deep",
     "EMatMHKSClassifier": "_ematmhks",
     "MethodClassifier": "_base",

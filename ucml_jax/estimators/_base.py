@@ -24,7 +24,7 @@ from ucml_jax.estimators._heads import OWN_THRESHOLD, Decision, decide
 from ucml_jax.estimators._padding import apply_in_chunks
 from ucml_jax.estimators._sampling import RowLimits, Sizes
 from ucml_jax.estimators._thresholds import parse_rule
-from ucml_jax.estimators._training import Learner, Problem, Trained, train
+from ucml_jax.estimators._training import Blender, Learner, Problem, Trained, train
 
 
 class Origin(NamedTuple):
@@ -94,6 +94,18 @@ class MethodClassifier(ClassifierMixin, BaseEstimator, metaclass=abc.ABCMeta):
         """Whether `_method` makes up for added columns of zeros, so tables can share programs."""
         return False
 
+    def _uses_bounds(self) -> bool:
+        """`_needs_bounds`, for a class in which that depends on the parameters."""
+        return self._needs_bounds
+
+    def _blender(self) -> Blender | None:
+        """How to weigh the model's members, if it has several."""
+        return None
+
+    def _details(self) -> str:
+        """A further section of the summary."""
+        return ""
+
     def _row_limits(self) -> RowLimits | None:
         """The most minority and majority rows that a fit trains on. `None` is no limit.
 
@@ -118,12 +130,20 @@ class MethodClassifier(ClassifierMixin, BaseEstimator, metaclass=abc.ABCMeta):
         """
         return self._fit(X, y, None, groups, time)
 
+    @property
+    def held_out_scores_(self) -> np.ndarray:
+        """The training rows' `decision_function` out of fold; NaN for a row that no fold tested."""
+        check_is_fitted(self)
+        if self._trained.scored is None:
+            raise AttributeError("A model file does not keep held_out_scores_.")
+        known = self._decision_values(self._log_odds(None))
+        scores = np.full((len(self._trained.scored), *known.shape[1:]), np.nan)
+        scores[self._trained.scored] = known
+        return scores
+
     def decision_function(self, X: Any) -> np.ndarray:
         """How far the log-odds pass the threshold: [n] for `classes_[1]`, or else [n, classes]."""
-        margins = self._margins(self._log_odds(self._encode(X)))
-        if self.pos_label_ is None:
-            return margins
-        return margins[:, 0] if self._trained.heads[0].index else -margins[:, 0]
+        return self._decision_values(self._log_odds(self._encode(X)))
 
     def predict(self, X: Any) -> np.ndarray:
         """Each row's class, by the threshold."""
@@ -187,8 +207,8 @@ class MethodClassifier(ClassifierMixin, BaseEstimator, metaclass=abc.ABCMeta):
         groups = None if groups is None else _inputs.as_groups(groups, len(table))
         time = None if time is None else _inputs.as_times(time, len(table))
         folds = make_folds(self.cv, classes, codes, groups, time, seed)
-        limits = self._row_limits(), self._limit_notices
-        learner = Learner(self._method, self._pads_columns(), self._needs_bounds, *limits)
+        hooks = self._row_limits(), self._limit_notices, self._blender()
+        learner = Learner(self._method, self._pads_columns(), self._uses_bounds(), *hooks)
         problem = Problem(table, classes, codes, weight, wanted, folds)
         self._adopt(classes, sizes, train(learner, problem, seed, self.verbose))
         if self.status_ in (Status.MAX_STEPS, Status.COLLAPSED):
@@ -262,6 +282,12 @@ class MethodClassifier(ClassifierMixin, BaseEstimator, metaclass=abc.ABCMeta):
     def _margins(self, log_odds: np.ndarray) -> np.ndarray:
         margins = log_odds - [decision.threshold.value for decision in self._decisions]
         return np.where(margins == 0, np.finfo(float).tiny, margins)  # Reaching it is passing it.
+
+    def _decision_values(self, log_odds: np.ndarray) -> np.ndarray:
+        margins = self._margins(log_odds)
+        if self.pos_label_ is None:
+            return margins
+        return margins[:, 0] if self._trained.heads[0].index else -margins[:, 0]
 
     def _codes(self, log_odds: np.ndarray) -> np.ndarray:
         margins, index = self._margins(log_odds), self._trained.heads[0].index

@@ -23,12 +23,18 @@ class Options(Protocol):
 
 def method(options: Options, linear: Method) -> Method:
     """The `linear` record on the features that the options ask for."""
-    count, most = options.n_landmarks, kernels.MAX_LANDMARKS
-    is_valid = is_count(count) and 2 <= count <= most
-    require(is_valid, "n_landmarks", vars(options), f"an integer from 2 to {most}")
+    count = options.n_landmarks
+    check_landmarks(count)
     return kernels.kernelize(
         linear, str(options.kernel), gamma=options.gamma, num_landmarks=count, scaler=None
     )
+
+
+def check_landmarks(count: Any) -> None:
+    """Refuses a bad `n_landmarks`."""
+    is_valid = is_count(count) and 2 <= count <= kernels.MAX_LANDMARKS
+    expected = f"an integer from 2 to {kernels.MAX_LANDMARKS}"
+    require(is_valid, "n_landmarks", {"n_landmarks": count}, expected)
 
 
 def axis(options: Options) -> str:

@@ -14,6 +14,7 @@ from ucml_jax._arrays import on_cpu
 from ucml_jax._training_set import Bounds, TrainingSet, bounds_of, bucket_size, training_set
 
 _SMALL_ROWS = (512, 2048, 4096)
+_SMALL_WIDE_ROWS = (512, 1024)
 _MANY_ROWS = 20_000
 _SMALL_WIDTHS = (16, 32, 64)
 _SMALL_BOUNDS = (Bounds(32, 16), Bounds(128, 16), Bounds(32, 64))
@@ -23,9 +24,10 @@ _NARROW_BOUNDS = (*_SMALL_BOUNDS, Bounds(128, 64), Bounds(32, 256), Bounds(512, 
 _LARGE_MINORITY = 512
 
 
-def padded_rows(rows: int) -> int:
-    """The number of rows that a training set is padded to."""
-    return next((size for size in _SMALL_ROWS if rows <= size), bucket_size(rows))
+def padded_rows(rows: int, width: int = 1) -> int:
+    """The number of rows that a training set is padded to, for a method of `width` columns."""
+    sizes = _SMALL_ROWS if width <= _SMALL_WIDTHS[-1] else _SMALL_WIDE_ROWS
+    return next((size for size in sizes if rows <= size), bucket_size(rows))
 
 
 def padded_width(rows: int, width: int) -> int:

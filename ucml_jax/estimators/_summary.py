@@ -41,7 +41,7 @@ def describe(model: "MethodClassifier") -> str:
             "The threshold was chosen on these same scores, so the counts and rates are a little\n"
             "optimistic. Evaluate on rows that were set aside for an unbiased figure."
         )
-    sections.append(notes(model.notices_))
+    sections += [model._details(), notes(model.notices_)]
     return "\n\n".join(filter(None, sections))
 
 

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -28,6 +28,17 @@ MAX_ROWS_TIMES_MODELS = 20_000_000
 _FEW_ROWS = 10
 
 
+class Blender(NamedTuple):
+    """For a model of several members, which are weighed once all folds have been scored.
+
+    `scores` gives each member's scores [n, member]. From the final model, labels and such scores
+    out of fold, `blended` gives the finished model and its scores of those rows.
+    """
+
+    scores: Callable[[Any, jax.Array], jax.Array]
+    blended: Callable[[Any, np.ndarray, np.ndarray], tuple[Any, np.ndarray]]
+
+
 class Learner(NamedTuple):
     """What training needs to know about a method. `MethodClassifier` describes each part."""
 
@@ -36,6 +47,7 @@ class Learner(NamedTuple):
     needs_bounds: bool
     row_limits: _sampling.RowLimits | None
     limit_notices: Callable[[_sampling.Sizes, _sampling.Sizes], Iterable[str]]
+    blender: Blender | None
 
 
 class Problem(NamedTuple):
@@ -50,13 +62,19 @@ class Problem(NamedTuple):
 
 
 class Trained(NamedTuple):
-    """The outcome. `width` counts the models' columns, with padding."""
+    """The outcome. `width` counts the models' columns, with padding.
+
+    Model files leave out `scored`, which says which training rows were validated, and `raw`, their
+    out-of-fold scores [head, row] or before any blend [head, row, member].
+    """
 
     encoder: Encoder
     width: int
     heads: list[Head]
     validation: Validation
     notices: list[str]
+    scored: np.ndarray | None = None
+    raw: np.ndarray | None = None
 
 
 def train(learner: Learner, problem: Problem, seed: int, verbose: bool) -> Trained:
@@ -66,12 +84,12 @@ def train(learner: Learner, problem: Problem, seed: int, verbose: bool) -> Train
     trains = np.vstack([problem.folds.masks.train, used]) & used
     tests = problem.folds.masks.test & used
     encoder = Encoder.fit(_rows(problem.table, used))
-    _check_size(len(codes), encoder, len(problem.wanted))
     sides = [_smaller_side(codes == index, used) for index in problem.wanted]
     samples = np.array([_sampling.sampled(y, trains, learner.row_limits, seed) for y in sides])
-    rows = _padding.padded_rows(int(samples.sum(-1).max()))
-    record = learner.method(1.0)
+    record, most_rows = learner.method(1.0), int(samples.sum(-1).max())
     mapped_width = record.width(record.params, encoder.width)
+    _check_size(len(codes), encoder, len(sides), most_rows * mapped_width)
+    rows = _padding.padded_rows(most_rows, mapped_width)
     bounds = [
         _padding.shared_bounds(y, masks, mapped_width)
         if learner.needs_bounds
@@ -81,7 +99,7 @@ def train(learner: Learner, problem: Problem, seed: int, verbose: bool) -> Train
     needed = samples.any(0) | np.vstack([tests, np.zeros_like(used)])
 
     key, models = jax.random.key(seed), []
-    totals = np.zeros((len(sides), len(codes)))
+    totals: np.ndarray | None = None
     statuses = np.full((len(sides), len(trains)), int(Status.MISSING_CLASS))
     with progress("Fitting", "fit", statuses.size, verbose) as bar:
         for fold, x, varying in _encoded(problem.table, encoder, trains, needed):
@@ -104,22 +122,30 @@ def train(learner: Learner, problem: Problem, seed: int, verbose: bool) -> Train
                     models.append(jax.tree.map(np.array, model))
                 else:
                     test = tests[fold]
-                    totals[head, test] += _padding.apply_in_chunks(
-                        method.score, model, x[test[needed[fold]]], width, int(used.sum())
+                    score = learner.blender.scores if learner.blender else method.score
+                    held = _padding.apply_in_chunks(
+                        score, model, x[test[needed[fold]]], width, int(used.sum())
                     )
+                    if totals is None:
+                        totals = np.zeros((len(sides), len(codes), *held.shape[1:]))
+                    totals[head, test] += held
                 bar.update()
     if (worst := Status(statuses[:, -1].max())).failed:
         raise InputError(f"The fit failed ({worst.label}). {worst.advice}")
 
     failed = [Status(code).failed for code in statuses[:, :-1].max(0)]
-    scored = tests.any(0) & ~tests[failed].any(0) & np.isfinite(totals).all(0)
+    totals = np.full((len(sides), len(codes)), np.nan) if totals is None else totals
+    is_finite = np.isfinite(totals).all(axis=(0, *range(2, totals.ndim)))
+    scored = tests.any(0) & ~tests[failed].any(0) & is_finite
     _check_scored(classes, codes[scored])
     validation = Validation(codes[scored], weight[scored], problem.folds.description)
+    raw = totals[:, scored] / tests.sum(0)[scored].reshape(-1, *[1] * (totals.ndim - 2))
     heads = []
-    for index, y, model, total, status in zip(
-        problem.wanted, sides, models, totals, statuses, strict=True
+    for index, y, model, scores, status in zip(
+        problem.wanted, sides, models, raw, statuses, strict=True
     ):
-        scores = total[scored] / tests.sum(0)[scored]
+        if learner.blender:
+            model, scores = learner.blender.blended(model, y[scored], scores)
         sign = 1 if y[codes == index].all() else -1
         calibration = calibrate(y[scored], scores, validation.weight)
         heads.append(Head(index, sign, model, scores, calibration, int(status[-1])))
@@ -130,7 +156,7 @@ def train(learner: Learner, problem: Problem, seed: int, verbose: bool) -> Train
         limits = filter(None, [_sampling.notice(*sizes), *learner.limit_notices(*sizes)])
         notices += [whose + limit for limit in limits]
     notices += _notices(classes, heads, statuses, validation)
-    return Trained(encoder, width, heads, validation, notices)
+    return Trained(encoder, width, heads, validation, notices, scored, raw.astype(np.float32))
 
 
 def _rows(table: Table, mask: np.ndarray) -> Table:
@@ -166,13 +192,14 @@ def _encoded(
         yield fold, x, int(np.count_nonzero(own.scale))
 
 
-def _check_size(rows: int, encoder: Encoder, heads: int) -> None:
+def _check_size(rows: int, encoder: Encoder, heads: int, features: int) -> None:
     if not encoder.scale.any():
         raise InputError(f"Every column is constant or empty. {Status.NO_VARIANCE.advice}")
     for size, limit, what, remedy in (
         (encoder.width, MAX_WIDTH, "encoded columns", "Drop some columns"),
         (rows * encoder.width, MAX_CELLS, "encoded cells", "Use fewer rows or columns"),
         (rows * heads, MAX_ROWS_TIMES_MODELS, "rows times models", "Use fewer rows or classes"),
+        (features, MAX_CELLS, "features to train on", "Use fewer landmarks, or limit the rows"),
     ):
         if size > limit:
             raise InputError(f"There are {size:,} {what}, and the limit is {limit:,}. {remedy}.")

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ucml_jax import deep, hokashyap, kernels, ucml
+from ucml_jax import deep, estimators, hokashyap, kernels, ucml
 from ucml_jax._errors import InputError, unknown_name
 from ucml_jax.study._contender import Contender, Values
 
@@ -26,6 +26,10 @@ def _ablated(name: str) -> Callable[[], Any]:
 
 def _machine(variant: str, **params: Any) -> Callable[[], Any]:
     return lambda: hokashyap.method(variant).with_params(solver="hk", **params)
+
+
+def _auto(effort: str) -> Callable[[], Any]:
+    return lambda: estimators.AutoClassifier(effort=effort)
 
 
 class _Entry(NamedTuple):
@@ -44,6 +48,7 @@ def _deep(variant: str, note: str, **params: float) -> _Entry:
 _SIGMA: dict[str, Values] = {"sigma2_scale": ucml.SIGMA2_SCALES}
 _C: dict[str, Values] = {"c": hokashyap.C_VALUES}
 _C_AND_SHAPE = _C | {"shape": _shapes}
+_AUTO_NOTE = "Not in the papers: a blend of kernel machines, weighed on inner folds."
 
 _OURS = {
     "ucml": _Entry("UCML", ucml.method, _SIGMA),
@@ -66,6 +71,9 @@ _OURS = {
     "matmhks": _Entry("MatMHKS", _machine("matmhks"), _C_AND_SHAPE),
     "mhks": _Entry("MHKS", _machine("mhks"), _C),
     "hk": _Entry("Ho-Kashyap", _machine("hk"), {}),
+    "auto": _Entry("Auto (ours)", _auto("default"), {}, _AUTO_NOTE),
+    "auto_small": _Entry("Auto small (ours)", _auto("small"), {}, _AUTO_NOTE),
+    "auto_large": _Entry("Auto large (ours)", _auto("large"), {}, _AUTO_NOTE),
     "kernel_ucml": _Entry(
         "Kernel UCML (ours)",
         lambda: kernels.kernelize(ucml.method(soft=True, scaler=None), "rbf", num_landmarks=128),

@@ -1,0 +1,65 @@
+"""What kernel methods share: distances, the choice of landmarks, and their kernel's root."""
+
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+
+from ucml_jax import _linalg
+from ucml_jax._arrays import safe_sqrt, shuffled, squared_distances
+
+# This share of the diagonal is added to the landmarks' kernel, which duplicate rows make singular.
+_JITTER = 1e-3
+_COLUMNS_PER_PASS = 8
+
+
+def manhattan(a: jax.Array, b: jax.Array) -> jax.Array:
+    """Manhattan distances [i, j] between rows [i, dim] and [j, dim]."""
+    return _summed_over_columns(abs, a, b)
+
+
+def euclidean(a: jax.Array, b: jax.Array) -> jax.Array:
+    """Euclidean distances. A matrix product's rounding would be magnified by the root near zero."""
+    return safe_sqrt(_summed_over_columns(jnp.square, a, b))
+
+
+DISTANCES = {"rbf": squared_distances, "laplacian": manhattan, "exponential": euclidean}
+"""The distance d of each kernel exp(-rate·d)."""
+
+
+def choose_landmarks(
+    key: jax.Array, y: jax.Array, mask: jax.Array, count: int
+) -> tuple[jax.Array, jax.Array]:
+    """Indices [count] of random rows, up to half from the minority, and which of them are real."""
+    order = shuffled(key, mask)
+    is_minority = (y & mask)[order]
+    first = is_minority & (jnp.cumsum(is_minority) <= count // 2)
+    turn = jnp.where(first, 0, jnp.where(mask[order], jnp.where(is_minority, 2, 1), 3))
+    chosen = order[jnp.argsort(turn, stable=True)[:count]]
+    return jnp.pad(chosen, (0, count - len(chosen))), jnp.arange(count) < mask.sum()
+
+
+def inverse_root(kernel: jax.Array, real: jax.Array) -> jax.Array:
+    """R with R Rᵀ = (kernel + jitter)⁻¹ over the real landmarks, and zero elsewhere."""
+    identity, both = jnp.eye(len(real), dtype=kernel.dtype), real[:, None] & real[None, :]
+    jittered = kernel + _JITTER * identity * jnp.maximum(kernel, 1)
+    root = _linalg.cholesky(jnp.where(both, jittered, identity))
+    return jnp.where(both, _linalg.solve_lower(root, identity).T, 0)
+
+
+def _summed_over_columns(
+    term: Callable[[jax.Array], jax.Array], a: jax.Array, b: jax.Array
+) -> jax.Array:
+    """Σ term(a - b) for all pairs of rows, a few columns at a time."""
+
+    def add(total: jax.Array, pair: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, None]:
+        for left, right in zip(*pair, strict=True):
+            total += term(left[:, None] - right[None, :])
+        return total, None
+
+    def passes(x: jax.Array) -> jax.Array:
+        padded = jnp.pad(x.T, ((0, -x.shape[1] % _COLUMNS_PER_PASS), (0, 0)))
+        return padded.reshape(len(padded) // _COLUMNS_PER_PASS, _COLUMNS_PER_PASS, len(x))
+
+    start = jnp.zeros_like(a[:, :1] * b[:, :1].T)
+    return jax.lax.scan(add, start, (passes(a), passes(b)))[0]

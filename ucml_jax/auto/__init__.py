@@ -1,0 +1,20 @@
+"""A blend of kernel machines that needs no settings. It is our own design, not the papers'.
+
+Each member is fitted on every fold. Their out-of-fold scores then decide how much each counts.
+"""
+
+from ucml_jax.auto._blend import BLENDS, Blend, choose_blend
+from ucml_jax.auto._members import EFFORTS
+from ucml_jax.auto._record import Model, member_names, member_scores, members, method
+
+__all__ = [
+    "BLENDS",
+    "EFFORTS",
+    "Blend",
+    "Model",
+    "choose_blend",
+    "member_names",
+    "member_scores",
+    "members",
+    "method",
+]

@@ -1,0 +1,151 @@
+"""The members as one `Method`, and their cross-validated blend as another."""
+
+import dataclasses
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from ucml_jax import kernels, transforms
+from ucml_jax._arrays import as_rows, einsum, keep_rows, shuffled
+from ucml_jax._errors import unknown_name
+from ucml_jax._method import Method, Params, is_count, require
+from ucml_jax._status import has_failed
+from ucml_jax._training_set import Bounds, TrainingSet
+from ucml_jax.auto._blend import BLENDS, Blend, choose_blend
+from ucml_jax.auto._machines import Machines, fit_machines, machine_scores, machines_of
+from ucml_jax.auto._members import LEVELS, OTHERS
+
+
+class Model(NamedTuple):
+    """The fitted kernel machines, the models of other families by name, and their `Blend`."""
+
+    machines: Machines
+    others: dict[str, Any]
+    blend: Blend
+
+
+class Info(NamedTuple):
+    """A `Status` code: `OK`, or the worst failure of any member."""
+
+    status: jax.Array
+
+
+def members(
+    effort: str = "default", *, scaler: transforms.Transform | None = transforms.standardize
+) -> Method:
+    """A record that fits every member once, and averages their scores as they are.
+
+    To blend on folds of your own, pass `member_scores` to `choose_blend`, and put the result in
+    the model. The structural parameters are `effort` and `num_landmarks`.
+    """
+    params = {"effort": "default", "num_landmarks": 256}
+    record = _record(_fit_members, params).with_params(effort=effort)
+    return transforms.compose(scaler, record)
+
+
+def method(
+    effort: str = "default", *, scaler: transforms.Transform | None = transforms.standardize
+) -> Method:
+    """The whole blend as a record: stratified folds, `choose_blend`, and a fit on all rows.
+
+    The structural parameters are `effort`, `num_landmarks`, `blend` and `num_folds`. Sample weights
+    count within each class, and only in the kernel machines.
+
+    Args:
+        effort: One of `EFFORTS`.
+        scaler: Fitted on the training rows and applied first. The members need standardised rows.
+    """
+    params = {"effort": "default", "num_landmarks": 256, "blend": "weighted", "num_folds": 5}
+    return transforms.compose(scaler, _record(_fit_blend, params).with_params(effort=effort))
+
+
+def member_scores(model: Model, x: jax.Array) -> jax.Array:
+    """Each member's scores [n, member] of standardised rows; zero is its own threshold."""
+    return _scores(model, x, None)
+
+
+def member_names(model: Model) -> list[str]:
+    """The members' names, in the order of `member_scores`."""
+    return [machine.name for machine in machines_of(model.machines)] + sorted(model.others)
+
+
+def _record(prepare: Any, params: Params) -> Method:
+    # No parameter is numeric, so a grid has nothing to share and `prepare` does all the work.
+    return Method(
+        prepare=prepare,
+        fit=_prepared,
+        score=_score,
+        params=params,
+        structural=tuple(params),
+        prepare_params=tuple(params),
+        check=_check,
+        width=_width,
+    )
+
+
+def _prepared(state: tuple[Model, Info], params: Params) -> tuple[Model, Info]:
+    return state
+
+
+def _fit_members(key: jax.Array, data: TrainingSet, params: Params) -> tuple[Model, Info]:
+    level, others = LEVELS[params["effort"]], {}
+    data = dataclasses.replace(data, x=as_rows(data.x))
+    machines, status = fit_machines(key, data, level.machines, params["num_landmarks"])
+    for name in level.others:
+        others[name], info = OTHERS[name].train(key, data)
+        status = jnp.maximum(status, jnp.where(has_failed(info.status), info.status, 0))
+    count = len(level.machines) + len(others)
+    equal, unknown = jnp.full(count, 1 / count, data.x.dtype), jnp.zeros(count, data.x.dtype)
+    return Model(machines, others, Blend(equal, equal, unknown, unknown)), Info(status)
+
+
+def _fit_blend(key: jax.Array, data: TrainingSet, params: Params) -> tuple[Model, Info]:
+    count = params["num_folds"]
+    order = shuffled(jax.random.fold_in(key, 1), data.mask)
+    order = order[jnp.argsort(jnp.where(data.mask, ~data.y, 2)[order], stable=True)]
+    fold_of = jnp.argsort(order) % count
+    # A fold has as few as half of the minority's rows, and so more of UCML's sets.
+    bounds = Bounds(data.bounds.minority, 2 * data.bounds.ratio)
+
+    def fit_fold(fold: jax.Array) -> tuple[Model, Info, jax.Array]:
+        mask = data.mask & (fold_of != fold)  # The last fold holds out nothing.
+        part = dataclasses.replace(
+            data, mask=mask, weight=keep_rows(mask, data.weight), bounds=bounds
+        )
+        model, info = _fit_members(key, part, params)
+        return model, info, member_scores(model, keep_rows(data.mask, data.x))
+
+    models, infos, scores = jax.lax.map(fit_fold, jnp.arange(count + 1, dtype=fold_of.dtype))
+    model, info = jax.tree.map(lambda leaf: leaf[-1], (models, infos))
+    held_out = scores[fold_of, jnp.arange(len(fold_of))]
+    scored = data.mask & ~has_failed(infos.status)[fold_of]
+    return model._replace(blend=choose_blend(held_out, data.y, scored, blend=params["blend"])), info
+
+
+def _scores(model: Model, x: jax.Array, wanted: jax.Array | None) -> jax.Array:
+    rows = as_rows(jnp.asarray(x, model.machines.bias.dtype))
+    columns = [machine_scores(model.machines, rows, wanted)]
+    for name, other in sorted(model.others.items()):
+        columns.append(OTHERS[name].score(other, rows)[:, None] - OTHERS[name].threshold)
+    return jnp.concatenate(columns, axis=1)
+
+
+def _score(model: Model, x: jax.Array) -> jax.Array:
+    weights = model.blend.weights
+    return einsum("nk,k->n", _scores(model, x, weights[: len(model.machines.bias)] > 0), weights)
+
+
+def _check(params: Params) -> None:
+    if params["effort"] not in tuple(LEVELS):
+        raise unknown_name("effort", params["effort"], LEVELS)
+    kernels.nystroem().check({"gamma": 1, "num_landmarks": params["num_landmarks"]})
+    if "blend" in params:
+        if params["blend"] not in BLENDS:
+            raise unknown_name("blend", params["blend"], BLENDS)
+        is_valid = is_count(params["num_folds"]) and 2 <= params["num_folds"] <= 100
+        require(is_valid, "num_folds", params, "an integer from 2 to 100")
+
+
+def _width(params: Params, dim: int) -> int:
+    return max(dim, int(params["num_landmarks"]))
