@@ -44,8 +44,9 @@ class Killer(LogisticRegression):
         os.kill(os.getpid(), signal.SIGKILL)
 
 record = Method(
-    fit=lambda data, _: ((data.x * data.y[:, None]).sum(0) / data.y.sum(), None),
-    score=lambda centre, x: x @ centre - SHIFT,
+    fit=lambda data, params: ((data.y @ data.x / data.y.sum(), params["shift"]), None),
+    score=lambda model, x: x @ model[0] - model[1] - SHIFT,
+    params={"shift": 0.0},
 )
 """
 
@@ -133,6 +134,15 @@ def test_results_equal_a_local_runs_though_a_worker_is_killed(cluster, survivor,
     remote = (home / "results.csv").read_text()
     assert list(pd.read_csv("results.csv")["status"]) == ["ok"] * 12
     assert "12 cells to compute" in smoke(*command, "--fresh")[2]
+    assert (home / "results.csv").read_text() == remote
+
+
+def test_a_sweep_equals_a_local_one(cluster, survivor, home, smoke):
+    method = "--methods=my_methods:record", "--grid=shift=0,1"
+    command = "sweep", "--dataset=t.csv", "--target=fault", *method
+    assert smoke(*command, f"--scheduler={cluster.address}")[0] == 0
+    remote = (home / "results.csv").read_text()
+    smoke(*command)
     assert (home / "results.csv").read_text() == remote
 
 

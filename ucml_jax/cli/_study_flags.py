@@ -38,7 +38,6 @@ _FLAGS: dict[str, tuple[Any, str]] = {
 }
 _FOR_THE_RUNNER = (
     *("criterion", "tune_threshold", "reference", "store", "fresh", "workers", "timeout"),
-    "scheduler",
 )
 
 

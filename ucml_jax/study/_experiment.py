@@ -1,12 +1,13 @@
 """What every experiment does: load its inputs, run its cells, and report into one folder."""
 
+import contextlib
 import dataclasses
 import json
 import re
 import sys
 import tempfile
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -62,6 +63,21 @@ class Experiment:
         data.write_csv(timings_file(frame, trials[0].tags), self.folder / "timings.csv")
         self.save_results(frame, list(trials[0].tags))
         return frame
+
+    def gather(self, calls: Iterable[Callable[[], Any]]) -> list[Any]:
+        """Each call's result, computed on the cluster if there is one. Nothing is stored."""
+        if self.config["scheduler"] is None:
+            return [call() for call in calls]
+        from ucml_jax.study._cluster import run_on_cluster
+
+        results = {}
+        answers = run_on_cluster(self.config["scheduler"], dict(enumerate(calls)), tell)
+        with contextlib.closing(answers):
+            for index, answer in answers:
+                if isinstance(answer, Exception):
+                    raise InputError(f"On the cluster: {type(answer).__name__}: {answer}")
+                results[index] = answer
+        return [results[index] for index in sorted(results)]
 
     def save_results(self, frame: pd.DataFrame, extra: Sequence[str]) -> None:
         """Writes `results.csv` and the manifest."""

@@ -1,6 +1,7 @@
 """A method over a whole grid of its parameters, and Figure 4 of the UCML paper."""
 
 import dataclasses
+import functools
 import itertools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -99,10 +100,10 @@ def _sweep_all(experiment: Experiment) -> tuple[list[_Swept], pd.DataFrame]:
                 f"{contender.name} has no grid. Give --grid=PARAMETER=VALUE,... with one of: "
                 f"{', '.join(contender.parameters)}."
             )
-    grids = [
-        _sweep_one(trial, contender, experiment.metrics[0])
+    grids = experiment.gather(
+        functools.partial(_sweep_one, trial, contender, experiment.metrics[0])
         for trial, contender in itertools.product(experiment.trials, experiment.contenders)
-    ]
+    )
     frame = pd.concat([swept.frame for swept in grids], ignore_index=True)
     experiment.save_results(frame, [name for swept in grids for name in swept.best])
     return grids, frame
