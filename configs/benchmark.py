@@ -5,7 +5,13 @@ from ml_collections import ConfigDict
 
 def get_config() -> ConfigDict:
     config = ConfigDict()
-    config.cases = ["ucml", "hokashyap", "newton", "command", "memory"]
+    # The cases auto and device run only when they are named.
+    config.cases = [
+        *("ucml", "hokashyap", "newton", "command", "memory"),
+        *("scale", "forest", "limits", "search", "stream", "startup"),
+    ]
+    config.estimators = []
+    config.share = 1.0
     config.dataset = "abalone19"
     config.num_splits = 20
     config.repeats = 5

@@ -19,4 +19,5 @@ def get_config() -> ConfigDict:
         "metrics": ["average_precision"],
     }
     config.compare = {"methods": ["logreg", "svc"]}
+    config.benchmark = {"dataset": "glass5", "repeats": 1, "share": 0.001}
     return config

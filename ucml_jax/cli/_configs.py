@@ -29,7 +29,7 @@ def changes(experiment: str, name_or_path: str) -> dict[str, Any]:
     if not path.is_file():
         raise InputError(f"There is no config {name_or_path}. Give smoke, or a Python file's path.")
     config = _read(path)
-    sections = {name: config.pop(name, {}) for name in EXPERIMENTS}
+    sections = {name: config.pop(name, {}) for name in (*EXPERIMENTS, "benchmark")}
     config |= sections[experiment]
     known = defaults(experiment)
     for name in config.keys() - known.keys():

@@ -8,8 +8,9 @@ from typing import Any
 import jax
 
 from ucml_jax._errors import InputError, unknown_name
-from ucml_jax.study._benchmark import _commands, _device, _solvers
-from ucml_jax.study._benchmark._measure import Comparison, Workload
+from ucml_jax.estimators._registry import METHODS
+from ucml_jax.study._benchmark import _commands, _device, _files, _limits, _rivals, _scale, _solvers
+from ucml_jax.study._benchmark._measure import Comparison, Plan, Workload
 from ucml_jax.study._environment import environment
 from ucml_jax.study._experiment import tell
 from ucml_jax.study._tables import Table, write_text
@@ -21,6 +22,15 @@ _COMPARISONS = {
     "command": _commands.command_against_ensembles,
 }
 _TABLES = {"memory": _commands.peak_memory, "device": _device.device_times}
+_GENERATED = {
+    "scale": _scale.large_tables,
+    "forest": _rivals.against_forest,
+    "auto": _rivals.against_lightgbm,
+    "limits": _limits.limits_against_exact,
+    "search": _rivals.search_against_sklearn,
+    "stream": _files.streaming,
+    "startup": _files.start_up,
+}
 
 _METHOD = (
     "Our solvers use every core, and their warm time is a median. Their peers use float64 and run "
@@ -29,29 +39,35 @@ _METHOD = (
 
 
 def benchmark(config: Mapping[str, Any]) -> None:
-    """Runs the cases in `config`, then prints and saves their tables."""
-    for case in set(config["cases"]) - {*_COMPARISONS, *_TABLES}:
-        raise unknown_name("case", case, [*_COMPARISONS, *_TABLES])
+    """Runs the cases in `config`, and prints and saves their tables."""
+    cases = [*_COMPARISONS, *_TABLES, *_GENERATED]
+    methods = list(config["estimators"] or METHODS)
+    for noun, given, known in (("case", config["cases"], cases), ("estimator", methods, METHODS)):
+        for name in set(given) - set(known):
+            raise unknown_name(noun, name, known)
+    plan = Plan(config["seed"], config["repeats"], config["share"], methods)
     jax.config.update("jax_enable_compilation_cache", False)  # It would hide the compile times.
     workload = Workload(config["dataset"], config["num_splits"], config["seed"], config["repeats"])
     rows: list[Comparison] = []
-    tables = []
+    folder = Path(config["output_dir"])
+
+    def report(table: Table) -> None:
+        print(table.text(), end="\n\n", flush=True)
+        table.save(folder)
+
     for case in config["cases"]:
         tell(f"Measuring {case}")
-        if case in _TABLES:
-            tables.append(_TABLES[case](workload))
+        if case in _GENERATED:
+            report(_GENERATED[case](plan))
+        elif case in _TABLES:
+            report(_TABLES[case](workload))
         else:
             rows += _COMPARISONS[case](workload)
     if rows:
         notes = [_METHOD]
         if {"hokashyap", "newton"} & set(config["cases"]):
             notes.append(_solvers.memberships_note(workload))
-        tables.insert(0, _speed_table(workload, rows, notes))
-
-    folder = Path(config["output_dir"])
-    for table in tables:
-        print(table.text(), end="\n\n")
-        table.save(folder)
+        report(_speed_table(workload, rows, notes))
     manifest = {"config": dict(config), "data": workload.dataset.sha256} | environment()
     write_text(json.dumps(manifest, indent=2), folder / "manifest.json")
     if differing := [row.case for row in rows if not row.agrees]:

@@ -1,16 +1,12 @@
 """Whole commands in new processes, imports included."""
 
-import os
-import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
 import numpy as np
 
 from ucml_jax import data
-from ucml_jax._errors import InputError
-from ucml_jax.study._benchmark._measure import Comparison, Workload, timed
+from ucml_jax.study._benchmark._measure import Comparison, Workload, python, timed, with_peak
 from ucml_jax.study._tables import Table
 
 # The peer's whole program. It is given the rows and splits ready made, and imports no JAX.
@@ -21,14 +17,6 @@ x, y, halves = numpy.load(sys.argv[2]).values()
 for rows, train in zip(x, halves):
     model = getattr(imblearn.ensemble, sys.argv[1])(random_state=0)
     model.fit(rows[train], y[train]).predict_proba(rows[~train])
-"""
-
-# A child starts with its parent's peak memory, so this small parent stands in between.
-_PEAK = """
-import resource, subprocess, sys
-subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
-unit = 1 if sys.platform == "darwin" else 1024
-print(unit * resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
 """
 
 
@@ -43,7 +31,7 @@ def command_against_ensembles(work: Workload) -> list[Comparison]:
             for state, peer in peers.items():
                 ours = _reproduce(work, work.name, Path(folder) / state)
                 theirs = ["-c", _PEER, f"{peer}Classifier", str(table)]
-                seconds.append([timed(_python, folder, *each)[1] for each in (ours, theirs)])
+                seconds.append([timed(python, folder, *each)[1] for each in (ours, theirs)])
     medians = np.median(np.reshape(seconds, (-1, len(peers), 2)), axis=0)
     return [
         Comparison(f"Command, {state}", pair[0], None, peer, pair[1])
@@ -57,7 +45,7 @@ def peak_memory(work: Workload) -> Table:
     for name in data.PAPER_DATASETS:
         with tempfile.TemporaryDirectory() as folder:
             command = _reproduce(work, name, Path(folder) / "results")
-            peak = int(_python(folder, "-c", _PEAK, sys.executable, *command))
+            _, peak = with_peak(folder, *command)
         rows.append([name, f"{peak / 1e9:.2f}"])
     return Table("memory", "Peak memory of the cold command", ["Data set", "GB"], rows)
 
@@ -70,14 +58,3 @@ def _reproduce(work: Workload, name: str, output: Path) -> list[str]:
         "output_dir": output,
     }
     return ["-m", "experiments.reproduce", *(f"--{flag}={value}" for flag, value in flags.items())]
-
-
-def _python(folder: str, *arguments: str) -> str:
-    """Runs Python with its compilation cache in `folder`, and returns what it printed."""
-    environment = os.environ | {"JAX_COMPILATION_CACHE_DIR": str(Path(folder) / "cache")}
-    done = subprocess.run(
-        [sys.executable, *arguments], cwd=folder, env=environment, capture_output=True, text=True
-    )
-    if done.returncode:
-        raise InputError(f"A timed command failed: {done.stderr.strip().splitlines()[-1:]}")
-    return done.stdout

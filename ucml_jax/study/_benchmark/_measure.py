@@ -2,14 +2,45 @@
 
 import os
 import statistics
+import subprocess
+import sys
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
 from ucml_jax import data, splits
+from ucml_jax._errors import InputError
+
+# A child starts with its parent's peak memory, so this small parent stands in between.
+_PEAK = """
+import resource, subprocess, sys
+if status := subprocess.run(sys.argv[1:]).returncode:
+    sys.exit(status)
+unit = 1 if sys.platform == "darwin" else 1024
+print(unit * resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
+
+
+class Plan(NamedTuple):
+    """The settings of the cases on generated tables. `share` scales their sizes."""
+
+    seed: int
+    repeats: int
+    share: float
+    estimators: list[str]
+
+
+class Run(NamedTuple):
+    """A classifier's seconds, of which the first two leave out compiling, and its ROC AUC."""
+
+    fit: float
+    predict: float
+    compile: float
+    auc: float
 
 
 class Comparison(NamedTuple):
@@ -49,3 +80,50 @@ def timed(function: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
     start = time.perf_counter()
     result = jax.block_until_ready(function(*arguments))
     return result, time.perf_counter() - start
+
+
+def timed_warm(function: Callable[..., Any], *arguments: Any) -> tuple[Any, float, float]:
+    """A call's result, and its seconds outside and inside JAX's tracing and compiling."""
+    spans = []
+
+    def note(event: str, start: float, end: float, **_: Any) -> None:
+        if event.startswith("/jax/core/compile/"):
+            spans.append((start, end))
+
+    jax.monitoring.register_event_time_span_listener(note)
+    try:
+        result, seconds = timed(function, *arguments)
+    finally:
+        jax.monitoring.unregister_event_time_span_listener(note)
+    compiling = reached = 0.0
+    for start, end in sorted(spans):  # One span may lie inside another.
+        compiling += max(0, end - max(start, reached))
+        reached = max(reached, end)
+    return result, seconds - compiling, compiling
+
+
+def fit_and_predict(model: Any, train: tuple[Any, Any], test: tuple[Any, Any]) -> Run:
+    """Times a scikit-learn classifier on pairs of rows and labels."""
+    from sklearn.metrics import roc_auc_score
+
+    _, fit, first = timed_warm(model.fit, *train)
+    probabilities, predict, second = timed_warm(model.predict_proba, test[0])
+    return Run(fit, predict, first + second, roc_auc_score(test[1], probabilities[:, 1]))
+
+
+def python(folder: str, *arguments: str) -> str:
+    """Runs Python with its compilation cache in `folder`, and returns what it printed."""
+    environment = os.environ | {"JAX_COMPILATION_CACHE_DIR": str(Path(folder) / "cache")}
+    done = subprocess.run(
+        [sys.executable, *arguments], cwd=folder, env=environment, capture_output=True, text=True
+    )
+    if done.returncode:
+        raise InputError(f"A timed command failed: {done.stderr.strip().splitlines()[-1:]}")
+    return done.stdout
+
+
+def with_peak(folder: str, *arguments: str) -> tuple[str, int]:
+    """`python`, and the bytes of that process's peak resident memory."""
+    printed = python(folder, "-c", _PEAK, sys.executable, *arguments)
+    printed, _, peak = printed.rstrip().rpartition("\n")
+    return printed, int(peak)

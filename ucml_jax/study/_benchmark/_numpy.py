@@ -3,6 +3,7 @@
 import numpy as np
 import scipy.linalg
 from scipy.spatial.distance import cdist
+from scipy.special import entr
 
 from ucml_jax import hokashyap
 
@@ -64,3 +65,26 @@ def literal_ho_kashyap(a: np.ndarray, y: np.ndarray, s: np.ndarray, c: float) ->
             break
     errors = signs * (a @ v @ u + bias) - 1 - margins
     return float(s @ errors**2 + c * (p * u @ u + q * v @ v))
+
+
+def pruned_entropy_membership(x: np.ndarray, y: np.ndarray, k: int = 10) -> np.ndarray:
+    """The exact entropy membership of standardised rows, quickly where the minority is small.
+
+    A majority row needs no search once k others are known to be nearer than any minority row.
+    """
+    from sklearn.neighbors import NearestNeighbors
+
+    norms, common = (x**2).sum(1), np.flatnonzero(~y)
+    reach = NearestNeighbors(n_neighbors=1).fit(x[y]).kneighbors(x)[0][:, 0] ** 2
+    # A product of these is positive where a row is within reach, by more than any rounding error.
+    queries = np.c_[2 * x, -np.ones(len(x)), reach - norms - 1e-4 * norms.max()].astype(np.float32)
+    candidates = np.c_[x, norms, np.ones(len(x))].astype(np.float32)
+    nearer = np.zeros(len(x), int)  # The row itself may be one of them.
+    for block in np.array_split(common, len(common) // 2048 + 1):
+        unsettled, others = common[nearer[common] <= k], candidates[block].T
+        for rows in np.array_split(unsettled, len(unsettled) // 256 + 1):
+            nearer[rows] += (queries[rows] @ others > 0).sum(1, dtype=np.int16)
+    share, unsettled = np.zeros(len(x)), nearer <= k
+    nearest = NearestNeighbors(n_neighbors=k + 1).fit(x).kneighbors(x[unsettled])[1]
+    share[unsettled] = (y[nearest].sum(1) - y[unsettled]) / k
+    return (1 - entr(share) - entr(1 - share)) * np.where(y, 1, y.sum() / len(common))
