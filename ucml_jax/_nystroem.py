@@ -1,12 +1,14 @@
 """What kernel methods share: distances, the choice of landmarks, and their kernel's root."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+from jax.typing import ArrayLike
 
 from ucml_jax import _linalg
-from ucml_jax._arrays import safe_sqrt, shuffled, squared_distances
+from ucml_jax._arrays import class_masks, safe_sqrt, shuffled, squared_distances
 
 # This share of the diagonal is added to the landmarks' kernel, which duplicate rows make singular.
 _JITTER = 1e-3
@@ -27,16 +29,32 @@ DISTANCES = {"rbf": squared_distances, "laplacian": manhattan, "exponential": eu
 """The distance d of each kernel exp(-rate·d)."""
 
 
-def choose_landmarks(
-    key: jax.Array, y: jax.Array, mask: jax.Array, count: int
-) -> tuple[jax.Array, jax.Array]:
-    """Indices [count] of random rows, up to half from the minority, and which of them are real."""
+class Deck(NamedTuple):
+    """Row indices [n]: the minority in random order, then the majority likewise, then padding."""
+
+    order: jax.Array
+    minority: jax.Array
+    majority: jax.Array
+
+    def deal(self, count: int, turn: ArrayLike = 0) -> tuple[jax.Array, jax.Array]:
+        """Indices [count] of different rows, and which of them are real.
+
+        The classes get half each, unless one has too few rows. Each `turn` deals the next ones.
+        """
+        rare = jnp.minimum(self.minority, jnp.maximum(count // 2, count - self.majority))
+        slot = jnp.arange(count, dtype=jnp.int32)
+        in_minority = (slot + turn * rare) % self.minority.clip(1)
+        in_majority = (slot - rare + turn * (count - rare)) % self.majority.clip(1)
+        place = jnp.where(slot < rare, in_minority, self.minority + in_majority)
+        return self.order[place], slot < self.minority + self.majority
+
+
+def deck_of(key: jax.Array, y: jax.Array, mask: jax.Array) -> Deck:
+    """Shuffles each class. Masking a row gives the order that deleting it would."""
+    minority, majority = class_masks(y, mask)
     order = shuffled(key, mask)
-    is_minority = (y & mask)[order]
-    first = is_minority & (jnp.cumsum(is_minority) <= count // 2)
-    turn = jnp.where(first, 0, jnp.where(mask[order], jnp.where(is_minority, 2, 1), 3))
-    chosen = order[jnp.argsort(turn, stable=True)[:count]]
-    return jnp.pad(chosen, (0, count - len(chosen))), jnp.arange(count) < mask.sum()
+    order = order[jnp.argsort(~minority[order], stable=True)]
+    return Deck(order, minority.sum(dtype=jnp.int32), majority.sum(dtype=jnp.int32))
 
 
 def inverse_root(kernel: jax.Array, real: jax.Array) -> jax.Array:

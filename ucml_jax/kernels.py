@@ -28,7 +28,7 @@ from ucml_jax._arrays import (
 )
 from ucml_jax._errors import unknown_name
 from ucml_jax._method import Method, Params, is_count, require
-from ucml_jax._nystroem import DISTANCES, choose_landmarks, inverse_root
+from ucml_jax._nystroem import DISTANCES, deck_of, inverse_root
 from ucml_jax._training_set import TrainingSet
 
 __all__ = ["KERNELS", "FeatureMap", "kernelize", "nystroem"]
@@ -101,7 +101,7 @@ def kernelize(
 
 def _fit(kernel: str, key: jax.Array, data: TrainingSet, params: Params) -> FeatureMap:
     x, count = keep_rows(data.mask, as_rows(data.x)), params["num_landmarks"]
-    chosen, real = choose_landmarks(key, data.y, data.mask, count)
+    chosen, real = deck_of(key, data.y, data.mask).deal(count)
     landmarks = keep_rows(real, x[chosen])
     sample = shuffled(jax.random.fold_in(key, 1), data.mask)[:_SAMPLE]
     share = data.mask[sample].astype(x.dtype) / data.mask[sample].sum().clip(1).astype(x.dtype)

@@ -44,7 +44,8 @@ def choose_blend(
 
     With L a member's summed log loss after Platt scaling and n₊ the minority's size, its share is
     proportional to exp(-1.5·L / √n₊). Chance differences in L grow like √n₊ and real ones like n₊,
-    so a few positives give nearly the plain mean and many give nearly the best member.
+    so a few positives give nearly the plain mean and many give nearly the best member. A member
+    whose score is constant gets no share.
 
     >>> y = jnp.arange(200) < 40
     >>> noise = jax.random.normal(jax.random.key(0), (200, 2))
@@ -68,10 +69,12 @@ def choose_blend(
         return _platt_loss(column, minority, majority), *figures
 
     loss, *figures = jax.lax.map(judge, (centred * factor[None]).T)
+    merit = -(blend != "mean") * _SHARPNESS * loss / jnp.sqrt(positives)
+    merit = jnp.where(varies | ~varies.any(), merit, -jnp.inf)
     if blend == "best":
-        share = jax.nn.one_hot(jnp.argmin(loss), len(loss), dtype=loss.dtype)
+        share = jax.nn.one_hot(jnp.argmax(merit), len(loss), dtype=loss.dtype)
     else:
-        share = jax.nn.softmax(-(blend == "weighted") * _SHARPNESS * loss / jnp.sqrt(positives))
+        share = jax.nn.softmax(merit)
         share = jnp.where((share >= _LEAST_SHARE) | (share == share.max()), share, 0)
         share /= share.sum()
     return Blend(share * factor, share, *(figure.astype(loss.dtype) for figure in figures))

@@ -64,9 +64,10 @@ LEVELS = {
 EFFORTS = tuple(LEVELS)
 """The effort levels, cheapest first."""
 
+# Model files hold these names. Fixed limits spare kernel UCML a program for each class ratio.
 OTHERS: dict[str, Method] = {
     "deep_ucml": deep.method(scaler=None),
     "kernel_ucml": kernels.kernelize(
         ucml.method(soft=True, scaler=None), "rbf", num_landmarks=128, scaler=None
-    ).with_params(ridge=0.3),
+    ).with_params(ridge=0.3, max_sets=32, max_set_size=128),
 }

@@ -7,9 +7,10 @@ import jax
 import jax.numpy as jnp
 
 from ucml_jax import kernels, transforms
-from ucml_jax._arrays import as_rows, einsum, keep_rows, shuffled
+from ucml_jax._arrays import as_rows, einsum, keep_rows
 from ucml_jax._errors import unknown_name
 from ucml_jax._method import Method, Params, is_count, require
+from ucml_jax._nystroem import deck_of
 from ucml_jax._status import has_failed
 from ucml_jax._training_set import Bounds, TrainingSet
 from ucml_jax.auto._blend import BLENDS, Blend, choose_blend
@@ -102,9 +103,7 @@ def _fit_members(key: jax.Array, data: TrainingSet, params: Params) -> tuple[Mod
 
 def _fit_blend(key: jax.Array, data: TrainingSet, params: Params) -> tuple[Model, Info]:
     count = params["num_folds"]
-    order = shuffled(jax.random.fold_in(key, 1), data.mask)
-    order = order[jnp.argsort(jnp.where(data.mask, ~data.y, 2)[order], stable=True)]
-    fold_of = jnp.argsort(order) % count
+    fold_of = jnp.argsort(deck_of(jax.random.fold_in(key, 1), data.y, data.mask).order) % count
     # A fold has as few as half of the minority's rows, and so more of UCML's sets.
     bounds = Bounds(data.bounds.minority, 2 * data.bounds.ratio)
 

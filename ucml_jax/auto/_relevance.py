@@ -1,7 +1,8 @@
 """A bandwidth for each column, learned by gradient.
 
-The labels of a few rows are taken as draws from a Gaussian process with a Laplacian kernel, and
-Adam raises their likelihood. It needs no held-out rows, which a rare class cannot spare.
+In each step, the labels of a few other rows are taken as draws from a Gaussian process with a
+Laplacian kernel, and Adam raises their likelihood. That needs no held-out rows, which a rare class
+cannot spare.
 """
 
 import jax
@@ -9,35 +10,34 @@ import jax.numpy as jnp
 import optax
 
 from ucml_jax import _linalg
-from ucml_jax._arrays import einsum, keep_rows, safe_sqrt
-from ucml_jax._nystroem import choose_landmarks
+from ucml_jax._arrays import einsum, keep_rows
+from ucml_jax._nystroem import Deck
 
-_ROWS = 128
-_STEPS = 15
-_OPTIMISER = optax.adam(0.3, b1=0.7, b2=0.95, eps=0.1)
+_ROWS = 64
+_STEPS = 30
+_OPTIMISER = optax.adam(optax.linear_schedule(0.4, 0, _STEPS), b1=0.7, b2=0.95, eps=0.1)
 # The deviation of the normal prior on a column's log weight, which keeps noise from being fitted.
 _PRIOR = 0.7
 _LEAST_NOISE = 0.02
 _LOG_NOISE = -1.2
 
 
-def relevance(key: jax.Array, x: jax.Array, y: jax.Array, mask: jax.Array) -> jax.Array:
+def relevance(deck: Deck, x: jax.Array, y: jax.Array) -> jax.Array:
     """A positive weight [dim] for each column's share of the distance; 1 is the prior's."""
-    chosen, real = choose_landmarks(key, y, mask, _ROWS)
-    rows, count = keep_rows(real, x[chosen]), real.sum().clip(1).astype(x.dtype)
-    labels = keep_rows(real, y[chosen].astype(x.dtype))
-    labels = keep_rows(real, labels - labels.sum() / count)
-    labels /= jnp.maximum(safe_sqrt((labels**2).sum() / count), 1e-3)
-    both = real[:, None] & real[None, :]
-    gaps = keep_rows(both, abs(rows[:, None, :] - rows[None, :, :])).reshape(_ROWS**2, -1)
-    gaps /= jnp.maximum(gaps.sum() / count**2, 1e-12)
 
-    def step(_: jax.Array, state: tuple[jax.Array, optax.OptState]) -> tuple[jax.Array, object]:
+    def step(turn: jax.Array, state: tuple[jax.Array, optax.OptState]) -> tuple[jax.Array, object]:
         logs, moments = state
+        chosen, real = deck.deal(_ROWS, turn.astype(jnp.int32))
+        rows, count = x[chosen], real.sum().clip(1).astype(x.dtype)
+        labels = keep_rows(real, y[chosen].astype(x.dtype))
+        share = labels.sum() / count
+        labels = keep_rows(real, labels - share) * jax.lax.rsqrt((share - share**2).clip(1e-6))
+        gaps = keep_rows(real[:, None] & real[None, :], abs(rows[:, None, :] - rows[None, :, :]))
+        gaps = gaps.reshape(_ROWS**2, -1) / (gaps.sum() / count**2).clip(1e-12)
         change, moments = _OPTIMISER.update(gradient(logs, gaps, labels, real), moments)
         return logs + change, moments
 
-    start = jnp.zeros_like(jnp.append(rows[0], rows[:3, 0]))
+    start = jnp.zeros_like(x, shape=x.shape[1] + 3)
     # Moments that derive from the rows are what `shard_map` needs of a loop's carry.
     moments = jax.tree.map(lambda leaf: leaf + start[0].astype(leaf.dtype), _OPTIMISER.init(start))
     return jnp.exp(jax.lax.fori_loop(0, _STEPS, step, (start, moments))[0][:-3])

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 
 from ucml_jax import _linalg
 from ucml_jax._arrays import einsum, keep_rows, safe_sqrt
+from ucml_jax._nystroem import Deck
 from ucml_jax.auto._relevance import relevance
 
 # Added to the covariance's eigenvalues, so that whitening does not blow up mere rounding.
@@ -36,7 +37,7 @@ class Views(NamedTuple):
 
 
 def fit_views(
-    key: jax.Array, x: jax.Array, y: jax.Array, mask: jax.Array, chosen: jax.Array, real: jax.Array
+    deck: Deck, x: jax.Array, y: jax.Array, mask: jax.Array, chosen: jax.Array, real: jax.Array
 ) -> tuple[Views, jax.Array]:
     """Fits the scalings to rows whose padding is zero, and gives those rows [view, n, dim] too."""
     share = mask.astype(x.dtype) / mask.sum().clip(1).astype(x.dtype)
@@ -55,7 +56,7 @@ def fit_views(
         knots=knots,
         knot_weights=weights,
         rank_factor=jnp.where(spread > 1e-3, 1 / spread.clip(1e-3), 0),
-        relevance=relevance(key, x, y, mask),
+        relevance=relevance(deck, x, y),
     )
     return views, _stacked(views, x, ranks)
 

@@ -45,6 +45,8 @@ class AutoClassifier(MethodClassifier):
         members_: What it chose: each member's share of the blend, and its out-of-fold scores.
     """
 
+    _needs_bounds = False
+
     def __init__(
         self,
         *,
@@ -85,7 +87,7 @@ class AutoClassifier(MethodClassifier):
         return pd.concat(tables, ignore_index=True)
 
     def member_scores(self, X: Any) -> pd.DataFrame:
-        """Each member's uncalibrated scores, higher for the positive class. It needs two classes."""
+        """Each member's uncalibrated scores, higher for the positive one of two classes."""
         x, (head, *more) = self._encode(X), self._trained.heads
         if more:
             raise InputError("member_scores needs two classes. Fit on y == label for one of more.")
@@ -105,9 +107,6 @@ class AutoClassifier(MethodClassifier):
             return model._replace(blend=blend), scores @ blend.weights
 
         return Blender(auto.member_scores, blended)
-
-    def _uses_bounds(self) -> bool:
-        return "kernel_ucml" in LEVELS[self.effort].others
 
     def _row_limits(self) -> RowLimits:
         return _ROW_LIMITS[self.effort]

@@ -94,10 +94,6 @@ class MethodClassifier(ClassifierMixin, BaseEstimator, metaclass=abc.ABCMeta):
         """Whether `_method` makes up for added columns of zeros, so tables can share programs."""
         return False
 
-    def _uses_bounds(self) -> bool:
-        """`_needs_bounds`, for a class in which that depends on the parameters."""
-        return self._needs_bounds
-
     def _blender(self) -> Blender | None:
         """How to weigh the model's members, if it has several."""
         return None
@@ -208,7 +204,7 @@ class MethodClassifier(ClassifierMixin, BaseEstimator, metaclass=abc.ABCMeta):
         time = None if time is None else _inputs.as_times(time, len(table))
         folds = make_folds(self.cv, classes, codes, groups, time, seed)
         hooks = self._row_limits(), self._limit_notices, self._blender()
-        learner = Learner(self._method, self._pads_columns(), self._uses_bounds(), *hooks)
+        learner = Learner(self._method, self._pads_columns(), self._needs_bounds, *hooks)
         problem = Problem(table, classes, codes, weight, wanted, folds)
         self._adopt(classes, sizes, train(learner, problem, seed, self.verbose))
         if self.status_ in (Status.MAX_STEPS, Status.COLLAPSED):
