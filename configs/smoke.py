@@ -18,6 +18,11 @@ def get_config() -> ConfigDict:
         "methods": ["logreg", "svc", "rusboost"],
         "metrics": ["average_precision"],
     }
+    config.parts = {
+        "dataset": ["glass5", "glass4"],
+        "methods": ["auto_small"],
+        "grids": {"auto_small": {"n_landmarks": [32], "cv": [2]}},
+    }
     config.compare = {"methods": ["logreg", "svc"]}
     config.benchmark = {"dataset": "glass5", "repeats": 1, "share": 0.001}
     return config

@@ -8,9 +8,18 @@ from ml_collections import ConfigDict
 def get_config() -> ConfigDict:
     config = ConfigDict()
     config.dataset = Path(__file__).with_name("suite.txt").read_text(encoding="utf-8").split()
-    config.methods = ["peers"]
+    config.methods = ["auto", "peers"]
     config.num_splits = 10
     config.calibrate = True
     config.metrics = ["average_precision", "roc_auc"]
+    # Sets from one parent are not independent, so ranks are given for each family too.
+    config.families = {
+        "abalone": ["abalone"],
+        "ecoli": ["ecoli"],
+        "glass": ["glass"],
+        "page blocks": ["page"],
+        "wine": ["winequality"],
+        "yeast": ["yeast"],
+    }
     config.output_dir = "results/suite"
     return config

@@ -28,6 +28,7 @@ COMMANDS = {
     "sweep": "Score a method over a grid of its parameters.",
     "compare": "Compare methods on your own files, and say which wins.",
     "suite": "Rank methods over many data sets.",
+    "parts": "Measure what each part of AutoClassifier contributes.",
     "ablation": "Run UCML without its components (the paper's Table 8).",
     "imbalance_ratio": "Score methods as the imbalance grows (the paper's Figures 1 and 3).",
     "sigma": "Score UCML at each kernel width (the paper's Figure 4).",

@@ -7,7 +7,16 @@ from typing import Any
 import ucml_jax
 from ucml_jax._errors import InputError, unknown_name
 
-EXPERIMENTS = ("reproduce", "sweep", "ablation", "imbalance_ratio", "sigma", "suite", "compare")
+EXPERIMENTS = (
+    "reproduce",
+    "sweep",
+    "ablation",
+    "imbalance_ratio",
+    "sigma",
+    "suite",
+    "compare",
+    "parts",
+)
 
 
 def folder() -> Path:

@@ -12,6 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import GridSearchCV
 
 from ucml_jax._status import Status
+from ucml_jax.estimators import MethodClassifier
 from ucml_jax.study._cells import Cell, setting_text, with_held_out
 from ucml_jax.study._contender import Contender
 from ucml_jax.study._protocol import RANKING_METRICS, Trial
@@ -30,17 +31,15 @@ def _run_split(contender: Contender, trial: Trial, x: np.ndarray) -> Cell:
     rows, y = x[train], trial.dataset.y[train]
     if not _has_both(y):
         return Cell(Status.MISSING_CLASS.label, message=Status.MISSING_CLASS.advice)
-    masks = zip(trial.folds.train[0][:, train], trial.folds.test[0][:, train], strict=True)
-    folds = [
-        (np.flatnonzero(fit), np.flatnonzero(held))
-        for fit, held in masks
-        if _has_both(y[fit]) and held.any()
-    ]
-    estimator = _seeded(contender.method, protocol.seed, trial.numbers[0])
+    folds = _folds(trial)
+    estimator = seeded(contender.method, trial)
     grid = contender.grid_for(x.shape[1], trial.dataset.pattern_shape)
     with warnings.catch_warnings(action="ignore"):
         setting, fits = _search(estimator, grid, rows, y, folds, protocol.criterion)
         estimator.set_params(**clone(setting, safe=False))
+    is_structured = trial.dataset.groups is not None or trial.dataset.time is not None
+    if is_structured and isinstance(estimator, MethodClassifier):
+        estimator.set_params(cv=folds)  # Its own folds would mix groups or times.
     with warnings.catch_warnings(record=True, action="always") as caught:
         estimator.fit(rows, y)
         scores, predicted = _scores(estimator, x[test]), estimator.predict(x[test])
@@ -79,10 +78,22 @@ def _out_of_fold(estimator: Any, x: np.ndarray, y: np.ndarray, folds: Folds) -> 
     return scores
 
 
-def _seeded(estimator: Any, seed: int, split: int) -> Any:
-    """A copy in which every `random_state`, nested ones too, follows from the seed and split."""
+def _folds(trial: Trial) -> Folds:
+    """The usable inner folds of a trial's one split, as indices among its training rows."""
+    train = trial.splits.train[0]
+    masks = zip(trial.folds.train[0][:, train], trial.folds.test[0][:, train], strict=True)
+    return [
+        (np.flatnonzero(fit), np.flatnonzero(held))
+        for fit, held in masks
+        if _has_both(trial.dataset.y[train][fit]) and held.any()
+    ]
+
+
+def seeded(estimator: Any, trial: Trial) -> Any:
+    """A copy for a trial's one split, in which every `random_state` follows from the seed."""
     names = sorted(n for n in estimator.get_params() if n.split("__")[-1] == "random_state")
-    seeds = np.random.default_rng([seed, 2, split]).integers(2**31 - 1, size=len(names))
+    random = np.random.default_rng([trial.protocol.seed, 2, trial.numbers[0]])
+    seeds = random.integers(2**31 - 1, size=len(names))
     return clone(estimator).set_params(**dict(zip(names, seeds.tolist(), strict=True)))
 
 

@@ -76,7 +76,9 @@ _OURS = {
     "auto_large": _Entry("Auto large (ours)", _auto("large"), {}, _AUTO_NOTE),
     "kernel_ucml": _Entry(
         "Kernel UCML (ours)",
-        lambda: kernels.kernelize(ucml.method(soft=True, scaler=None), "rbf", num_landmarks=128),
+        lambda: kernels.kernelize(
+            ucml.method(soft=True, scaler=None), "rbf", num_landmarks=128
+        ).with_params(ridge=0.3),
         {},
         "Not in the paper: UCML soft on 128 RBF Nyström features.",
     ),

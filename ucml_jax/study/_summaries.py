@@ -13,20 +13,22 @@ from ucml_jax.study._validation import SCHEMES
 
 Labels = Mapping[str, str]
 
-_TITLES = {"gmean": "G-mean", "roc_auc": "ROC AUC", "mcc": "MCC"}
+_TITLES = {"gmean": "G-mean", "roc_auc": "ROC AUC", "mcc": "MCC", "tuned_gmean": "Tuned G-mean"}
 
 
 def title_of(metric: str) -> str:
     """A metric's name in tables and figures, such as `Balanced F1`."""
-    words = metric.replace("_", " ").replace("f1", "F1").replace("f2", "F2")
+    words = (
+        metric.replace("_", " ").replace("f1", "F1").replace("f2", "F2").replace("brier", "Brier")
+    )
     return _TITLES.get(metric, words[0].upper() + words[1:])
 
 
-def mean_text(values: pd.Series, *, deviation: bool = True) -> str:
+def mean_text(values: pd.Series, *, deviation: bool = True, digits: int = 3) -> str:
     """Mean ± sample deviation, with the count where some splits have no value."""
     count = values.count()
-    text = f"{values.mean():.3f}" if count else "undefined"
-    text += f" ± {values.std():.3f}" if count > 1 and deviation else ""
+    text = f"{values.mean():.{digits}f}" if count else "undefined"
+    text += f" ± {values.std():.{digits}f}" if count > 1 and deviation else ""
     return text if count == len(values) else f"{text} ({count} of {len(values)})"
 
 
