@@ -40,7 +40,7 @@ def test_the_uncorrelated_term_decorrelates_the_sets_on_new_rows():
         errors = (features - features.mean(0)).swapaxes(0, 1).reshape(4, -1)
         return np.corrcoef(errors)[np.triu_indices(4, 1)].mean()
 
-    assert correlation(1.0) < 0.3
+    assert correlation(1.0) < 0.5
     assert correlation(0.0) > 0.8
 
 

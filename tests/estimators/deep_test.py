@@ -1,6 +1,5 @@
 """What is particular to DeepUCMLClassifier. The shared batteries cover it too."""
 
-import re
 from pathlib import Path
 
 import numpy as np
@@ -12,20 +11,19 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from ucml_jax import InputError, deep
 from ucml_jax.estimators import DeepUCMLClassifier, UCMLClassifier, load
 
-HERE = Path(__file__).parent
+KEPT = Path(__file__).parent / "version_1"
 # The batteries' sizes, which share their compiled program.
 SMALL = {"hidden_units": 16, "num_sets": 2, "cv": 2}
 
 
-def test_the_manuals_example_beats_linear_ucml_on_a_ring(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    names, page = {}, (HERE.parents[1] / "docs" / "deep.md").read_text("utf-8")
-    exec(re.search(r"```python\n(.*?)```", page, re.S)[1], names)
-    ring, rare = names["ring"], names["rare"]
-    linear = UCMLClassifier(cv=2).fit(ring[:2000], rare[:2000]).decision_function(ring[2000:])
-    ours, theirs = (average_precision_score(rare[2000:], s) for s in (names["probability"], linear))
-    assert ours > theirs + 0.2
-    assert names["features"].shape == (2000, 48)
+def test_it_beats_linear_ucml_where_the_rare_class_lies_in_opposite_corners():
+    x = np.random.default_rng(0).normal(size=(2400, 6))
+    y = x[:, 0] * x[:, 1] > 1.4
+    ours, linear = (
+        average_precision_score(y[400:], model.fit(x[:400], y[:400]).decision_function(x[400:]))
+        for model in (DeepUCMLClassifier(**SMALL), UCMLClassifier(cv=2))
+    )
+    assert ours > linear + 0.3
 
 
 def test_the_defaults_are_the_records():
@@ -55,8 +53,7 @@ def test_a_bad_parameter_is_refused(blobs, name, value):
 
 def test_the_version_1_file_still_opens():
     """This file must never be written again: every release has to read it."""
-    kept = HERE / "version_1"
-    model, rows = load(kept / "deep_ucml.ucml"), pd.read_csv(kept / "deep_ucml.csv")
+    model, rows = load(KEPT / "deep_ucml.ucml"), pd.read_csv(KEPT / "deep_ucml.csv")
     assert model.predict_proba(rows)[:, 0] == pytest.approx(rows["probability"], rel=1e-3)
     assert list(model.predict(rows)) == list(rows["prediction"])
 

@@ -56,10 +56,11 @@ def prepare(key: jax.Array, data: TrainingSet, params: Params) -> Prepared:
 
 def fit(state: Prepared, params: Params) -> tuple[Model, Info]:
     """Takes `steps` steps of AdamW, with a learning rate that falls linearly to zero."""
-    steps = params["steps"]
+    steps, rows_per_class = params["steps"], jnp.maximum(state.deck.sizes.min(), 1)
     optimiser = optax.adamw(
         lambda done: params["learning_rate"] * (1 - done / steps),
-        weight_decay=params["weight_decay"],
+        # A decay that suits ten minority rows would keep thousands from being fitted.
+        weight_decay=params["weight_decay"] / jnp.sqrt(rows_per_class.astype(steps.dtype)),
     )
 
     def step(turn: jax.Array, carry: tuple[jax.Array, optax.OptState, jax.Array]) -> tuple:
@@ -81,7 +82,8 @@ def fit(state: Prepared, params: Params) -> tuple[Model, Info]:
 def _initial_network(state: Prepared, params: Params) -> jax.Array:
     """All weights as one table, which compiles faster than a tree. `_parts` reads it.
 
-    The columns' weights come last, so that added columns leave the other draws as they were.
+    The columns' weights come last, so that added columns leave the other draws as they were: with
+    JAX's default generator, a longer draw begins with the shorter one.
     """
     hidden, dtype = params["hidden_units"], state.deck.x.dtype
     outputs = params["num_sets"] * COMPONENTS
@@ -112,13 +114,14 @@ def _loss(network: jax.Array, rows: jax.Array, params: Params) -> tuple[jax.Arra
     own = jnp.where(jnp.eye(v + 1, v, dtype=bool)[None, :, :, None], features, 0).sum(1)
     common, minority = features[:, :v].reshape(n * v, v, -1)[:n], features[:, v]
     sets = jnp.stack([own, minority])
-    terms = {
-        "within_weight": within_term(sets),
-        "between_weight": between_term(sets, params["cost_scale"]),
-        "uncorrelated_weight": uncorrelated_term(jnp.stack([common, minority])),
-    }
-    total = sum(params[weight] * term for weight, term in terms.items())
-    return total, jnp.stack(list(terms.values()))
+    within, between = within_term(sets), between_term(sets, params["cost_scale"])
+    uncorrelated = uncorrelated_term(jnp.stack([common, minority]))
+    total = (
+        params["within_weight"] * within
+        + params["between_weight"] * between
+        + params["uncorrelated_weight"] * uncorrelated
+    )
+    return total, jnp.stack([within, between, uncorrelated])
 
 
 def _model_of(network: jax.Array, deck: Deck, params: Params) -> Model:

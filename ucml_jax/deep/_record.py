@@ -20,7 +20,7 @@ _NOT_NEGATIVE = {
     "between_weight": 1.0,
     "uncorrelated_weight": 0.1,
     "cost_scale": 0.25,
-    "weight_decay": 1.5,
+    "weight_decay": 10.0,
 }
 
 

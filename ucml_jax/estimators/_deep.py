@@ -27,9 +27,9 @@ class DeepUCMLClassifier(TransformerMixin, MethodClassifier):
         uncorrelated_weight: That of `deep.uncorrelated_term`.
         cost_scale: The cost of a miss in the between term, as a multiple of the class ratio. It
             shapes the features; real costs belong in `threshold`.
-        steps: The number of AdamW steps, whatever the number of rows. Large data gains from more.
+        steps: The number of AdamW steps, whatever the number of rows.
         learning_rate: The first step's rate, which falls linearly to zero.
-        weight_decay: AdamW's decay. More gives a smoother boundary.
+        weight_decay: AdamW's decay, times the root of the minority's size. More is smoother.
         hidden_units: The width of the layer that the sets share.
         num_sets: The number of sets, whatever the class ratio.
         max_set_size: The most rows that a set keeps as neighbours, half of each class.
@@ -48,7 +48,7 @@ class DeepUCMLClassifier(TransformerMixin, MethodClassifier):
         cost_scale: float = 0.25,
         steps: int = 300,
         learning_rate: float = 0.01,
-        weight_decay: float = 1.5,
+        weight_decay: float = 10.0,
         hidden_units: int = 64,
         num_sets: int = 16,
         max_set_size: int = 128,
@@ -108,7 +108,7 @@ class DeepUCMLClassifier(TransformerMixin, MethodClassifier):
 
     def _limit_notices(self, whole: Sizes, kept: Sizes) -> Iterator[str]:
         if kept != whole:
-            yield f"That is all that {int(self.steps):,} steps read. More steps may fit better."
+            yield f"That is all that {int(self.steps):,} steps read."
 
     def _title(self) -> str:
         return "DeepUCML, our own design, with " + ("the soft score" if self.soft else "the vote")
