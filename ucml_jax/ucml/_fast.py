@@ -214,7 +214,7 @@ def _cholesky3(lower: dict[tuple[int, int], jax.Array], sizes: list[jax.Array]) 
 
 
 def _inverse(a: jax.Array) -> jax.Array:
-    adjugate = jnp.trace(a) * jnp.eye(2, dtype=a.dtype) - a
+    adjugate = (a[0, 0] + a[1, 1]) * jnp.eye(2, dtype=a.dtype) - a
     return adjugate / (a[0, 0] * a[1, 1] - a[0, 1] * a[1, 0])
 
 

@@ -119,7 +119,7 @@ def _dissimilarity(
     """
     v, n, _ = b.shape
     if len(mask) >= _LARGE_BLOCK:
-        rows, columns = jax.lax.map(lambda pair: _in_one_set(*pair, mask, sigma2), (a, b))
+        rows, columns = jax.lax.map(lambda ab: _in_one_set(ab[0], ab[1], mask, sigma2), (a, b))
         return rows.T, columns.T
     chunks = into_chunks(jnp.swapaxes(a, 0, 1), chunk_elements() // (v * n))
     real = jnp.pad(mask, (0, chunks.shape[0] * chunks.shape[1] - len(mask)))

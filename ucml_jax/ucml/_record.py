@@ -87,8 +87,11 @@ def sets_of(
 ) -> Multiset:
     """`partition` for a method record's training set, with matrix patterns flattened."""
     x, is_minority, size = as_rows(data.x), data.mask & data.y, data.bounds.minority
-    minority = x[jnp.flatnonzero(is_minority, size=size)]
-    minority_mask = jnp.arange(size) < is_minority.sum()
+    # `flatnonzero` does the same with twice as much to compile.
+    rank, index = jnp.cumsum(is_minority, dtype=jnp.int32), jnp.arange(len(x), dtype=jnp.int32)
+    places = jnp.where(is_minority, rank - 1, size)
+    minority = x[jnp.zeros(size, jnp.int32).at[places].set(index, mode="drop")]
+    minority_mask = jnp.arange(size, dtype=jnp.int32) < rank[-1]
     check_limits(max_sets, max_set_size)
     masks = data.mask & ~data.y, minority_mask
     count = _most_sets(data.bounds, max_sets, max_set_size)

@@ -147,6 +147,6 @@ def _partition(
     blocks = majority[shuffled(key, majority_mask)[jnp.where(position < n, position, filler)]]
 
     row_mask, set_mask = row_index < m, (set_index < v) & (n > 0)
-    minority = minority[jnp.flatnonzero(minority_mask, size=len(minority))]
+    minority = minority[jnp.argsort(~minority_mask)]
     blocks = keep_rows(set_mask[:, None] & row_mask[None, :], blocks)
     return Multiset(blocks, keep_rows(row_mask, minority), row_mask, set_mask)
