@@ -98,3 +98,9 @@ def test_small_tables_of_any_shape_need_few_programs():
         padded = padded_rows(rows)
         programs.add((padded, padded_width(padded, width), *shared_bounds(y, y[None] | True)))
     assert len(programs) <= 12
+
+
+def test_too_many_kernel_features_are_refused_before_any_fit(blobs):
+    model = EMatMHKSClassifier(kernel="rbf", n_landmarks=4096, max_class_rows=None)
+    with pytest.raises(InputError, match="102,400,000 features to train on"):
+        model.fit(*blobs(1_000, 24_000))

@@ -136,7 +136,8 @@ class UCMLClassifier(TransformerMixin, MethodClassifier):
 
     def _set_limits(self) -> tuple[Any, Any]:
         """`max_set_size` and `max_sets`, with `"auto"` worked out."""
-        is_large, size, sets = self._sizes.sum() > EXACT_ROWS, self.max_set_size, self.max_sets
+        size: Any = self.max_set_size
+        sets, is_large = self.max_sets, self._sizes.sum() > EXACT_ROWS
         if size == "auto":
             size = AUTO_SET_SIZE if is_large else None
         check_limits(None, size)

@@ -107,7 +107,7 @@ def _tree_order(rows: jax.Array, used: jax.Array, size: int) -> jax.Array:
     def too_large(tree: tuple[jax.Array, ...]) -> jax.Array:
         return (count > size) & (tree[2].max() > max(1, size // 4))
 
-    def halve(tree: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
+    def halve(tree: tuple[jax.Array, ...]) -> tuple[jax.Array, jax.Array, jax.Array]:
         order, start, length = tree  # Of the cell in which each place lies.
         line = rows[order[start + length // 4]] - rows[order[start + 3 * length // 4]]
         order = jax.lax.sort((start, (rows[order] * line).sum(1), order), num_keys=2)[2]

@@ -86,9 +86,9 @@ def timed_warm(function: Callable[..., Any], *arguments: Any) -> tuple[Any, floa
     """A call's result, and its seconds outside and inside JAX's tracing and compiling."""
     spans = []
 
-    def note(event: str, start: float, end: float, **_: Any) -> None:
+    def note(event: str, start_time: float, end_time: float, **_: Any) -> None:
         if event.startswith("/jax/core/compile/"):
-            spans.append((start, end))
+            spans.append((start_time, end_time))
 
     jax.monitoring.register_event_time_span_listener(note)
     try:

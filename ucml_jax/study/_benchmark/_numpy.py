@@ -84,7 +84,7 @@ def pruned_entropy_membership(x: np.ndarray, y: np.ndarray, k: int = 10) -> np.n
         unsettled, others = common[nearer[common] <= k], candidates[block].T
         for rows in np.array_split(unsettled, len(unsettled) // 256 + 1):
             nearer[rows] += (queries[rows] @ others > 0).sum(1, dtype=np.int16)
-    share, unsettled = np.zeros(len(x)), nearer <= k
-    nearest = NearestNeighbors(n_neighbors=k + 1).fit(x).kneighbors(x[unsettled])[1]
-    share[unsettled] = (y[nearest].sum(1) - y[unsettled]) / k
+    share, left = np.zeros(len(x)), nearer <= k
+    nearest = NearestNeighbors(n_neighbors=k + 1).fit(x).kneighbors(x[left])[1]
+    share[left] = (y[nearest].sum(1) - y[left]) / k
     return (1 - entr(share) - entr(1 - share)) * np.where(y, 1, y.sum() / len(common))
