@@ -86,7 +86,7 @@ def test_chunks_give_the_same_predictions(table, fitted, ucml, monkeypatch):
 def test_trainings_spellings_of_a_gap_apply_to_later_files(table, ucml):
     table.loc[::9, "size"] = -999
     table.to_csv("train.csv", index=False)
-    ucml("fit train.csv --target=label --model=m --folds=2 --missing=-999")
+    ucml("fit train.csv --target=label --model=m --method=ucml --folds=2 --missing=-999")
     ucml("predict train.csv --model=m --output=out.csv")
     expected = estimators.load("m").predict_proba(table.replace(-999, np.nan))[:, 0]
     assert list(predictions()["probability"]) == pytest.approx(expected)
@@ -162,10 +162,10 @@ def test_evaluate_knows_the_training_rows_and_other_spellings(table, fitted, ucm
         ("fit train.csv --target=label --model=.", "not a regular file"),
         ("fit train.csv --target=label --model=train.csv/m", "cannot be written in"),
         ("fit train.csv --target=lable --model=m", "Choose from: id, size"),
-        ("fit train.csv --target=label --model=m --method=svm", "Choose from: ucml, ematmhks"),
+        ("fit train.csv --target=label --model=m --method=svm", "Choose from: auto, ucml, ematmhks"),
         ("fit train.csv --target=label --model=m --threshold=recall=90", "recall=20%"),
         ("fit train.csv --target=label --model=m --param=c=1", "Unknown --param 'c'"),
-        ("fit train.csv --target=label --model=m --param=ridge=big", "must be a finite number"),
+        ("fit train.csv --target=label --model=m --param=effort=big", "Unknown effort"),
         ("fit train.csv --target=label --model=m --prevalence=5", "such as 0.02 or 2%"),
         ("predict train.csv --model=train.csv --output=out.csv", "not a ucml_jax model"),
         ("predict train.csv --model=m --output=m", "would overwrite an input"),

@@ -65,9 +65,10 @@ def test_similar_tables_compile_nothing_new(classifier, blobs, claims, caplog):
 
 
 def test_grid_search_over_a_pipeline(classifier, blobs):
-    name = "c" if "c" in classifier().get_params() else "cost_scale"
+    axes = {"c": [0.5, 2.0], "cost_scale": [0.5, 2.0], "blend": ["mean", "weighted"]}
+    name = next(name for name in axes if name in classifier().get_params())
     pipeline = make_pipeline(StandardScaler(), classifier(cv=2))
-    grid = {f"{pipeline.steps[-1][0]}__{name}": [0.5, 2.0]}
+    grid = {f"{pipeline.steps[-1][0]}__{name}": axes[name]}
     search = GridSearchCV(pipeline, grid, cv=2, scoring="average_precision").fit(*blobs())
     assert search.best_score_ > 0.95
 

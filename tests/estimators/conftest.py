@@ -9,7 +9,10 @@ import pytest
 from ucml_jax.estimators._registry import METHODS, estimator_class
 
 # Settings for the estimators whose defaults would make the batteries slow.
-QUICK = {"deep_ucml": {"steps": 40, "learning_rate": 0.03, "hidden_units": 16, "num_sets": 2}}
+QUICK = {
+    "auto": {"effort": "small", "n_landmarks": 32},
+    "deep_ucml": {"steps": 40, "learning_rate": 0.03, "hidden_units": 16, "num_sets": 2},
+}
 
 
 @pytest.fixture(params=METHODS)

@@ -34,7 +34,9 @@ def relevance(deck: Deck, x: jax.Array, y: jax.Array) -> jax.Array:
         labels = keep_rows(real, labels - share) * jax.lax.rsqrt((share - share**2).clip(1e-6))
         gaps = keep_rows(real[:, None] & real[None, :], abs(rows[:, None, :] - rows[None, :, :]))
         gaps = gaps.reshape(_ROWS**2, -1) / (gaps.sum() / count**2).clip(1e-12)
-        change, moments = _OPTIMISER.update(gradient(logs, gaps, labels, real), moments)
+        slope = gradient(logs, gaps, labels, real)
+        with jax.numpy_dtype_promotion("standard"):  # optax raises floats to integer powers.
+            change, moments = _OPTIMISER.update(slope, moments)
         return logs + change, moments
 
     start = jnp.zeros_like(x, shape=x.shape[1] + 3)

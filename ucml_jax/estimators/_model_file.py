@@ -170,7 +170,9 @@ def _head(model: MethodClassifier, document: Any, number: int, arrays: Arrays) -
         stored = _field(document["axes"], name, str)
         _require(sorted(stored.split()) == sorted(axes.split()), "axes")
         array = _array(arrays, f"heads/{number}/model/{name}", stored, sizes)
-        leaves.append(array.transpose([_axes(stored).index(axis) for axis in _axes(axes)]))
+        # Axes of one name keep their order.
+        old, new = (sorted(range(array.ndim), key=_axes(a).__getitem__) for a in (stored, axes))
+        leaves.append(np.moveaxis(array, old, new))
     weights = jax.tree.unflatten(jax.tree.structure(model._layout()), leaves)
     jax.eval_shape(model._method(1.0).score, weights, np.zeros((1, sizes["width"]), np.float32))
 

@@ -20,7 +20,7 @@ METHODS = {
     "ematmhks": Entry("EMatMHKSClassifier", "the entropy-weighted Ho-Kashyap machine"),
     "deep_ucml": Entry("DeepUCMLClassifier", "UCML on the features of a small network (ours)"),
 }
-DEFAULT_METHOD = "ucml"
+DEFAULT_METHOD = "auto"
 
 SHARED_PARAMS = ("threshold", "prevalence", "pos_label", "cv", "random_state", "verbose")
 """The parameters that every estimator has, as against its method's own."""

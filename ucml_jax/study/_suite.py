@@ -28,8 +28,8 @@ def suite(config: Config) -> None:
         means = _means(frame, metric)[list(experiment.labels)].dropna()
         if min(means.shape) > 1:
             experiment.show(_losses_table(experiment, means, metric))
-            if table := _families_table(experiment, means, metric, config["families"]):
-                experiment.show(table)
+            if by_family := _families_table(experiment, means, metric, config["families"]):
+                experiment.show(by_family)
     if experiment.protocol.calibrate:
         experiment.show(_calibrated_table(experiment, frame))
     experiment.finish(frame)

@@ -1,0 +1,144 @@
+"""The machines, the learned bandwidths and the blend, against SciPy and scikit-learn."""
+
+import jax
+import numpy as np
+import pytest
+from scipy import linalg, optimize, special, stats
+from scipy.spatial.distance import cdist
+from sklearn.metrics import average_precision_score, roc_auc_score
+from sklearn.svm import LinearSVC
+
+from ucml_jax import InputError, Status, auto, training_set
+from ucml_jax.auto import _relevance
+from ucml_jax.auto._machines import machines_of
+
+KEY = jax.random.key(0)
+MEMBERS = auto.members(scaler=None).with_params(num_landmarks=48)
+METRICS = {"rbf": "sqeuclidean", "laplacian": "cityblock", "exponential": "euclidean"}
+
+
+def planted(seed, rows=400):
+    """The rare class is a disc in the first two of eight columns."""
+    x = np.random.default_rng(seed).normal(size=(rows, 8)).astype(np.float32)
+    return x, (x[:, :2] ** 2).sum(1) < 0.2
+
+
+@pytest.fixture(scope="module")
+def model():
+    return jax.tree.map(np.asarray, MEMBERS.train(KEY, training_set(*planted(0)))[0])
+
+
+def test_each_machine_is_a_squared_hinge_svm_on_its_kernel(model):
+    (x, y), (new, _) = planted(0), planted(1)
+    knots, scores = model.machines.views.knots, jax.jit(auto.member_scores)(model, new)
+    whitening = linalg.inv(linalg.sqrtm(np.cov(x.T, bias=True) + 0.03 * np.eye(8)))
+
+    def ranks(rows):
+        return np.sign(rows[:, None] - knots).sum(1)
+
+    views = {
+        "standard": lambda rows: rows,
+        "whitened": lambda rows: rows @ whitening,
+        "ranked": lambda rows: ranks(rows) / ranks(x).std(0),
+        "learned": lambda rows: rows * model.machines.views.relevance,
+    }
+    for machine, ours in zip(machines_of(model.machines), scores.T, strict=True):
+        rows, marks = map(views[machine.view], (np.vstack([x, new, knots]), knots))
+        if machine.kernel == "linear":
+            features = rows[:800]
+        else:
+            apart = cdist(rows, marks, METRICS[machine.kernel])
+            near = np.exp(-machine.gamma * apart / apart[:400].mean())
+            features = near[:800] @ linalg.inv(linalg.sqrtm(near[800:] + 1e-3 * np.eye(48)))
+        features = (features - features[:400].mean(0)) / np.sqrt(features[:400].var(0).sum())
+        weight = np.where(y, 1, (y.sum() / (~y).sum()) ** machine.balance)
+        svm = LinearSVC(C=1 / (2 * machine.c), intercept_scaling=100, dual=False, tol=1e-8)
+        expected = svm.fit(features[:400], y, weight).decision_function(features[400:])
+        np.testing.assert_allclose(ours, expected, atol=0.03, err_msg=machine.name)
+
+
+def test_learned_bandwidths_find_the_planted_columns(model):
+    relevance, (x, y) = model.machines.views.relevance, planted(1)
+    assert relevance[:2].min() > 3 * relevance[2:].max()
+    scores = jax.jit(auto.member_scores)(model, x)
+    precision = [average_precision_score(y, column) for column in scores.T]
+    assert auto.member_names(model)[np.argmax(precision)].startswith("learned")
+
+
+def test_the_gradient_is_that_of_the_gaussian_likelihood(x64):
+    random = np.random.default_rng(0)
+    rows, labels, logs = random.normal(size=(9, 2)), random.normal(size=9), random.normal(size=5)
+    gaps = abs(rows[:, None] - rows)
+
+    def loss(logs):
+        kernel = np.exp(logs[3] - gaps[:7, :7] @ np.exp(logs[:2] + logs[2]))
+        covariance = kernel + (np.exp(logs[4] - 1.2) + 0.02) * np.eye(7)
+        prior = stats.norm.logpdf(logs, scale=[0.7, 0.7, 1, 1, 1]).sum()
+        return -stats.multivariate_normal.logpdf(labels[:7], cov=covariance) - prior
+
+    real = np.arange(9) < 7
+    ours = jax.jit(_relevance.gradient)(logs, gaps.reshape(81, 2), labels * real, real)
+    np.testing.assert_allclose(ours, optimize.approx_fprime(logs, loss), atol=1e-5)
+
+
+def test_masked_rows_change_nothing(model):
+    x, y = planted(0)
+    mask = np.arange(400) % 5 > 0
+    filled = (np.where(mask[:, None], x, fill) for fill in (np.nan, 9))
+    first, second = (MEMBERS.train(KEY, training_set(rows, y, mask=mask))[0] for rows in filled)
+    assert np.array_equal(first.machines.coefficients, second.machines.coefficients)
+    assert not np.array_equal(first.machines.coefficients, model.machines.coefficients)
+
+
+def test_failures_have_a_status():
+    x, y = planted(0)
+    cases = {
+        Status.OK: (x, y),
+        Status.MISSING_CLASS: (x, y & False),
+        Status.NO_VARIANCE: (0 * x, y),
+        Status.NON_FINITE: (np.where(np.arange(400)[:, None] == 7, np.nan, x), y),
+    }
+    for status, data in cases.items():
+        assert MEMBERS.train(KEY, training_set(*data))[1].status == status
+
+
+def test_shares_follow_the_platt_loss():
+    random, y = np.random.default_rng(0), np.arange(300) < 12
+    # The fifth member is constant, the sixth upside down, and the seventh has a wild row.
+    gaps, scales = [2, 2.2, 1.8, 1.5, 0, -3, 2], [1, 50, 0.01, 1, 0, 1, 1]
+    scores = (random.normal(size=(300, 7)) + np.outer(y, gaps)) * scales
+    scores[0, 6] = 200
+    target = np.where(y, 13 / 14, 1 / 290)
+
+    def loss(column):
+        def at(line):
+            z = line[0] * column / column.std() + line[1]
+            return (np.logaddexp(0, z) - target * z).sum()
+
+        return optimize.minimize(at, [0, -3], bounds=[(0, None), (None, None)]).fun
+
+    losses = np.array([loss(column) if column.any() else np.inf for column in scores.T])
+    expected = special.softmax(-1.5 * losses / np.sqrt(12))
+    expected *= expected >= 0.01
+    blend = auto.choose_blend(scores, y)
+    np.testing.assert_allclose(blend.share, expected / expected.sum(), atol=2e-3)
+    np.testing.assert_allclose(blend.weights * scores.std(0), blend.share, atol=1e-5)
+    assert blend.roc_auc[1] == pytest.approx(roc_auc_score(y, scores[:, 1]))
+    assert auto.choose_blend(scores, y, blend="best").share[losses.argmin()] == 1
+    assert auto.choose_blend(scores, y, blend="mean").share[0] == pytest.approx(1 / 6)
+
+
+def test_the_whole_record_validates_on_rows_that_a_member_never_saw(strict):
+    method = auto.method("small").with_params(num_landmarks=48, num_folds=3)
+    (x, y), (new, truth) = planted(0), planted(1)
+    model, _ = method.train(KEY, training_set(x, y))
+    assert roc_auc_score(truth, jax.jit(method.score)(model, new)) > 0.97
+    assert model.model.blend.share[2] > 0.9
+    noise, _ = method.train(KEY, training_set(x, np.random.default_rng(0).permutation(y)))
+    assert noise.model.blend.roc_auc.max() < 0.65
+
+
+@pytest.mark.parametrize("setting", [{"effort": "huge"}, {"blend": "top"}, {"num_folds": 1}])
+def test_bad_settings_are_refused(setting):
+    with pytest.raises(InputError, match=next(iter(setting))):
+        auto.method().with_params(**setting)
