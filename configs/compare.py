@@ -5,7 +5,7 @@ from ml_collections import ConfigDict
 
 def get_config() -> ConfigDict:
     config = ConfigDict()
-    config.methods = ["ucml_soft", "ematmhks", "logreg", "svc", "extra_trees", "balanced_rf"]
+    config.methods = ["auto", "logreg", "svc", "extra_trees", "balanced_rf"]
     config.validation = "auto"
     config.num_splits = 10
     config.metrics = ["average_precision", "roc_auc", "f1", "gmean"]

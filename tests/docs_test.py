@@ -28,6 +28,12 @@ def test_hokashyap_page():
     np.testing.assert_allclose(names["objectives"][-1], names["info"].objective, rtol=0.05)
 
 
+def test_kernels_page():
+    names = run_examples("docs/kernels.md")
+    assert names["is_rare"][names["y"]].mean() > 0.8
+    assert names["is_rare"][~names["y"]].mean() < 0.1
+
+
 def test_sweeps_page():
     names = run_examples("docs/sweeps.md")
     assert names["result"].metrics["gmean"].shape == (10, 3, 2, 2)

@@ -3,7 +3,7 @@
 import pytest
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from ucml_jax.estimators import EMatMHKSClassifier, UCMLClassifier
+from ucml_jax.estimators import AutoClassifier, EMatMHKSClassifier, UCMLClassifier
 
 
 def exemptions(estimator):
@@ -15,7 +15,11 @@ def exemptions(estimator):
 
 @pytest.mark.filterwarnings("ignore")
 @parametrize_with_checks(
-    [UCMLClassifier(threshold=0.5, cv=2), EMatMHKSClassifier(threshold=0.5, cv=2)],
+    [
+        AutoClassifier(effort="small", n_landmarks=32, threshold=0.5, cv=2),
+        UCMLClassifier(threshold=0.5, cv=2),
+        EMatMHKSClassifier(threshold=0.5, cv=2),
+    ],
     expected_failed_checks=exemptions,
 )
 def test_scikit_learn_check(estimator, check):

@@ -102,6 +102,28 @@ def test_suite(smoke, tmp_path):
     assert f"SVM {means.rank(axis=1, ascending=False)['svc'].mean():.2f}" in printed
     assert "Friedman" in printed
     assert figures(tmp_path) == {"ranks_average_precision"}
+    by_family = pd.read_csv(tmp_path / "tables/families_average_precision.csv", index_col=0)
+    ranks = means.rank(axis=1, ascending=False)["svc"]
+    glass = ranks[["glass4", "glass5"]].mean()
+    expected = [ranks["ecoli4"], glass, (glass + ranks["ecoli4"]) / 2]
+    assert list(by_family.loc["SVM"]) == pytest.approx(expected, abs=0.051)
+    losses = pd.read_csv(tmp_path / "tables/losses_average_precision.csv")
+    assert set(losses["Data set"]) == set(means.index[means["logreg"] < means.max(axis=1)])
+    tuned = pd.read_csv(tmp_path / "tables/calibrated.csv", index_col=0).loc["SVM", "Brier"]
+    assert tuned == pytest.approx(results.query("method == 'svc'")["brier"].mean(), abs=1e-4)
+
+
+def test_parts_scores_the_blend_that_a_study_scores(smoke, tmp_path):
+    status, printed, _ = smoke("parts")
+    parts = pd.read_csv(tmp_path / "results.csv").set_index("method")["roc_auc"]
+    assert status == 0
+    assert "plain mean" in printed
+    assert list(parts["without learned"]) != list(parts["small effort"])
+    settings = "--grid=n_landmarks=32", "--grid=cv=2", "--dataset=glass5,glass4", "--seed=1"
+    assert smoke("suite", "--methods=auto_small", *settings)[0] == 0
+    results = pd.read_csv(tmp_path / "results.csv")
+    assert list(parts["small effort"]) == pytest.approx(list(results["roc_auc"]))
+    assert list(results["brier"]) == pytest.approx(list(results["own_brier"]), abs=1e-4)
 
 
 def test_the_suite_has_thirty_known_data_sets():

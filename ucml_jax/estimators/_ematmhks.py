@@ -31,7 +31,7 @@ class EMatMHKSClassifier(MethodClassifier):
         max_candidates: Each row's neighbours are sought among this many near rows. `None` is
             exact, and `"auto"` is exact up to 10,000 rows and then 512. `notices_` says when either
             limit has applied.
-        kernel: `"rbf"` or `"laplacian"` runs the method on Nyström features, which is our own
+        kernel: One of `kernels.KERNELS` runs the method on Nyström features, which is our own
             extension. `None` keeps it linear.
         gamma: The kernel's γ, relative to the mean distance. Larger is more local.
         n_landmarks: The number of Nyström features.

@@ -44,7 +44,7 @@ class UCMLClassifier(TransformerMixin, MethodClassifier):
             sampled. `None` is no limit, and `"auto"` is 2,000 once there are over 10,000 rows.
         max_sets: The most sets. `None` is no limit. Over 10,000 rows, `"auto"` is 16, or enough to
             hold about 8,000 majority rows. `notices_` says when either limit has applied.
-        kernel: `"rbf"` or `"laplacian"` runs the method on Nyström features, which is our own
+        kernel: One of `kernels.KERNELS` runs the method on Nyström features, which is our own
             extension. `None` keeps it linear.
         gamma: The kernel's γ, relative to the mean distance. Larger is more local.
         n_landmarks: The number of Nyström features.
