@@ -41,6 +41,7 @@ def test_each_machine_is_a_squared_hinge_svm_on_its_kernel(model):
         "whitened": lambda rows: rows @ whitening,
         "ranked": lambda rows: ranks(rows) / ranks(x).std(0),
         "learned": lambda rows: rows * model.machines.views.relevance,
+        "screened": lambda rows: rows * model.machines.views.screening,
     }
     for machine, ours in zip(machines_of(model.machines), scores.T, strict=True):
         rows, marks = map(views[machine.view], (np.vstack([x, new, knots]), knots))
@@ -62,7 +63,18 @@ def test_learned_bandwidths_find_the_planted_columns(model):
     assert relevance[:2].min() > 3 * relevance[2:].max()
     scores = jax.jit(auto.member_scores)(model, x)
     precision = [average_precision_score(y, column) for column in scores.T]
-    assert auto.member_names(model)[np.argmax(precision)].startswith("learned")
+    assert auto.member_names(model)[np.argmax(precision)].startswith(("learned", "screened"))
+
+
+def test_screening_finds_a_shift_and_a_spread_among_hundreds_of_columns():
+    x, y = np.random.default_rng(0).normal(size=(600, 300)), np.arange(600) < 60
+    x[y, 0], x[y, 1] = x[y, 0] + 1, x[y, 1] / 10
+    weights = jax.jit(_relevance.screening)(np.pad(x, ((0, 0), (0, 20))), y, y | True)
+    values = x.clip(-3, 3)[:, 0]
+    evidence = sum(600 * stats.pearsonr(v, y).statistic ** 2 for v in (values, abs(values)))
+    assert weights[0] == pytest.approx(np.sqrt(evidence - 2 * np.log(300)) + 1 / 30, rel=1e-3)
+    assert set(np.argsort(weights)[-2:].tolist()) == {0, 1}
+    assert np.median(weights) == pytest.approx(1 / 30)
 
 
 def test_the_gradient_is_that_of_the_gaussian_likelihood(x64):
@@ -133,7 +145,7 @@ def test_the_whole_record_validates_on_rows_that_a_member_never_saw(strict):
     (x, y), (new, truth) = planted(0), planted(1)
     model, _ = method.train(KEY, training_set(x, y))
     assert roc_auc_score(truth, jax.jit(method.score)(model, new)) > 0.97
-    assert model.model.blend.share[2] > 0.9
+    assert model.model.blend.share[2:].sum() > 0.9
     noise, _ = method.train(KEY, training_set(x, np.random.default_rng(0).permutation(y)))
     assert noise.model.blend.roc_auc.max() < 0.65
 

@@ -162,7 +162,10 @@ def test_evaluate_knows_the_training_rows_and_other_spellings(table, fitted, ucm
         ("fit train.csv --target=label --model=.", "not a regular file"),
         ("fit train.csv --target=label --model=train.csv/m", "cannot be written in"),
         ("fit train.csv --target=lable --model=m", "Choose from: id, size"),
-        ("fit train.csv --target=label --model=m --method=svm", "Choose from: auto, ucml, ematmhks"),
+        (
+            "fit train.csv --target=label --model=m --method=svm",
+            "Choose from: auto, ucml, ematmhks",
+        ),
         ("fit train.csv --target=label --model=m --threshold=recall=90", "recall=20%"),
         ("fit train.csv --target=label --model=m --param=c=1", "Unknown --param 'c'"),
         ("fit train.csv --target=label --model=m --param=effort=big", "Unknown effort"),

@@ -22,7 +22,7 @@ def test_it_shows_what_it_chose_and_a_file_keeps_that(tmp_path):
     (x, y), (new, truth) = disc(0), disc(1)
     model = AutoClassifier(effort="small", n_landmarks=32).fit(x, y)
     best = model.members_.iloc[0]
-    assert best["member"].startswith("learned")
+    assert best["member"].startswith(("learned", "screened"))
     assert model.members_["share"].sum() == pytest.approx(1)
     assert f"{best['member']} {best['share']:.0%}" in " ".join(model.summary().split())
     assert roc_auc_score(truth, model.member_scores(new)[best["member"]]) > 0.97

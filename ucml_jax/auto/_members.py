@@ -6,7 +6,7 @@ from ucml_jax import deep, kernels, ucml
 from ucml_jax._method import Method
 
 # Model files hold places in these two lists, so add to their ends only.
-VIEWS = ("standard", "whitened", "ranked", "learned")
+VIEWS = ("standard", "whitened", "ranked", "learned", "screened")
 KERNELS = ("rbf", "laplacian", "exponential", "linear")
 
 
@@ -37,6 +37,7 @@ _SMALL = (
     Machine("whitened", "exponential", c=0.3),
     Machine("standard", "laplacian", balance=0.25, c=2),
     Machine("learned", "laplacian", gamma=1, c=0.4),
+    Machine("screened", "laplacian", gamma=1),
 )
 _DEFAULT = (
     *_SMALL,
@@ -53,6 +54,7 @@ _LARGE = (
     Machine("whitened", "rbf", gamma=0.3),
     Machine("learned", "exponential", gamma=1, balance=0.25, c=0.1),
     Machine("learned", "laplacian", balance=1, c=2),
+    Machine("screened", "rbf"),
     Machine("ranked", "linear", c=0.3),
 )
 

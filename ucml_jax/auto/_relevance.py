@@ -1,8 +1,9 @@
-"""A bandwidth for each column, learned by gradient.
+"""Two ways to give each column a bandwidth: learning it by gradient, and screening.
 
-In each step, the labels of a few other rows are taken as draws from a Gaussian process with a
-Laplacian kernel, and Adam raises their likelihood. That needs no held-out rows, which a rare class
-cannot spare.
+In each step of learning, the labels of a few other rows are taken as draws from a Gaussian process
+with a Laplacian kernel, and Adam raises their likelihood. That finds columns which matter only
+together, and needs no held-out rows, which a rare class cannot spare. But among hundreds of
+irrelevant columns it gets no gradient to follow. Screening looks at one column at a time, and does.
 """
 
 import jax
@@ -10,7 +11,7 @@ import jax.numpy as jnp
 import optax
 
 from ucml_jax import _linalg
-from ucml_jax._arrays import einsum, keep_rows
+from ucml_jax._arrays import class_masks, einsum, keep_rows, safe_sqrt
 from ucml_jax._nystroem import Deck
 
 _ROWS = 64
@@ -20,6 +21,9 @@ _OPTIMISER = optax.adam(optax.linear_schedule(0.4, 0, _STEPS), b1=0.7, b2=0.95, 
 _PRIOR = 0.7
 _LEAST_NOISE = 0.02
 _LOG_NOISE = -1.2
+_CLIP = 3.0
+# Columns without evidence of their own share this much weight, however many they are.
+_SPARE_WEIGHT = 10.0
 
 
 def relevance(deck: Deck, x: jax.Array, y: jax.Array) -> jax.Array:
@@ -43,6 +47,25 @@ def relevance(deck: Deck, x: jax.Array, y: jax.Array) -> jax.Array:
     # Moments that derive from the rows are what `shard_map` needs of a loop's carry.
     moments = jax.tree.map(lambda leaf: leaf + start[0].astype(leaf.dtype), _OPTIMISER.init(start))
     return jnp.exp(jax.lax.fori_loop(0, _STEPS, step, (start, moments))[0][:-3])
+
+
+def screening(x: jax.Array, y: jax.Array, mask: jax.Array) -> jax.Array:
+    """A weight [dim] that grows as the classes differ in a standardised column's mean or spread.
+
+    Each of the two differences, squared and over its variance by chance, is about χ² with one
+    degree of freedom. Of d useless columns the largest sum is near 2 ln d, so only more counts.
+    """
+    sides = jnp.stack(class_masks(y, mask)).astype(x.dtype)
+    sizes = sides.sum(1).clip(1)
+    share = sides.sum(0) / sizes.sum()
+    clipped = x.clip(-_CLIP, _CLIP)
+    values = jnp.stack([clipped, abs(clipped)])
+    values -= einsum("n,knd->kd", share, values)[:, None, :]
+    variance = einsum("n,knd->kd", share, values**2)
+    gap = einsum("n,knd->kd", sides[0] / sizes[0] - sides[1] / sizes[1], values)
+    evidence = (gap**2 / (variance + 1e-6)).sum(0) / (1 / sizes).sum()
+    columns = (variance[0] > 1e-9).sum().clip(1).astype(x.dtype)
+    return safe_sqrt(evidence - 2 * jnp.log(columns)) + jnp.minimum(1, _SPARE_WEIGHT / columns)
 
 
 def gradient(logs: jax.Array, gaps: jax.Array, labels: jax.Array, real: jax.Array) -> jax.Array:

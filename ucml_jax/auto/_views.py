@@ -1,4 +1,4 @@
-"""The four scalings on which the machines work, in the order of `VIEWS`."""
+"""The five scalings on which the machines work, in the order of `VIEWS`."""
 
 from typing import NamedTuple
 
@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from ucml_jax import _linalg
 from ucml_jax._arrays import einsum, keep_rows, safe_sqrt
 from ucml_jax._nystroem import Deck
-from ucml_jax.auto._relevance import relevance
+from ucml_jax.auto._relevance import relevance, screening
 
 # Added to the covariance's eigenvalues, so that whitening does not blow up mere rounding.
 _SHRINKAGE = 0.03
@@ -27,6 +27,7 @@ class Views(NamedTuple):
         knot_weights: 1 [m] for a real knot, else 0.
         rank_factor: What gives each column [dim] of ranks deviation 1.
         relevance: The learned weight [dim] of each column.
+        screening: The weight [dim] that screening gives it.
     """
 
     whitening: jax.Array
@@ -34,6 +35,7 @@ class Views(NamedTuple):
     knot_weights: jax.Array
     rank_factor: jax.Array
     relevance: jax.Array
+    screening: jax.Array
 
 
 def fit_views(
@@ -57,6 +59,7 @@ def fit_views(
         knot_weights=weights,
         rank_factor=jnp.where(spread > 1e-3, 1 / spread.clip(1e-3), 0),
         relevance=relevance(deck, x, y),
+        screening=screening(x, y, mask),
     )
     return views, _stacked(views, x, ranks)
 
@@ -68,7 +71,8 @@ def apply_views(views: Views, x: jax.Array) -> jax.Array:
 
 def _stacked(views: Views, x: jax.Array, ranks: jax.Array) -> jax.Array:
     whitened = einsum("na,ab->nb", x, views.whitening)
-    return jnp.stack([x, whitened, ranks * views.rank_factor[None], x * views.relevance[None]])
+    weighted = (x * weights[None] for weights in (views.relevance, views.screening))
+    return jnp.stack([x, whitened, ranks * views.rank_factor[None], *weighted])
 
 
 def _ranks(x: jax.Array, knots: jax.Array, weights: jax.Array) -> jax.Array:

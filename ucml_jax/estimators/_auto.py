@@ -35,7 +35,7 @@ class AutoClassifier(MethodClassifier):
     training rows. `MethodClassifier` describes the other attributes and parameters.
 
     Args:
-        effort: `"small"` has 3 members and `"default"` 8. `"large"` has 16, with kernel UCML and
+        effort: `"small"` has 4 members and `"default"` 9. `"large"` has 18, with kernel UCML and
             DeepUCML among them. More effort also trains on more rows of a large table.
         blend: `"weighted"` lets the out-of-fold scores decide how much each member counts.
             `"mean"` counts all alike, and `"best"` keeps one.
@@ -130,8 +130,8 @@ class AutoClassifier(MethodClassifier):
         return True
 
     def _layout(self) -> Any:
-        views: list[Any] = ["width width", "landmarks width", "landmarks", "width", "width"]
-        machines: list[Any] = ["4 landmarks width", "machines 5", "machines", "machines landmarks"]
+        views: list[Any] = ["width width", "landmarks width", "landmarks", *["width"] * 3]
+        machines: list[Any] = ["5 landmarks width", "machines 5", "machines", "machines landmarks"]
         machines = [Views(*views), *machines, "machines"]
         blend: list[Any] = ["members"] * len(auto.Blend._fields)
         others = {name: _other_layout(name) for name in LEVELS[self.effort].others}
