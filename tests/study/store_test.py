@@ -35,6 +35,15 @@ def test_a_second_run_reuses_cells_with_their_scores(run):
     assert not run(*both, fresh=True).frame["reused"].any()
 
 
+def test_a_calibrated_cell_serves_a_plain_run_but_not_the_reverse(run):
+    run(CENTROIDS)
+    first, again = run(CENTROIDS, calibrate=True), run(CENTROIDS, calibrate=True)
+    assert not first.frame["reused"].any()
+    assert again.frame["reused"].all()
+    assert list(again.frame["brier"]) == list(first.frame["brier"])
+    assert run(CENTROIDS).frame["reused"].all()
+
+
 def test_a_new_method_or_split_recomputes_nothing_else(run):
     run(CENTROIDS)
     frame = run(Contender("new", Centroids()), CENTROIDS, num_splits=5).frame

@@ -64,7 +64,10 @@ def evaluate(
         raise InputError("A timeout needs worker processes to kill. Leave it out, or use workers.")
     jobs, keys = _plan(trials, contenders)
     with contextlib.closing(Store(store)) as saved:
-        found = [None if fresh else _reusable(saved, each, timeout) for each in keys]
+        found = [
+            None if fresh else _reusable(saved, each, job.trial.protocol.calibrate, timeout)
+            for job, each in zip(jobs, keys, strict=True)
+        ]
         cells = {index: each for index, each in enumerate(found) if each is not None}
         pending = {index: job for index, job in enumerate(jobs) if index not in cells}
         report = _Progress(jobs, list(pending.values()), progress)
@@ -97,12 +100,16 @@ def _plan(
     return jobs, keys
 
 
-def _reusable(store: Store, keys: list[Key], timeout: float | None) -> list[Cell] | None:
+def _reusable(
+    store: Store, keys: list[Key], calibrate: bool, timeout: float | None
+) -> list[Cell] | None:
     cells = []
     for cell in map(store.get, keys):
         if cell is None or cell.status == "error":
             return None
         if cell.status == "timeout" and cell.seconds < (timeout or math.inf):
+            return None
+        if calibrate and cell.scores is not None and cell.held_out is None:
             return None
         cells.append(cell)
     return cells

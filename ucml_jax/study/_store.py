@@ -32,7 +32,7 @@ CREATE TABLE IF NOT EXISTS cells (
     devices INTEGER NOT NULL,
     PRIMARY KEY (data, method, settings, rows, split, seed)
 )"""
-# Only a protocol that calibrates fills this table, and a version 1 store may lack it.
+# Only a protocol that calibrates has values for this table, and a version 1 store may lack it.
 _EXTRA_SCHEMA = """
 CREATE TABLE IF NOT EXISTS extras (
     data TEXT NOT NULL, method TEXT NOT NULL, settings TEXT NOT NULL, rows TEXT NOT NULL,
@@ -67,7 +67,6 @@ def keys_of(job: Job, data_hash: str) -> list[Key]:
         "tune_threshold": protocol.tune_threshold,
         "float64": jax.dtypes.canonicalize_dtype(float) == np.float64,
     }
-    settings |= {"calibrate": True} if protocol.calibrate else {}
     digest = hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()
     shared = data_hash, contender.name, digest, trial.split_hash()
     return [Key(*shared, number, protocol.seed) for number in trial.numbers]
@@ -119,7 +118,7 @@ class Store:
             row[name] = None if row[name] is None else np.asarray(row[name], dtype).tobytes()
         with self._explained(), self._database:
             self._replace("cells", _VALUES, rows)
-            self._replace("extras", _EXTRAS, [row for row in rows if row["held_out"] is not None])
+            self._replace("extras", _EXTRAS, rows)
 
     def _replace(self, table: str, values: Sequence[str], rows: list[dict[str, Any]]) -> None:
         names = (*Key._fields, *values)
