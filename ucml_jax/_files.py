@@ -9,6 +9,20 @@ from pathlib import Path
 from ucml_jax._errors import InputError
 
 
+def check_output(
+    name: str, output: str | os.PathLike[str], *inputs: str | os.PathLike[str]
+) -> None:
+    """Refuses, before any long work, an output that cannot be written or would replace an input."""
+    target = Path(output)
+    if target.exists() and not target.is_file():
+        raise InputError(f"{name}={output} is not a regular file. Give a file's name.")
+    if target.exists() and any(Path(path).exists() and target.samefile(path) for path in inputs):
+        raise InputError(f"{name}={output} would overwrite an input. Give another name.")
+    folder = next(parent for parent in target.resolve().parents if parent.exists())
+    if not (folder.is_dir() and os.access(folder, os.W_OK)):
+        raise InputError(f"{name}={output} cannot be written in {folder}. Give another folder.")
+
+
 @contextlib.contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
     """Yields a scratch path with the same file name, and moves it onto `path` on success."""

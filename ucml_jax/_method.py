@@ -123,6 +123,12 @@ def require(condition: bool, name: str, params: Params, expected: str) -> None:
         raise InputError(f"Parameter {name} must be {expected}, not {params[name]!r}.")
 
 
+def require_count(name: str, params: Params, least: int, most: int) -> None:
+    """For `Method.check`: refuses the parameter `name` unless it is an integer in this range."""
+    is_valid = is_count(params[name]) and least <= params[name] <= most
+    require(is_valid, name, params, f"an integer from {least} to {most:,}")
+
+
 def is_count(value: Any) -> bool:
     """Whether a parameter's value is a positive integer."""
     return isinstance(value, numbers.Integral) and int(value) >= 1

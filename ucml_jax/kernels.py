@@ -27,7 +27,7 @@ from ucml_jax._arrays import (
     shuffled,
 )
 from ucml_jax._errors import unknown_name
-from ucml_jax._method import Method, Params, is_count, require
+from ucml_jax._method import Method, Params, require, require_count
 from ucml_jax._nystroem import DISTANCES, deck_of, inverse_root
 from ucml_jax._training_set import TrainingSet
 
@@ -133,9 +133,7 @@ def _width(params: Params, dim: int) -> int:
 
 def _check(params: Params) -> None:
     require(params["gamma"] > 0, "gamma", params, "positive")
-    count = params["num_landmarks"]
-    is_valid = is_count(count) and 2 <= count <= MAX_LANDMARKS
-    require(is_valid, "num_landmarks", params, f"an integer from 2 to {MAX_LANDMARKS}")
+    require_count("num_landmarks", params, 2, MAX_LANDMARKS)
 
 
 # Made once, so that equal maps compare equal and share a compiled program.

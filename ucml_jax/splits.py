@@ -73,7 +73,10 @@ def folds(
 def from_indices(pairs: Iterable[tuple[ArrayLike, ArrayLike]], num_rows: int) -> Splits:
     """Converts (training rows, test rows) pairs, such as a scikit-learn splitter yields."""
     rows = np.arange(num_rows)
-    masks = np.array([[np.isin(rows, rows[np.asarray(part)]) for part in pair] for pair in pairs])
+    try:
+        masks = np.array([[np.isin(rows, rows[np.asarray(p)]) for p in pair] for pair in pairs])
+    except IndexError as error:
+        raise InputError(f"A split does not index the {num_rows:,} rows: {error}") from None
     if not len(masks):
         raise InputError("There are no splits: give at least one pair of training and test rows.")
     return Splits(masks[:, 0], masks[:, 1])

@@ -43,6 +43,15 @@ class Composed(NamedTuple):
     model: Any
 
 
+def _refuse_composed(model: Any) -> None:
+    """For a function of a method's own model, which cannot apply the transform."""
+    if isinstance(model, Composed):
+        raise InputError(
+            "This model includes its transform. Use the record's score, or train with scaler=None "
+            "on rows that you have standardised."
+        )
+
+
 @dataclasses.dataclass(frozen=True)
 class _Composition:
     """Holds the composed functions, so that composing the same parts twice compiles once."""

@@ -8,7 +8,7 @@ from scipy.spatial.distance import cdist
 from sklearn.metrics import average_precision_score, roc_auc_score
 from sklearn.svm import LinearSVC
 
-from ucml_jax import InputError, Status, auto, training_set
+from ucml_jax import InputError, Status, auto, deep, training_set, transforms, ucml
 from ucml_jax.auto import _relevance
 from ucml_jax.auto._machines import machines_of
 
@@ -100,6 +100,12 @@ def test_masked_rows_change_nothing(model):
     first, second = (MEMBERS.train(KEY, training_set(rows, y, mask=mask))[0] for rows in filled)
     assert np.array_equal(first.machines.coefficients, second.machines.coefficients)
     assert not np.array_equal(first.machines.coefficients, model.machines.coefficients)
+
+
+@pytest.mark.parametrize("function", [auto.member_scores, deep.project, ucml.soft_score])
+def test_a_model_with_its_scaler_is_refused_where_that_would_be_skipped(function):
+    with pytest.raises(InputError, match="scaler=None"):
+        function(transforms.Composed(None, None), np.zeros((1, 2)))
 
 
 def test_failures_have_a_status():

@@ -47,7 +47,7 @@ def test_tuned_lightgbm_refits_the_trial_with_the_best_average_precision(blobs):
     assert model.best_estimator_.get_params() == best.get_params()
     np.testing.assert_allclose(model.predict_proba(x), best.predict_proba(x))
     held_out = cross_val_predict(best, x, y, cv=folds, method="predict_proba")[:, 1]
-    np.testing.assert_allclose(expit(model.held_out_scores_), held_out)
+    np.testing.assert_allclose(expit(model.held_out_decision_function_), held_out)
 
 
 def test_rusboost_redraws_where_the_library_gives_up(blobs):

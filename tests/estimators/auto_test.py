@@ -28,7 +28,7 @@ def test_it_shows_what_it_chose_and_a_file_keeps_that(tmp_path):
     assert roc_auc_score(truth, model.member_scores(new)[best["member"]]) > 0.97
     save(model, tmp_path / "model")
     assert load(tmp_path / "model").summary() == model.summary()
-    assert not hasattr(load(tmp_path / "model"), "held_out_scores_")
+    assert not hasattr(load(tmp_path / "model"), "held_out_decision_function_")
 
 
 def test_held_out_scores_are_those_of_a_fit_without_the_fold():
@@ -36,9 +36,9 @@ def test_held_out_scores_are_those_of_a_fit_without_the_fold():
     settings = {"effort": "small", "n_landmarks": 32, "blend": "best"}
     model = AutoClassifier(**settings, cv=[(fit, held)]).fit(x, y)
     alone = AutoClassifier(**settings).fit(x[fit], y[fit]).member_scores(x[held])
-    assert np.isnan(model.held_out_scores_[fit]).all()
+    assert np.isnan(model.held_out_decision_function_[fit]).all()
     expected = alone[model.members_["member"][0]]
-    assert np.array_equal(np.argsort(model.held_out_scores_[held]), np.argsort(expected))
+    assert np.array_equal(np.argsort(model.held_out_decision_function_[held]), np.argsort(expected))
 
 
 @pytest.mark.parametrize("name", ["auto", "auto_large", "kernel_ucml", "kernel_ematmhks"])
@@ -56,7 +56,7 @@ def test_a_kernel_finds_a_disc_and_is_saved(linear, tmp_path):
     save(model, tmp_path / "model")
     assert np.array_equal(load(tmp_path / "model").predict_proba(new), model.predict_proba(new))
     if linear is UCMLClassifier:
-        assert model.transform(new).shape == (400, len(model.get_feature_names_out()))
+        assert model.transform(new).shape == (400, 3 * round((~y).sum() / y.sum()))
 
 
 @pytest.mark.parametrize(

@@ -32,7 +32,7 @@ def test_three_positives_give_a_strictly_increasing_curve(gap):
     probability = special.expit(softened(slope * np.linspace(-1e3, 1e3, 2001) + intercept))
     assert (np.diff(probability) > 0).all()
     assert 0 < probability[0] < probability[-1] < 1
-    assert informative == (gap > 0) or gap == 0
+    assert informative == (scores[y].mean() > scores[~y].mean())
 
 
 def test_equal_scores_give_the_prevalence():
@@ -40,6 +40,15 @@ def test_equal_scores_give_the_prevalence():
     assert special.expit(slope + intercept) == pytest.approx(0.1, abs=1e-3)
     assert slope > 0
     assert not informative
+
+
+@pytest.mark.parametrize("wild", [99, 9999, -9999])
+def test_one_wild_cell_does_not_flatten_the_probabilities(blobs, wild):
+    (x, y), (new, truth) = blobs(30, 470, gap=2), blobs(250, 4750, gap=2, seed=1)
+    x[np.argmin(y), 0] = wild
+    model = EMatMHKSClassifier().fit(x, y)
+    assert brier_score_loss(truth, model.predict_proba(new)[:, 1]) < 0.6 * truth.var()
+    assert model.notices_ == []
 
 
 def test_a_shifted_model_is_calibrated_at_the_new_prevalence(blobs):

@@ -4,14 +4,21 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
-from sklearn.metrics import balanced_accuracy_score, confusion_matrix
+from sklearn.metrics import balanced_accuracy_score, confusion_matrix, roc_auc_score
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC
 
-from ucml_jax import InputError, Method, Status, hokashyap, training_set, ucml
-from ucml_jax.estimators import EMatMHKSClassifier, MethodClassifier, UCMLClassifier, _ucml
+from ucml_jax import InputError, Method, Status, data, hokashyap, training_set, ucml
+from ucml_jax.estimators import (
+    EMatMHKSClassifier,
+    MethodClassifier,
+    UCMLClassifier,
+    _multiset,
+    fit_file,
+    predict_file,
+)
 
 
 class Centroid(MethodClassifier):
@@ -93,7 +100,7 @@ def test_transform_names_its_columns_and_has_a_limit(blobs, monkeypatch):
     x, y = blobs()
     model = UCMLClassifier(cv=2).set_output(transform="pandas")
     assert list(model.fit_transform(x, y).columns[[0, 4, -1]]) == ["set0_0", "set1_1", "set8_2"]
-    monkeypatch.setattr(_ucml, "MAX_TRANSFORM_CELLS", 200 * 27 - 1)
+    monkeypatch.setattr(_multiset, "MAX_TRANSFORM_CELLS", 200 * 27 - 1)
     with pytest.raises(InputError, match="200 rows of 27 features"):
         model.transform(x)
 
@@ -112,12 +119,49 @@ def test_weighted_vectors_match_a_linear_svm(blobs):
     )
 
 
-def test_rows_of_zero_weight_have_no_effect(blobs):
+@pytest.mark.parametrize("unit", [1, 1e-6])
+def test_a_weight_of_zero_deletes_its_row_and_the_unit_does_not_matter(blobs, unit):
     x, y = blobs(gap=1.5)
-    weight, spoilt = np.arange(200) % 7 > 0, x.copy()
-    spoilt[~weight] = 1e3
-    first, second = (EMatMHKSClassifier().fit(rows, y, weight) for rows in (x, spoilt))
-    assert np.array_equal(first.decision_function(x), second.decision_function(x))
+    kept = np.arange(200) % 7 > 0
+    weighted = EMatMHKSClassifier().fit(np.where(kept[:, None], x, 1e3), y, unit * kept)
+    deleted = EMatMHKSClassifier().fit(x[kept], y[kept])
+    assert weighted.decision_function(x) == pytest.approx(deleted.decision_function(x), abs=1e-4)
+
+
+def test_the_folds_keep_a_text_column_that_would_pass_for_an_id_on_fewer_rows():
+    random = np.random.default_rng(0)
+    y = random.permutation(500) < 50
+    shops = pd.DataFrame({"shop": np.where(y, "bad", random.integers(0, 290, 500).astype(str))})
+    with pytest.raises(InputError, match="looks like an ID"):
+        data.Encoder.fit(shops[:400])
+    assert roc_auc_score(y, EMatMHKSClassifier().fit(shops, y).held_out_decision_function_) > 0.99
+
+
+def test_one_file_leaves_no_setting_for_the_next_and_is_never_overwritten(blobs, tmp_path):
+    (x, y), model, path = blobs(), EMatMHKSClassifier(cv=2), tmp_path / "rows.csv"
+    for rare, common in ("ab", "ba"):
+        pd.DataFrame(x).add_prefix("x").assign(y=np.where(y, rare, common)).to_csv(
+            path, index=False
+        )
+        assert fit_file(model, path, target="y").pos_label_ == rare
+    written = predict_file(model, path, tmp_path / "out.csv")
+    assert (written.rows, written.counts) == (200, {"b": 20})
+    with pytest.raises(InputError, match="would overwrite an input"):
+        predict_file(model, path, path)
+
+
+@pytest.mark.parametrize(
+    ("params", "message"),
+    [
+        ({"threshold": "recall=0.9"}, "needs two classes, but there are 3"),
+        ({"threshold": "budget=2%"}, "needs two classes, but there are 3"),
+        ({"cv": [([0, 1, 500], [3])]}, "does not index the 200 rows"),
+        ({"random_state": np.random.default_rng(0)}, "random_state must be"),
+    ],
+)
+def test_a_setting_that_cannot_hold_is_refused(blobs, params, message):
+    with pytest.raises(InputError, match=message):
+        EMatMHKSClassifier(**params).fit(blobs()[0], np.arange(200) % 3)
 
 
 def test_patterns_keep_their_shape():
@@ -131,6 +175,8 @@ def test_patterns_keep_their_shape():
     assert balanced_accuracy_score(y, model.predict(new)) > 0.9
     with pytest.raises(InputError, match=r"shape \(3, 2\), but training had"):
         model.predict(new.swapaxes(1, 2))
+    with pytest.raises(InputError, match="X has rows, but training had patterns"):
+        model.predict(new.reshape(200, 6))
 
 
 def test_a_solver_that_stops_early_is_visible(blobs):

@@ -11,7 +11,7 @@ from ucml_jax.estimators._registry import METHODS, estimator_class
 # Settings for the estimators whose defaults would make the batteries slow.
 QUICK = {
     "auto": {"effort": "small", "n_landmarks": 32},
-    "deep_ucml": {"steps": 40, "learning_rate": 0.03, "hidden_units": 16, "num_sets": 2},
+    "deep_ucml": {"steps": 40, "learning_rate": 0.03, "hidden_units": 16, "n_sets": 2},
 }
 
 

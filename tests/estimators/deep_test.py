@@ -13,7 +13,7 @@ from ucml_jax.estimators import DeepUCMLClassifier, UCMLClassifier, load
 
 KEPT = Path(__file__).parent / "version_1"
 # The batteries' sizes, which share their compiled program.
-SMALL = {"hidden_units": 16, "num_sets": 2, "cv": 2}
+SMALL = {"hidden_units": 16, "n_sets": 2, "cv": 2}
 
 
 def test_it_beats_linear_ucml_where_the_rare_class_lies_in_opposite_corners():
@@ -27,7 +27,7 @@ def test_it_beats_linear_ucml_where_the_rare_class_lies_in_opposite_corners():
 
 
 def test_the_defaults_are_the_records():
-    assert deep.method().params.items() <= DeepUCMLClassifier().get_params().items()
+    assert DeepUCMLClassifier()._method(1.0).params == deep.method().params
 
 
 def test_transform_names_its_columns_and_parts_the_classes(blobs):
@@ -45,7 +45,7 @@ def test_rows_that_training_cannot_read_are_reported(blobs):
     assert DeepUCMLClassifier(steps=6, **SMALL).fit(*blobs()).notices_ == []
 
 
-@pytest.mark.parametrize(("name", "value"), [("soft", "yes"), ("steps", "9"), ("batch_size", 0.5)])
+@pytest.mark.parametrize(("name", "value"), [("soft", "yes"), ("steps", "9"), ("n_sets", 0.5)])
 def test_a_bad_parameter_is_refused(blobs, name, value):
     with pytest.raises(InputError, match=f"Parameter {name} must be"):
         DeepUCMLClassifier(**{name: value}).fit(*blobs())

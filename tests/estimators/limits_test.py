@@ -5,7 +5,15 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from ucml_jax import InputError
-from ucml_jax.estimators import EMatMHKSClassifier, UCMLClassifier, _sampling, load, save
+from ucml_jax.estimators import (
+    AutoClassifier,
+    EMatMHKSClassifier,
+    UCMLClassifier,
+    _auto,
+    _sampling,
+    load,
+    save,
+)
 from ucml_jax.estimators._padding import padded_rows, padded_width, shared_bounds
 
 
@@ -13,17 +21,25 @@ from ucml_jax.estimators._padding import padded_rows, padded_width, shared_bound
 def test_a_sample_lies_in_its_part_and_keeps_each_class_total(limits):
     random = np.random.default_rng(0)
     y, parts, weight = random.random(400) < 0.1, random.random((3, 400)) < 0.8, random.random(400)
+    parts[-1] = parts.any(0)
     samples = _sampling.sampled(y, parts, limits, seed=1)
     assert np.array_equal(samples, _sampling.sampled(y, parts, limits, seed=1))
+    rare, common = _sampling.sizes_of(y, parts[-1])
+    kept = min(rare, limits[0] or rare)
+    assert _sampling.sizes_of(y, samples[-1]) == (kept, min(common, max(kept, limits[1] or common)))
     for part, sample in zip(parts, samples, strict=True):
-        rare, common = (part & y).sum(), (part & ~y).sum()
-        kept = min(rare, limits[0] or rare)
         assert not (sample & ~part).any()
-        assert (sample & y).sum() == kept
-        assert (sample & ~y).sum() == min(common, max(kept, limits[1] or common))
         weights, thinning = _sampling.scaled_up(y, weight, part, sample)
         assert np.bincount(y[sample], weights) == pytest.approx(np.bincount(y[part], weight[part]))
-        assert thinning * (sample & ~y).sum() / kept == pytest.approx(common / rare)
+        assert thinning / y[sample].mean() - thinning == pytest.approx(1 / y[part].mean() - 1)
+
+
+def test_probabilities_stay_calibrated_when_the_majority_is_sampled(blobs, monkeypatch):
+    """Early periods have few rows. If each filled the limit, it would be the more imbalanced."""
+    monkeypatch.setitem(_auto._ROW_LIMITS, "small", (100, 400))
+    (x, y), (new, _) = blobs(100, 3900, gap=1), blobs(100, 3900, gap=1, seed=1)
+    model = AutoClassifier(effort="small", n_landmarks=32).fit(x, y, time=np.arange(len(y)))
+    assert model.predict_proba(new)[:, 1].mean() == pytest.approx(0.025, rel=0.15)
 
 
 def test_a_sampled_fit_is_close_to_the_whole_one_and_validates_every_row(blobs):

@@ -65,7 +65,7 @@ def test_a_record_and_an_estimator_agree_and_have_no_brier_score_of_their_own(ma
 
 class SelfValidating(Centroids):
     def fit(self, x, y):
-        self.held_out_scores_ = 100.0 + y
+        self.held_out_decision_function_ = 100.0 + y
         return super().fit(x, y)
 
 

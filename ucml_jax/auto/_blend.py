@@ -52,8 +52,7 @@ def choose_blend(
     >>> print(choose_blend(noise + jnp.outer(y, jnp.array([0.0, 3.0])), y).share)
     [0. 1.]
     """
-    if blend not in BLENDS:
-        raise unknown_name("blend", blend, BLENDS)
+    check_blend(blend)
     minority, majority = class_masks(y, mask)
     used = minority | majority
     values = keep_rows(used, as_float(scores))
@@ -78,6 +77,12 @@ def choose_blend(
         share = jnp.where((share >= _LEAST_SHARE) | (share == share.max()), share, 0)
         share /= share.sum()
     return Blend(share * factor, share, *(figure.astype(loss.dtype) for figure in figures))
+
+
+def check_blend(blend: str) -> None:
+    """Refuses an unknown way of blending."""
+    if blend not in BLENDS:
+        raise unknown_name("blend", blend, BLENDS)
 
 
 def _platt_loss(score: jax.Array, minority: jax.Array, majority: jax.Array) -> jax.Array:

@@ -9,11 +9,11 @@ import jax.numpy as jnp
 from ucml_jax import kernels, transforms
 from ucml_jax._arrays import as_rows, einsum, keep_rows
 from ucml_jax._errors import unknown_name
-from ucml_jax._method import Method, Params, is_count, require
+from ucml_jax._method import Method, Params, require_count
 from ucml_jax._nystroem import deck_of
 from ucml_jax._status import has_failed
 from ucml_jax._training_set import Bounds, TrainingSet
-from ucml_jax.auto._blend import BLENDS, Blend, choose_blend
+from ucml_jax.auto._blend import Blend, check_blend, choose_blend
 from ucml_jax.auto._machines import Machines, fit_machines, machine_scores, machines_of
 from ucml_jax.auto._members import LEVELS, OTHERS
 
@@ -37,8 +37,8 @@ def members(
 ) -> Method:
     """A record that fits every member once, and averages their scores as they are.
 
-    To blend on folds of your own, pass `member_scores` to `choose_blend`, and put the result in
-    the model. The structural parameters are `effort` and `num_landmarks`.
+    To blend on folds of your own, take `scaler=None`, pass `member_scores` to `choose_blend`, and
+    put the result in the model. The structural parameters are `effort` and `num_landmarks`.
     """
     params = {"effort": "default", "num_landmarks": 256}
     record = _record(_fit_members, params).with_params(effort=effort)
@@ -63,11 +63,13 @@ def method(
 
 def member_scores(model: Model, x: jax.Array) -> jax.Array:
     """Each member's scores [n, member] of standardised rows; zero is its own threshold."""
+    transforms._refuse_composed(model)
     return _scores(model, x, None)
 
 
 def member_names(model: Model) -> list[str]:
     """The members' names, in the order of `member_scores`."""
+    transforms._refuse_composed(model)
     return [machine.name for machine in machines_of(model.machines)] + sorted(model.others)
 
 
@@ -97,7 +99,7 @@ def _fit_members(key: jax.Array, data: TrainingSet, params: Params) -> tuple[Mod
         others[name], info = OTHERS[name].train(key, data)
         status = jnp.maximum(status, jnp.where(has_failed(info.status), info.status, 0))
     count = len(level.machines) + len(others)
-    equal, unknown = jnp.full(count, 1 / count, data.x.dtype), jnp.zeros(count, data.x.dtype)
+    equal, unknown = (jnp.full(count, value, data.x.dtype) for value in (1 / count, jnp.nan))
     return Model(machines, others, Blend(equal, equal, unknown, unknown)), Info(status)
 
 
@@ -138,12 +140,10 @@ def _score(model: Model, x: jax.Array) -> jax.Array:
 def _check(params: Params) -> None:
     if params["effort"] not in tuple(LEVELS):
         raise unknown_name("effort", params["effort"], LEVELS)
-    kernels.nystroem().check({"gamma": 1, "num_landmarks": params["num_landmarks"]})
+    require_count("num_landmarks", params, 2, kernels.MAX_LANDMARKS)
     if "blend" in params:
-        if params["blend"] not in BLENDS:
-            raise unknown_name("blend", params["blend"], BLENDS)
-        is_valid = is_count(params["num_folds"]) and 2 <= params["num_folds"] <= 100
-        require(is_valid, "num_folds", params, "an integer from 2 to 100")
+        check_blend(params["blend"])
+        require_count("num_folds", params, 2, 100)
 
 
 def _width(params: Params, dim: int) -> int:

@@ -42,7 +42,7 @@ class TunedLightGBMClassifier(RareClassifier):
 
     Attributes:
         best_estimator_: LightGBM at those settings, fitted on all rows.
-        held_out_scores_: The training rows' out-of-fold scores at those settings.
+        held_out_decision_function_: The training rows' out-of-fold scores at those settings.
     """
 
     estimator: BaseEstimator
@@ -63,7 +63,7 @@ class TunedLightGBMClassifier(RareClassifier):
                 scores[held] = trial.fit(x[fit], y[fit]).predict(x[held], raw_score=True)
             merit = np.mean([average_precision_score(y[held], scores[held]) for _, held in folds])
             if merit > best:
-                best, self.best_estimator_, self.held_out_scores_ = merit, trial, scores
+                best, self.best_estimator_, self.held_out_decision_function_ = merit, trial, scores
         self.best_estimator_.fit(x, y)
 
     def _decide(self, x: np.ndarray) -> np.ndarray:

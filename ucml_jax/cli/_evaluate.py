@@ -6,6 +6,7 @@ calibration plots, a table of thresholds, intervals and permutation importances.
 
 from absl import flags
 
+from ucml_jax._files import check_output
 from ucml_jax.cli import _model_flags, _table_flags
 
 ARGUMENTS = ("DATA",)
@@ -35,7 +36,7 @@ def define_flags(values: flags.FlagValues) -> None:
 def run(values: flags.FlagValues, data: str) -> None:
     path = _model_flags.required(values, "model")
     if values.output:
-        _model_flags.check_output("output", values.output, data, path)
+        check_output("--output", values.output, data, path)
     model = _model_flags.load_model(path)
 
     from ucml_jax import report

@@ -11,6 +11,7 @@ from typing import Any
 from absl import flags
 
 from ucml_jax._errors import InputError, unknown_name
+from ucml_jax._files import check_output
 from ucml_jax.cli import _model_flags, _table_flags
 from ucml_jax.cli._runtime import configure_jax
 from ucml_jax.estimators._registry import DEFAULT_METHOD, METHODS, SHARED_PARAMS, estimator_class
@@ -40,7 +41,7 @@ def run(values: flags.FlagValues, train: str) -> None:
     from ucml_jax import estimators
 
     path = _model_flags.required(values, "model")
-    _model_flags.check_output("model", path, train)
+    check_output("--model", path, train)
     prevalence = _model_flags.prevalence(values)
     configure_jax()
     model = estimator_class(values.method)(

@@ -1,11 +1,9 @@
 """What the commands that fit and use a model share. Importing this loads nothing heavy."""
 
 import contextlib
-import os
 import sys
 import warnings
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 from absl import flags
@@ -60,18 +58,6 @@ def required(values: flags.FlagValues, name: str) -> str:
         wanted = values[name].help.removeprefix("The ")
         raise InputError(f"--{name}=FILE is missing. Name the {wanted}")
     return str(values[name].value)
-
-
-def check_output(flag: str, output: str, *inputs: str) -> None:
-    """Refuses, before any long work, an output that cannot be written or would replace an input."""
-    target = Path(output)
-    if target.exists() and not target.is_file():
-        raise InputError(f"--{flag}={output} is not a regular file. Give a file's name.")
-    if target.exists() and any(Path(path).exists() and target.samefile(path) for path in inputs):
-        raise InputError(f"--{flag}={output} would overwrite an input. Give another name.")
-    folder = next(parent for parent in target.resolve().parents if parent.exists())
-    if not (folder.is_dir() and os.access(folder, os.W_OK)):
-        raise InputError(f"--{flag}={output} cannot be written in {folder}. Give another folder.")
 
 
 def load_model(path: str) -> Any:

@@ -6,6 +6,7 @@ DATA needs the columns that the model was trained on, in any order; others are i
 
 from absl import flags
 
+from ucml_jax._files import check_output
 from ucml_jax.cli import _model_flags, _table_flags
 
 ARGUMENTS = ("DATA",)
@@ -31,7 +32,7 @@ def run(values: flags.FlagValues, data: str) -> None:
     from ucml_jax import estimators
 
     path, output = (_model_flags.required(values, name) for name in ("model", "output"))
-    _model_flags.check_output("output", output, data, path)
+    check_output("--output", output, data, path)
     summary = estimators.predict_file(
         _model_flags.load_model(path),
         data,
@@ -41,4 +42,4 @@ def run(values: flags.FlagValues, data: str) -> None:
         ranked=values.ranked,
         **_table_flags.reading_options(values),
     )
-    _model_flags.show(summary)
+    _model_flags.show(str(summary))

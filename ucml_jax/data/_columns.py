@@ -64,7 +64,7 @@ def learn_column(name: str, cells: pd.Series) -> Column:
     """Decides how a column is encoded. One whose values name the rows is "unused"."""
     kind = _kind(name, cells)
     if kind == "text":
-        return _learn_levels(name, cells)
+        return with_levels(name, cells, unless_id=True)
     if kind == "number" and is_id_name(name):
         values = to_numbers(name, cells)
         values = values[~np.isnan(values)]
@@ -135,7 +135,8 @@ def _kind(name: str, cells: pd.Series) -> str:
     return "text"
 
 
-def _learn_levels(name: str, cells: pd.Series) -> Column:
+def with_levels(name: str, cells: pd.Series, unless_id: bool = False) -> Column:
+    """A text column with its commonest levels, or with those that its dtype declares."""
     if isinstance(cells.dtype, pd.CategoricalDtype):
         declared = tuple(dict.fromkeys(map(as_text, cells.dtype.categories.tolist())))
         if 0 < len(declared) <= _limits.MAX_LEVELS:
@@ -143,7 +144,7 @@ def _learn_levels(name: str, cells: pd.Series) -> Column:
     _, rows = tally(cells)
     if list(rows) == [""]:
         return Column(name, "empty")
-    if _names_rows(name, len(rows) - ("" in rows), len(cells) - rows.get("", 0)):
+    if unless_id and _names_rows(name, len(rows) - ("" in rows), len(cells) - rows.get("", 0)):
         return Column(name, "unused")
     commonest = sorted(rows, key=lambda text: (-rows[text], fold(text)))[: _limits.MAX_LEVELS]
     return Column(name, "text", tuple(sorted(commonest, key=fold)), len(rows) > len(commonest))

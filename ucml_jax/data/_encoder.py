@@ -68,14 +68,7 @@ class Encoder:
             raise InputError(
                 f"Every column looks like an ID ({listing(names)}). Add some measurements."
             )
-        matrix, _ = _expand(columns, frame, list(range(len(columns))))
-        present, mean, scale = moments(matrix)
-        ends = np.cumsum([column.width for column in columns])
-        columns = tuple(
-            Column(column.name, "empty") if column.width == 1 and not present[end - 1] else column
-            for column, end in zip(columns, ends, strict=True)
-        )
-        return cls(columns, mean, scale, by_name)
+        return cls(*_measured(columns, frame), by_name)
 
     def transform(self, table: Any) -> np.ndarray:
         """Encodes rows as a float64 array [rows, width]. Each row's result depends on it alone."""
@@ -179,6 +172,33 @@ class Encoder:
                 "Add them, with empty cells where the values are unknown."
             )
         return positions
+
+
+def refitted(encoder: Encoder, table: Any) -> Encoder:
+    """Learns the levels, means and scales anew on some of the rows that `encoder` was fitted on.
+
+    Each column keeps its kind. On fewer rows, a text column could otherwise pass for an ID.
+    """
+    frame = _as_frame(table)
+    columns = tuple(
+        _columns.with_levels(column.name, frame.iloc[:, index]) if column.kind == "text" else column
+        for index, column in enumerate(encoder.columns)
+    )
+    return Encoder(*_measured(columns, frame), encoder.by_name)
+
+
+def _measured(
+    columns: tuple[Column, ...], frame: pd.DataFrame
+) -> tuple[tuple[Column, ...], np.ndarray, np.ndarray]:
+    """The columns, with those that hold no value marked, and the encoded means and scales."""
+    matrix, _ = _expand(columns, frame, list(range(len(columns))))
+    present, mean, scale = moments(matrix)
+    ends = np.cumsum([column.width for column in columns])
+    columns = tuple(
+        Column(column.name, "empty") if column.width == 1 and not present[end - 1] else column
+        for column, end in zip(columns, ends, strict=True)
+    )
+    return columns, mean, scale
 
 
 def _as_frame(table: Any) -> pd.DataFrame:

@@ -1,17 +1,18 @@
 """DeepUCML as a `Method`."""
 
 from ucml_jax import transforms
-from ucml_jax._method import Method, Params, is_count, require
+from ucml_jax._method import Method, Params, require, require_count
 from ucml_jax._training_set import Bounds
 from ucml_jax.deep._fit import fit, prepare
 from ucml_jax.deep._model import COMPONENTS, soft_score, vote_share
 
+MAX_SETS = 128
 _MAX_STEPS = 1_000_000
 
 # Each structural parameter's default, least and greatest value.
 _SIZES = {
     "hidden_units": (64, 1, 1024),
-    "num_sets": (16, 1, 128),
+    "num_sets": (16, 1, MAX_SETS),
     "max_set_size": (128, 2, 2048),
     "batch_size": (16, 2, 512),
 }
@@ -36,6 +37,7 @@ def method(
     Args:
         soft: `True` scores by `ucml.soft_score`, and `False` by `ucml.vote_share`.
         scaler: Fitted on the training rows and applied first. The network needs standardised rows.
+            With one, the model is a `transforms.Composed`, which `project` does not take.
     """
     sizes = {name: default for name, (default, _, _) in _SIZES.items()}
     record = Method(
@@ -53,8 +55,7 @@ def method(
 
 def _check(params: Params) -> None:
     for name, (_, least, most) in _SIZES.items():
-        fits = is_count(params[name]) and least <= params[name] <= most
-        require(fits, name, params, f"an integer from {least} to {most:,}")
+        require_count(name, params, least, most)
     for name in _NOT_NEGATIVE:
         require(params[name] >= 0, name, params, "zero or more")
     is_whole = params["steps"] % 1 == 0 and 1 <= params["steps"] <= _MAX_STEPS

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from ucml_jax.estimators._deep import DeepUCMLClassifier
     from ucml_jax.estimators._ematmhks import EMatMHKSClassifier
     from ucml_jax.estimators._model_file import load, save
-    from ucml_jax.estimators._tables import fit_file, predict_file
+    from ucml_jax.estimators._tables import Predictions, fit_file, predict_file
     from ucml_jax.estimators._thresholds import Threshold, choose_threshold
     from ucml_jax.estimators._ucml import UCMLClassifier
 
@@ -30,6 +30,7 @@ __all__ = [
     "DeepUCMLClassifier",
     "EMatMHKSClassifier",
     "MethodClassifier",
+    "Predictions",
     "Threshold",
     "UCMLClassifier",
     "choose_threshold",
@@ -44,6 +45,7 @@ _HOMES = {
     "DeepUCMLClassifier": "_deep",
     "EMatMHKSClassifier": "_ematmhks",
     "MethodClassifier": "_base",
+    "Predictions": "_tables",
     "Threshold": "_thresholds",
     "UCMLClassifier": "_ucml",
     "choose_threshold": "_thresholds",

@@ -7,15 +7,16 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from ucml_jax import auto
-from ucml_jax._errors import InputError, unknown_name
-from ucml_jax._method import Method
+from ucml_jax import auto, kernels
+from ucml_jax._errors import InputError
+from ucml_jax._method import Method, require_count
 from ucml_jax._training_set import bucket_size
+from ucml_jax.auto._blend import check_blend
 from ucml_jax.auto._machines import Machines
 from ucml_jax.auto._members import LEVELS
 from ucml_jax.auto._views import Views
 from ucml_jax.data._text import printable
-from ucml_jax.estimators import _kernel, _summary
+from ucml_jax.estimators import _summary
 from ucml_jax.estimators._base import MethodClassifier
 from ucml_jax.estimators._deep import DeepUCMLClassifier
 from ucml_jax.estimators._padding import apply_in_chunks
@@ -96,9 +97,8 @@ class AutoClassifier(MethodClassifier):
         return pd.DataFrame(head.sign * scores, index, auto.member_names(head.model))
 
     def _method(self, fill: float) -> Method:
-        if self.blend not in auto.BLENDS:
-            raise unknown_name("blend", self.blend, auto.BLENDS)
-        _kernel.check_landmarks(self.n_landmarks)
+        check_blend(self.blend)
+        require_count("n_landmarks", vars(self), 2, kernels.MAX_LANDMARKS)
         return auto.members(self.effort, scaler=None).with_params(num_landmarks=self.n_landmarks)
 
     def _blender(self) -> Blender:

@@ -11,7 +11,7 @@ import pandas as pd
 from scipy import special
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import Tags, check_random_state
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from ucml_jax._errors import InputError
@@ -127,11 +127,11 @@ class MethodClassifier(ClassifierMixin, BaseEstimator, metaclass=abc.ABCMeta):
         return self._fit(X, y, None, groups, time)
 
     @property
-    def held_out_scores_(self) -> np.ndarray:
+    def held_out_decision_function_(self) -> np.ndarray:
         """The training rows' `decision_function` out of fold; NaN for a row that no fold tested."""
         check_is_fitted(self)
         if self._trained.scored is None:
-            raise AttributeError("A model file does not keep held_out_scores_.")
+            raise AttributeError("A model file does not keep held_out_decision_function_.")
         known = self._decision_values(self._log_odds(None))
         scores = np.full((len(self._trained.scored), *known.shape[1:]), np.nan)
         scores[self._trained.scored] = known
@@ -189,6 +189,7 @@ class MethodClassifier(ClassifierMixin, BaseEstimator, metaclass=abc.ABCMeta):
         weight = sample_weights(sample_weight, len(table))
         if not weight.any():
             raise InputError("Sample weights are all zero. Give each class some weight.")
+        weight = weight / weight[weight > 0].mean()  # Their unit must not act as a regulariser.
         self._sizes = sizes = _inputs.class_sizes(classes, codes[weight > 0])
         check_settings(self.threshold, self.prevalence, len(classes))
         if len(classes) == 2:
@@ -199,10 +200,10 @@ class MethodClassifier(ClassifierMixin, BaseEstimator, metaclass=abc.ABCMeta):
             raise InputError("pos_label needs two classes. To find one of more, fit on y == label.")
         self._method(1.0)  # Refuses a bad parameter before any work is done.
 
-        seed = int(check_random_state(self.random_state).randint(2**31 - 1))
+        seed = _inputs.as_seed(self.random_state)
         groups = None if groups is None else _inputs.as_groups(groups, len(table))
         time = None if time is None else _inputs.as_times(time, len(table))
-        folds = make_folds(self.cv, classes, codes, groups, time, seed)
+        folds = make_folds(self.cv, classes, codes, groups, time, weight > 0, seed)
         hooks = self._row_limits(), self._limit_notices, self._blender()
         learner = Learner(self._method, self._pads_columns(), self._needs_bounds, *hooks)
         problem = Problem(table, classes, codes, weight, wanted, folds)
@@ -253,9 +254,12 @@ class MethodClassifier(ClassifierMixin, BaseEstimator, metaclass=abc.ABCMeta):
     def _encode(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
         table, shape = _inputs.as_table(X)
-        if shape and shape != self.pattern_shape_:
-            fitted = f"patterns of shape {self.pattern_shape_}" if self.pattern_shape_ else "rows"
-            raise InputError(f"X has patterns of shape {shape}, but training had {fitted}.")
+        if shape != self.pattern_shape_:
+            given, fitted = (
+                f"patterns of shape {each}" if each else "rows"
+                for each in (shape, self.pattern_shape_)
+            )
+            raise InputError(f"X has {given}, but training had {fitted}.")
         if not isinstance(table, pd.DataFrame) and table.shape[1] != self.n_features_in_:
             raise InputError(
                 f"X has {table.shape[1]} features, but {type(self).__name__} is expecting "
@@ -299,8 +303,13 @@ class MethodClassifier(ClassifierMixin, BaseEstimator, metaclass=abc.ABCMeta):
 
 def check_settings(threshold: Any, prevalence: Any, num_classes: int) -> None:
     """Refuses a threshold or a prevalence that cannot be applied."""
-    if threshold != OWN_THRESHOLD:
-        parse_rule(threshold)
+    rule = OWN_THRESHOLD if threshold == OWN_THRESHOLD else parse_rule(threshold).name
+    # Each class could meet its requirement alone, but not once they compete for the rows.
+    if num_classes > 2 and rule in ("recall", "precision", "budget"):
+        raise InputError(
+            f"The threshold {threshold} needs two classes, but there are {num_classes}. Find one "
+            "class against the rest, or use another rule."
+        )
     if prevalence is None:
         return
     if not (isinstance(prevalence, numbers.Real) and 0 < float(prevalence) < 1):

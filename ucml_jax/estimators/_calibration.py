@@ -9,6 +9,8 @@ from scipy import optimize, special
 _LEAST_SLOPE = 0.01
 # Log-odds beyond this grow logarithmically, so that far rows keep their order as probabilities.
 _LINEAR_RANGE = 15.0
+# How far beyond the classes' quartiles a score counts, in multiples of their range.
+_FENCE = 2.0
 # The number of values that a float16 can take. More rows than this are pooled.
 _POOLS = 2**16
 
@@ -52,6 +54,16 @@ def calibrate(y: np.ndarray, scores: np.ndarray, weight: np.ndarray) -> Calibrat
     ).x
     intercept = offset - slope * centre / spread
     return Calibration(float(slope / spread), float(intercept), bool(slope > _LEAST_SLOPE))
+
+
+def fenced(y: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """Draws in the scores that lie far outside both classes' quartiles.
+
+    A linear model scores a wild cell without bound, and one such row would flatten the curve.
+    """
+    quartiles = np.array([np.quantile(scores[side], [0.25, 0.75]) for side in (y, ~y)])
+    reach = _FENCE * np.ptp(quartiles)
+    return scores.clip(quartiles.min() - reach, quartiles.max() + reach) if reach else scores
 
 
 def _pooled(share: np.ndarray, standard: np.ndarray, target: np.ndarray) -> list[np.ndarray]:

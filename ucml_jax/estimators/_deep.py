@@ -1,20 +1,19 @@
 """DeepUCML as an estimator."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
+import jax
 import numpy as np
-from sklearn.base import TransformerMixin
-from sklearn.utils.validation import check_is_fitted
 
 from ucml_jax import deep, ucml
-from ucml_jax._method import Method, require
-from ucml_jax.estimators._base import MethodClassifier
-from ucml_jax.estimators._padding import apply_in_chunks
+from ucml_jax._method import Method, require_count
+from ucml_jax.deep._record import MAX_SETS
+from ucml_jax.estimators._multiset import MultisetClassifier, is_soft
 from ucml_jax.estimators._sampling import RowLimits, Sizes
 
 
-class DeepUCMLClassifier(TransformerMixin, MethodClassifier):
+class DeepUCMLClassifier(MultisetClassifier):
     """UCML's sets and votes on the features of a small network, in a design of our own.
 
     The fitted model holds the features of some training rows. `MethodClassifier` describes the
@@ -31,7 +30,7 @@ class DeepUCMLClassifier(TransformerMixin, MethodClassifier):
         learning_rate: The first step's rate, which falls linearly to zero.
         weight_decay: AdamW's decay, times the root of the minority's size. More is smoother.
         hidden_units: The width of the layer that the sets share.
-        num_sets: The number of sets, whatever the class ratio.
+        n_sets: The number of sets, whatever the class ratio.
         max_set_size: The most rows that a set keeps as neighbours, half of each class.
         batch_size: The rows of each class that each set gets in a step.
     """
@@ -50,7 +49,7 @@ class DeepUCMLClassifier(TransformerMixin, MethodClassifier):
         learning_rate: float = 0.01,
         weight_decay: float = 10.0,
         hidden_units: int = 64,
-        num_sets: int = 16,
+        n_sets: int = 16,
         max_set_size: int = 128,
         batch_size: int = 16,
         threshold: str | float = "balanced_accuracy",
@@ -69,7 +68,7 @@ class DeepUCMLClassifier(TransformerMixin, MethodClassifier):
         self.learning_rate = learning_rate
         self.weight_decay = weight_decay
         self.hidden_units = hidden_units
-        self.num_sets = num_sets
+        self.n_sets = n_sets
         self.max_set_size = max_set_size
         self.batch_size = batch_size
         self.threshold = threshold
@@ -79,32 +78,22 @@ class DeepUCMLClassifier(TransformerMixin, MethodClassifier):
         self.random_state = random_state
         self.verbose = verbose
 
-    def transform(self, X: Any) -> np.ndarray:
-        """The learned features [n, 3·num_sets], with set j in columns 3j to 3j + 2.
+    def _projection(self) -> Callable[[Any, jax.Array], jax.Array]:
+        return deep.project
 
-        With more than two classes, each class's sets follow in turn.
-        """
-        x, width = self._encode(X), self._trained.width
-        parts = [apply_in_chunks(deep.project, h.model, x, width) for h in self._trained.heads]
-        return np.hstack(parts).reshape(len(x), len(self.get_feature_names_out()))
-
-    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
-        """The names of `transform`'s columns: `set0_0`, `set0_1` and so on."""
-        check_is_fitted(self)
-        heads = self._trained.heads
-        sets, _, components = heads[0].model.sets.projections.shape
-        names = [f"set{j}_{k}" for j, k in np.ndindex(len(heads) * sets, components)]
-        return np.array(names, object)
+    def _set_mask(self, model: Any) -> np.ndarray:
+        return model.sets.set_mask
 
     def _method(self, fill: float) -> Method:
-        require(self.soft in (True, False), "soft", vars(self), "True or False")
-        method = deep.method(soft=bool(self.soft), scaler=None)
-        return method.with_params(**{name: getattr(self, name) for name in method.params})
+        require_count("n_sets", vars(self), 1, MAX_SETS)
+        method = deep.method(soft=is_soft(self.soft), scaler=None)
+        values = vars(self) | {"num_sets": self.n_sets}
+        return method.with_params(**{name: values[name] for name in method.params})
 
     def _row_limits(self) -> RowLimits:
         """As many rows as a fit reads."""
         per_set = max(int(self.steps) * self.batch_size, self.max_set_size // 2)
-        return per_set, per_set * self.num_sets
+        return per_set, per_set * self.n_sets
 
     def _limit_notices(self, whole: Sizes, kept: Sizes) -> Iterator[str]:
         if kept != whole:

@@ -85,7 +85,8 @@ class EMatMHKSClassifier(MethodClassifier):
     ) -> Self:
         """As `MethodClassifier.fit`, with weights [n].
 
-        They multiply the memberships, and weight the calibration and the choice of threshold.
+        Scaled to a mean of 1, they multiply the memberships, and weight the calibration and the
+        choice of threshold. A weight of 0 deletes its row.
         """
         return self._fit(X, y, sample_weight, groups, time)
 
@@ -99,7 +100,7 @@ class EMatMHKSClassifier(MethodClassifier):
             shape=self._shape(),
             membership=self.membership,
             k=self.n_neighbors,
-            max_k=max(self.n_neighbors, method.params["k"]),
+            max_k=self.n_neighbors,
             max_candidates=self._candidates(),
             solver=self.solver,
             max_steps=self.max_steps,

@@ -4,6 +4,7 @@ import numbers
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from sklearn.model_selection import check_cv
 
 from ucml_jax import splits
@@ -25,16 +26,26 @@ def make_folds(
     codes: np.ndarray,
     groups: np.ndarray | None,
     time: np.ndarray | None,
+    used: np.ndarray,
     seed: int,
 ) -> Folds:
-    """Folds from a number, a scikit-learn splitter, or pairs of row indices."""
+    """Folds from a number, a scikit-learn splitter, or pairs of row indices.
+
+    Those that we make are of the `used` rows alone, as if the others had been deleted.
+    """
     cv = 5 if cv is None else cv
     if isinstance(cv, numbers.Real | str):
         if not isinstance(cv, numbers.Integral) or not 2 <= int(cv) <= 100:
             raise InputError(f"The number of folds (cv) must be from 2 to 100, not {cv!r}.")
-        if time is not None:
-            return _in_time_order(int(cv), classes, codes, groups, time)
-        return _stratified(int(cv), classes, codes, groups, seed)
+        groups = None if groups is None else pd.factorize(groups[used])[0]
+        folds = (
+            _stratified(int(cv), classes, codes[used], groups, seed)
+            if time is None
+            else _in_time_order(int(cv), classes, codes[used], groups, time[used])
+        )
+        spread = np.zeros((2, len(folds.masks.train), len(used)), bool)
+        spread[..., used] = folds.masks
+        return folds._replace(masks=splits.Splits(*spread))
     if time is not None:
         raise InputError("time makes its own folds. Give cv as a number, or leave time out.")
     pairs = check_cv(cv).split(np.empty((len(codes), 1)), codes, groups)

@@ -5,13 +5,13 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from sklearn.utils import check_array, column_or_1d
+from sklearn.utils import check_array, check_random_state, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
 from ucml_jax._errors import InputError
 from ucml_jax.data._columns import to_days
 from ucml_jax.data._limits import MAX_CLASSES
-from ucml_jax.data._text import count, listing, quote
+from ucml_jax.data._text import count, quote
 
 Table: TypeAlias = pd.DataFrame | np.ndarray
 
@@ -71,8 +71,20 @@ def positive_index(classes: np.ndarray, sizes: np.ndarray, pos_label: Any) -> in
     if pos_label is None:
         return int(sizes[1] <= sizes[0])
     if pos_label not in classes.tolist():
-        raise InputError(f"pos_label is {pos_label!r}, but the classes are {listing(classes)}.")
+        first, second = classes.tolist()
+        raise InputError(f"pos_label is {pos_label!r}, but the classes are {first!r}, {second!r}.")
     return classes.tolist().index(pos_label)
+
+
+def as_seed(random_state: Any) -> int:
+    """A seed from what scikit-learn takes as `random_state`."""
+    try:
+        return int(check_random_state(random_state).randint(2**31 - 1))
+    except ValueError:
+        raise InputError(
+            "random_state must be an integer from 0 to 2³² - 1, a RandomState or None, not "
+            f"{random_state!r}."
+        ) from None
 
 
 def as_groups(groups: Any, rows: int) -> np.ndarray:

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 import jax
 
 from ucml_jax import kernels
-from ucml_jax._method import Method, is_count, require
+from ucml_jax._method import Method, require_count
 from ucml_jax.transforms import Composed
 
 Function = Callable[[Any, jax.Array], jax.Array]
@@ -24,17 +24,10 @@ class Options(Protocol):
 def method(options: Options, linear: Method) -> Method:
     """The `linear` record on the features that the options ask for."""
     count = options.n_landmarks
-    check_landmarks(count)
+    require_count("n_landmarks", vars(options), 2, kernels.MAX_LANDMARKS)
     return kernels.kernelize(
         linear, str(options.kernel), gamma=options.gamma, num_landmarks=count, scaler=None
     )
-
-
-def check_landmarks(count: Any) -> None:
-    """Refuses a bad `n_landmarks`."""
-    is_valid = is_count(count) and 2 <= count <= kernels.MAX_LANDMARKS
-    expected = f"an integer from 2 to {kernels.MAX_LANDMARKS}"
-    require(is_valid, "n_landmarks", {"n_landmarks": count}, expected)
 
 
 def axis(options: Options) -> str:

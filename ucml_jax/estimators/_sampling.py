@@ -26,19 +26,17 @@ def sizes_of(y: np.ndarray, mask: np.ndarray) -> Sizes:
 def sampled(y: np.ndarray, parts: np.ndarray, limits: RowLimits | None, seed: int) -> np.ndarray:
     """Masks [fit, n] of a random sample, within the limits, of each training part [fit, n].
 
-    Every fit draws in the same order, so the folds' samples are much like the final one. The
-    majority is never cut to fewer rows than the minority keeps.
+    The last part holds all the others. Its sample is drawn, and theirs are their shares of it, so
+    that the folds which calibrate a model have its class ratio. The majority is never cut to fewer
+    rows than the minority keeps.
     """
     if limits is None:
         return parts
-    random = np.random.default_rng([seed, 1])
-    rare, common = (random.permutation(np.flatnonzero(side)) for side in (y, ~y))
-    samples = np.zeros_like(parts)
-    for part, sample in zip(parts, samples, strict=True):
-        minority = rare[part[rare]][: limits[0]]
-        sample[minority] = True
-        sample[common[part[common]][: limits[1] and max(limits[1], len(minority))]] = True
-    return samples
+    random, whole = np.random.default_rng([seed, 1]), parts[-1]
+    rare, common = (random.permutation(np.flatnonzero(side & whole)) for side in (y, ~y))
+    rare, sample = rare[: limits[0]], np.zeros_like(whole)
+    sample[rare] = sample[common[: limits[1] and max(limits[1], len(rare))]] = True
+    return parts & sample
 
 
 def scaled_up(
@@ -47,7 +45,7 @@ def scaled_up(
     """The sample's weights, with each side's total as in `part`, and its `TrainingSet.thinning`."""
     weights, stands_for = weight[sample], [1.0, 1.0]
     for side, (whole, kept) in enumerate(zip(sizes_of(y, part), sizes_of(y, sample), strict=True)):
-        if kept < whole:
+        if 0 < kept < whole:
             members = ~y if side else y
             weights[members[sample]] *= (
                 weight[part & members].sum() / weights[members[sample]].sum()

@@ -1,6 +1,7 @@
 """From a file to a fitted model, and from a file to a file of predictions."""
 
 import contextlib
+import dataclasses
 import os
 import warnings
 from collections import Counter
@@ -15,6 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from ucml_jax import data
 from ucml_jax._errors import InputError
+from ucml_jax._files import check_output
 from ucml_jax.data._limits import check_size
 from ucml_jax.data._options import as_tuple
 from ucml_jax.data._text import as_text, count, find_column, listing, match_columns, quote
@@ -29,14 +31,39 @@ _MOST_WARNINGS = 5
 _NOT_CSV = (".xlsx", ".xls", ".parquet", ".tsv", ".json", ".gz", ".zip")
 
 
+@dataclasses.dataclass(frozen=True)
+class Predictions:
+    """What `predict_file` wrote. As text, it is what `ucml predict` prints.
+
+    Attributes:
+        path: The CSV file.
+        rows: How many rows it has.
+        counts: The rows predicted as the positive class, or as each of more than two classes.
+        notices: How the table was read, and what the model had not seen in it.
+    """
+
+    path: Path
+    rows: int
+    counts: dict[Any, int]
+    notices: list[str]
+
+    def __str__(self) -> str:
+        shares = ", ".join(
+            f"{rows:,} {quote(label)} ({_summary.percent(rows / self.rows)})"
+            for label, rows in self.counts.items()
+        )
+        wrote = f"Wrote {count(self.rows, 'row')} to {self.path}. Predicted: {shares}."
+        return "\n".join(filter(None, [wrote, _summary.notes(self.notices)]))
+
+
 def fit_file(
     model: Model, path: str | os.PathLike[str], *, positive: object = None, **options: Any
 ) -> Model:
     """Fits an estimator on a labelled table, as `ucml fit` does, and returns it.
 
     Args:
-        model: The estimator. Its `pos_label` is set, and so is `cv` if the file brings folds.
-        path: The table.
+        model: The estimator.
+        path: The table. If it brings folds, as a KEEL folder does, they take the place of `cv`.
         positive: The class to find, against all others. By default it is the rarer of two, and
             with more classes each is fitted against the rest.
         **options: Those of `data.read_labelled`, such as `target`, `drop`, `groups` and `time`.
@@ -44,17 +71,22 @@ def fit_file(
     rows = data.read_labelled(path, **options)
     positive = model.pos_label if positive is None else positive
     labels, notices, others = rows.labels, list(rows.notices), []
+    params: dict[str, Any] = {}
     if positive is None and len(rows.classes) > 2:
         notices.append("To find one class against all the others, name it with --positive.")
     else:
-        model.pos_label = label = rows.positive_class(positive)
+        params["pos_label"] = label = rows.positive_class(positive)
         if len(rows.classes) > 2:
             others = [other for other in rows.classes if other != label]
             labels = np.where(labels == label, label, f"not {label}")
             notices.append(f"Finding {quote(label)} against {listing(others)} together.")
     if rows.folds is not None and rows.groups is None and rows.time is None:
-        model.cv = PredefinedSplit(rows.folds)
-    model.fit(rows.features, labels, groups=rows.groups, time=rows.time)
+        params["cv"] = PredefinedSplit(rows.folds)
+    own = {name: getattr(model, name) for name in params}
+    try:
+        model.set_params(**params).fit(rows.features, labels, groups=rows.groups, time=rows.time)
+    finally:
+        model.set_params(**own)  # This file's label and folds would not suit the next.
     model._origin = Origin(rows.target, tuple(others), as_tuple(options.get("missing") or ()))
     model._trained.notices[:0] = notices
     model.notices_[:0] = notices
@@ -70,8 +102,8 @@ def predict_file(
     reasons: int = 0,
     ranked: bool = False,
     **options: Any,
-) -> str:
-    """Writes a CSV row for each row of a table of any length, and returns a summary as text.
+) -> Predictions:
+    """Writes a CSV row for each row of a table of any length.
 
     The columns are those kept, `prediction`, and `probability` of the positive class. With more
     than two classes that is the predicted class's, and `probability_LABEL` follows for each.
@@ -87,6 +119,7 @@ def predict_file(
         **options: Those of `data.read_table`.
     """
     check_is_fitted(model)
+    check_output("output", output, path)
     if not 0 <= reasons <= MAX_REASONS:
         raise InputError(f"--reasons must be from 0 to {MAX_REASONS}, not {reasons}.")
     if Path(output).suffix.lower() in _NOT_CSV:
@@ -127,13 +160,9 @@ def predict_file(
     if ranked:
         chunks = [pd.concat(chunks).sort_values("probability", ascending=False, kind="stable")]
     data.write_csv(chunks, output)
-    found = model.classes_ if model.pos_label_ is None else [model.pos_label_]
-    shares = ", ".join(
-        f"{totals[label]:,} {quote(label)} ({_summary.percent(totals[label] / totals.total())})"
-        for label in found
-    )
-    wrote = f"Wrote {count(totals.total(), 'row')} to {output}. Predicted: {shares}."
-    return "\n".join(filter(None, [wrote, _summary.notes(notices)]))
+    found = model.classes_ if model.pos_label_ is None else np.array([model.pos_label_])
+    counts = {label: totals[label] for label in found.tolist()}
+    return Predictions(Path(output), totals.total(), counts, notices)
 
 
 def reading_options(model: MethodClassifier, given: dict[str, Any]) -> dict[str, Any]:

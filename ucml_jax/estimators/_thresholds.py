@@ -105,7 +105,8 @@ def parse_rule(rule: object) -> Rule:
         if 0 < parse_number(text) < 1:
             return Rule("probability", parse_number(text))
         raise InputError(
-            f"The threshold cannot be {rule!r}. Give a probability between 0 and 1, or {_USAGE}."
+            f"The threshold cannot be {rule!r}. Give {_USAGE}. A model also takes a probability "
+            "between 0 and 1, or method."
         )
     largest = _LARGEST[name]
     if largest is None and argument:

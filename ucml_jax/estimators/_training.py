@@ -13,9 +13,10 @@ from ucml_jax._method import Method
 from ucml_jax._status import Status
 from ucml_jax._training_set import Bounds
 from ucml_jax.data import Encoder, UnseenLevelWarning
+from ucml_jax.data._encoder import refitted
 from ucml_jax.data._text import count, quote
 from ucml_jax.estimators import _padding, _sampling
-from ucml_jax.estimators._calibration import calibrate
+from ucml_jax.estimators._calibration import calibrate, fenced
 from ucml_jax.estimators._folds import Folds
 from ucml_jax.estimators._heads import Head, Validation
 from ucml_jax.estimators._inputs import Table
@@ -64,8 +65,8 @@ class Problem(NamedTuple):
 class Trained(NamedTuple):
     """The outcome. `width` counts the models' columns, with padding.
 
-    Model files leave out `scored`, which says which training rows were validated, and `raw`, their
-    out-of-fold scores [head, row] or before any blend [head, row, member].
+    Model files leave out `scored`, which says which training rows were validated, and `members`, a
+    blend's out-of-fold scores [head, row, member].
     """
 
     encoder: Encoder
@@ -74,7 +75,7 @@ class Trained(NamedTuple):
     validation: Validation
     notices: list[str]
     scored: np.ndarray | None = None
-    raw: np.ndarray | None = None
+    members: np.ndarray | None = None
 
 
 def train(learner: Learner, problem: Problem, seed: int, verbose: bool) -> Trained:
@@ -90,6 +91,7 @@ def train(learner: Learner, problem: Problem, seed: int, verbose: bool) -> Train
     mapped_width = record.width(record.params, encoder.width)
     _check_size(len(codes), encoder, len(sides), most_rows * mapped_width)
     rows = _padding.padded_rows(most_rows, mapped_width)
+    width = _padding.padded_width(rows, encoder.width) if learner.pads_columns else encoder.width
     bounds = [
         _padding.shared_bounds(y, masks, mapped_width)
         if learner.needs_bounds
@@ -104,8 +106,6 @@ def train(learner: Learner, problem: Problem, seed: int, verbose: bool) -> Train
     with progress("Fitting", "fit", statuses.size, verbose) as bar:
         for fold, x, varying in _encoded(problem.table, encoder, trains, needed):
             is_final = fold == len(tests)
-            width = max(x.shape[1], encoder.width)
-            width = _padding.padded_width(rows, width) if learner.pads_columns else width
             method = learner.method(max(1, varying) / width)
             for head, y in enumerate(sides):
                 sample = samples[head, fold]
@@ -147,7 +147,7 @@ def train(learner: Learner, problem: Problem, seed: int, verbose: bool) -> Train
         if learner.blender:
             model, scores = learner.blender.blended(model, y[scored], scores)
         sign = 1 if y[codes == index].all() else -1
-        calibration = calibrate(y[scored], scores, validation.weight)
+        calibration = calibrate(y[scored], fenced(y[scored], scores), validation.weight)
         heads.append(Head(index, sign, model, scores, calibration, int(status[-1])))
     notices = [*encoder.notices, *filter(None, [problem.folds.notice])]
     for index, y, sample in zip(problem.wanted, sides, samples[:, -1], strict=True):
@@ -156,7 +156,8 @@ def train(learner: Learner, problem: Problem, seed: int, verbose: bool) -> Train
         limits = filter(None, [_sampling.notice(*sizes), *learner.limit_notices(*sizes)])
         notices += [whose + limit for limit in limits]
     notices += _notices(classes, heads, statuses, validation)
-    return Trained(encoder, width, heads, validation, notices, scored, raw.astype(np.float32))
+    members = raw.astype(np.float32) if learner.blender else None
+    return Trained(encoder, width, heads, validation, notices, scored, members)
 
 
 def _rows(table: Table, mask: np.ndarray) -> Table:
@@ -178,16 +179,12 @@ def _encoded(
 
     The rows are imputed, encoded and scaled by the fit's training part alone.
     """
-    kept, columns = table, [column.is_needed for column in encoder.columns]
-    if not all(columns):
-        kept = table.iloc[:, columns] if isinstance(table, pd.DataFrame) else table[:, columns]
     for fold, part in enumerate(trains):
         if not part.any():
             continue
-        is_final = fold == len(trains) - 1
-        own, source = (encoder, table) if is_final else (Encoder.fit(_rows(kept, part)), kept)
+        own = encoder if fold == len(trains) - 1 else refitted(encoder, _rows(table, part))
         with warnings.catch_warnings(action="ignore", category=UnseenLevelWarning):
-            x = own.transform(_rows(source, needed[fold]))
+            x = own.transform(_rows(table, needed[fold]))
         x = x.astype(jax.dtypes.canonicalize_dtype(np.float64), copy=False)
         yield fold, x, int(np.count_nonzero(own.scale))
 

@@ -4,29 +4,23 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from sklearn.base import TransformerMixin
-from sklearn.utils.validation import check_is_fitted
 
 from ucml_jax import ucml
-from ucml_jax._errors import InputError
 from ucml_jax._method import Method
 from ucml_jax._training_set import bucket_size, rounded_ratio
 from ucml_jax.data._text import count
 from ucml_jax.estimators import _kernel
-from ucml_jax.estimators._base import MethodClassifier
-from ucml_jax.estimators._padding import apply_in_chunks
+from ucml_jax.estimators._multiset import MultisetClassifier, is_soft
 from ucml_jax.estimators._sampling import EXACT_ROWS, RowLimits, Sizes
 from ucml_jax.transforms import Composed
 from ucml_jax.ucml._sets import block_size, check_limits
 
-MAX_TRANSFORM_CELLS = 100_000_000
 AUTO_SET_SIZE = 2_000
 AUTO_SETS = 16
 AUTO_MAJORITY_ROWS = 8_000
-_BLOCK = 2**14
 
 
-class UCMLClassifier(TransformerMixin, MethodClassifier):
+class UCMLClassifier(MultisetClassifier):
     """Uncorrelated cost-sensitive multiset learning, with calibration and a tuned threshold.
 
     The fitted model holds a projection of nearly every training row. `MethodClassifier` describes
@@ -87,41 +81,15 @@ class UCMLClassifier(TransformerMixin, MethodClassifier):
         self.random_state = random_state
         self.verbose = verbose
 
-    def transform(self, X: Any) -> np.ndarray:
-        """Each set's three features W_jᵀx, as [n, 3·sets], with set j in columns 3j to 3j + 2.
+    def _projection(self) -> _kernel.Function:
+        return _kernel.mapped(ucml.project, self._fitted_params["kernel"])
 
-        Within the limits, there are as many sets as the rounded class ratio. With more than two
-        classes, each class's sets follow in turn. A result of over 100 million values is refused.
-        """
-        x = self._encode(X)
-        columns = len(self.get_feature_names_out())
-        if len(x) * columns > MAX_TRANSFORM_CELLS:
-            raise InputError(
-                f"{len(x):,} rows of {columns:,} features are past the limit of "
-                f"{MAX_TRANSFORM_CELLS:,} values. Transform fewer rows at a time."
-            )
-        project = _kernel.mapped(ucml.project, self._fitted_params["kernel"])
-        features = np.empty((len(x), columns))
-        for start in range(0, len(x), _BLOCK):  # So that padded sets are never held for all rows.
-            rows = slice(start, start + _BLOCK)
-            parts = [
-                apply_in_chunks(project, model, x[rows], self._trained.width)[:, _set_mask(model)]
-                for model in (head.model for head in self._trained.heads)
-            ]
-            features[rows] = np.hstack(parts).reshape(-1, columns)
-        return features
-
-    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
-        """The names of `transform`'s columns: `set0_0`, `set0_1`, `set0_2`, `set1_0` and so on."""
-        check_is_fitted(self)
-        sets = sum(int(_set_mask(head.model).sum()) for head in self._trained.heads)
-        return np.array([f"set{j}_{k}" for j in range(sets) for k in range(3)], object)
+    def _set_mask(self, model: Any) -> np.ndarray:
+        return (model.model if isinstance(model, Composed) else model).set_mask
 
     def _method(self, fill: float) -> Method:
-        if self.soft not in (True, False):
-            raise InputError(f"Parameter soft must be True or False, not {self.soft!r}.")
         max_set_size, max_sets = self._set_limits()
-        method = ucml.method(soft=bool(self.soft), scaler=None).with_params(
+        method = ucml.method(soft=is_soft(self.soft), scaler=None).with_params(
             sigma2_scale=self.sigma2_scale,
             cost_scale=self.cost_scale,
             ridge=self.ridge,
@@ -175,7 +143,3 @@ class UCMLClassifier(TransformerMixin, MethodClassifier):
         constant = "sets" if self.soft else None
         axes: list[Any] = [f"sets {_kernel.axis(self)} 3", constant, units, units, "bool sets"]
         return _kernel.layout(self, ucml.Model(*axes))
-
-
-def _set_mask(model: Any) -> np.ndarray:
-    return (model.model if isinstance(model, Composed) else model).set_mask

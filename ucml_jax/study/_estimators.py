@@ -61,7 +61,7 @@ def _run_split(contender: Contender, trial: Trial, x: np.ndarray) -> Cell:
     if not protocol.needs_held_out:
         return cell
     # An estimator that cross-validates itself has these scores already.
-    held_out = getattr(estimator, "held_out_scores_", None)
+    held_out = getattr(estimator, "held_out_decision_function_", None)
     if held_out is None:
         held_out = _out_of_fold(estimator, rows, y, folds)
         cell = dataclasses.replace(cell, fits=cell.fits + len(folds))

@@ -65,7 +65,7 @@ def _measure_trial(contender: Contender, trial: Trial) -> pd.DataFrame:
         model = seeded(contender.method, trial.part([position])).set_params(**setting, pos_label=1)
         scores = model.fit(x[train], y[train]).member_scores(x[test])
         trained = model._trained
-        held_out, labels = trained.heads[0].sign * trained.raw[0], trained.validation.codes == 1
+        held_out, labels = trained.heads[0].sign * trained.members[0], trained.validation.codes == 1
         for name, (members, blend) in variants(list(scores)).items():
             # A constant score gets no weight, and keeping its column saves compiling.
             weights = padded_blend(held_out * scores.columns.isin(members), labels, blend).weights

@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
+from ucml_jax import transforms
 from ucml_jax._arrays import (
     as_float,
     chunk_elements,
@@ -96,6 +97,7 @@ def soft_score(model: Model, x: ArrayLike) -> jax.Array:
 
 
 def _queries(model: Model, x: ArrayLike) -> jax.Array:
+    transforms._refuse_composed(model)
     rows = jnp.asarray(x, model.projections.dtype)
     chex.assert_shape(rows, (None, model.projections.shape[1]))
     return rows

@@ -1,0 +1,66 @@
+"""`transform` for the estimators that learn three features in each of several balanced sets."""
+
+import abc
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+from sklearn.base import TransformerMixin
+from sklearn.utils.validation import check_is_fitted
+
+from ucml_jax._errors import InputError
+from ucml_jax.estimators._base import MethodClassifier
+from ucml_jax.estimators._padding import apply_in_chunks
+
+MAX_TRANSFORM_CELLS = 100_000_000
+_BLOCK = 2**14
+
+
+class MultisetClassifier(TransformerMixin, MethodClassifier):
+    """What UCML and DeepUCML share."""
+
+    @abc.abstractmethod
+    def _projection(self) -> Callable[[Any, jax.Array], jax.Array]:
+        """The function from a fitted model and rows to their features [n, sets, 3]."""
+
+    @abc.abstractmethod
+    def _set_mask(self, model: Any) -> np.ndarray:
+        """Which of a fitted model's sets are real."""
+
+    def transform(self, X: Any) -> np.ndarray:
+        """Each set's three features, as [n, 3·sets], with set j in columns 3j to 3j + 2.
+
+        With more than two classes, each class's sets follow in turn. A result of over 100 million
+        values is refused.
+        """
+        x = self._encode(X)
+        columns = len(self.get_feature_names_out())
+        if len(x) * columns > MAX_TRANSFORM_CELLS:
+            raise InputError(
+                f"{len(x):,} rows of {columns:,} features are past the limit of "
+                f"{MAX_TRANSFORM_CELLS:,} values. Transform fewer rows at a time."
+            )
+        project, width = self._projection(), self._trained.width
+        features = np.empty((len(x), columns))
+        for start in range(0, len(x), _BLOCK):  # So that padded sets are never held for all rows.
+            rows = slice(start, start + _BLOCK)
+            parts = [
+                apply_in_chunks(project, head.model, x[rows], width)[:, self._set_mask(head.model)]
+                for head in self._trained.heads
+            ]
+            features[rows] = np.hstack(parts).reshape(-1, columns)
+        return features
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """The names of `transform`'s columns: `set0_0`, `set0_1`, `set0_2`, `set1_0` and so on."""
+        check_is_fitted(self)
+        sets = sum(int(self._set_mask(head.model).sum()) for head in self._trained.heads)
+        return np.array([f"set{j}_{k}" for j in range(sets) for k in range(3)], object)
+
+
+def is_soft(soft: Any) -> bool:
+    """Checks the parameter `soft`."""
+    if soft not in (True, False):
+        raise InputError(f"Parameter soft must be True or False, not {soft!r}.")
+    return bool(soft)
