@@ -34,7 +34,8 @@ _GENERATED = {
 
 _METHOD = (
     "Our solvers use every core, and their warm time is a median. Their peers use float64 and run "
-    "once; the NumPy loop is serial. Whole commands are medians on both sides."
+    "once; the NumPy loop is serial. Whole commands are medians on both sides, and their peers "
+    "keep their default of one job."
 )
 
 

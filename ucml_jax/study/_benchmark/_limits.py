@@ -51,5 +51,6 @@ def _forms(x: np.ndarray, y: np.ndarray) -> Iterator[tuple[str, Any, dict[str, n
         yield "ematmhks, bounded search alone", ematmhks(max_class_rows=None), {}
     # The same memberships as with max_candidates=None, in a fraction of the time.
     exact = _numpy.pruned_entropy_membership(data.Encoder.fit(x).transform(x), y)
-    unweighted = ematmhks(max_class_rows=None, membership="uniform")
+    c = ematmhks().c / exact.mean()  # Sample weights are scaled to a mean of 1.
+    unweighted = ematmhks(c=c, max_class_rows=None, membership="uniform")
     yield "ematmhks, exact", unweighted, {"sample_weight": exact}

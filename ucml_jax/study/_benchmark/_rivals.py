@@ -8,6 +8,7 @@ import jax
 import numpy as np
 
 from ucml_jax import ucml
+from ucml_jax._arrays import on_cpu
 from ucml_jax._errors import InputError
 from ucml_jax.estimators._registry import estimator_class
 from ucml_jax.study._benchmark._generated import FRAUD, Size, generate
@@ -72,6 +73,7 @@ def search_against_sklearn(plan: Plan) -> Table:
 
     known = np.concatenate([model.majority, model.minority], dtype=float).transpose(2, 0, 1)
     projected = np.asarray(ucml.project(model, queries[:_PEERS_QUERIES]), float).swapaxes(0, 1)
+    _cosine_votes(known[:1], projected[:1], 1)  # So that its import is not timed.
     runs = [timed(_cosine_votes, known, projected, jobs) for jobs in (1, -1)]
     same = np.mean((runs[0][0] >= 0.5) == (votes[:_PEERS_QUERIES] >= 0.5))
     if same < 0.995:
@@ -89,7 +91,7 @@ def search_against_sklearn(plan: Plan) -> Table:
                 f"{theirs:.2e}",
                 f"{rate / theirs:.0f}",
                 f"{peak / 1e9:.0f}",
-                f"{share:.0%}",
+                f"{share:.0%}" if on_cpu() else "",
             ]
         ],
         [

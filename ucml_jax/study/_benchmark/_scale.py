@@ -24,26 +24,26 @@ from ucml_jax.study._tables import Table
 def large_tables(plan: Plan) -> Table:
     """Time, memory and AUC at each size, and how the time grows from a tenth of the rows."""
     rows = []
-    with tempfile.TemporaryDirectory() as folder:
-        for method, params, size in _runs(plan):
-            sizes = [size.scaled(plan.share)]
-            if size in (RARE, COMMON) and not params:
-                sizes.append(sizes[0].scaled(0.1))
-            name = " ".join([method, *params.values()])
-            tell(f"  {name}: {sizes[0]}")
-            task = json.dumps([method, params, sizes, plan.seed])
-            printed, peak = with_peak(folder, "-c", f"import {__name__} as m; m.main()", task)
-            whole, *tenth = json.loads(printed)
-            totals = [run["fit"] + run["predict"] for run in (whole, *tenth)]
-            rows.append(
-                [
-                    *(name, str(sizes[0])),
-                    *(f"{whole[part]:.1f}" for part in ("fit", "predict", "compile")),
-                    f"{totals[0] / totals[1]:.1f}" if tenth else "",
-                    f"{peak / 1e9:.2f}",
-                    *(f"{whole[score]:.3f}" for score in ("auc", "best")),
-                ]
-            )
+    for method, params, size in _runs(plan):
+        sizes = [size.scaled(plan.share)]
+        if size in (RARE, COMMON) and not params:
+            sizes.append(sizes[0].scaled(0.1))
+        name = " ".join([method, *params.values()])
+        tell(f"  {name}: {sizes[0]}")
+        task = json.dumps([method, params, sizes, plan.seed])
+        with tempfile.TemporaryDirectory() as cache:  # An empty one, so that each run compiles.
+            printed, peak = with_peak(cache, "-c", f"import {__name__} as m; m.main()", task)
+        whole, *tenth = json.loads(printed)
+        totals = [run["fit"] + run["predict"] for run in (whole, *tenth)]
+        rows.append(
+            [
+                *(name, str(sizes[0])),
+                *(f"{whole[part]:.1f}" for part in ("fit", "predict", "compile")),
+                f"{totals[0] / totals[1]:.1f}" if tenth else "",
+                f"{peak / 1e9:.2f}",
+                *(f"{whole[score]:.3f}" for score in ("auc", "best")),
+            ]
+        )
     header = ["Estimator", "Table", "Fit", "Predict", "Compile", "Growth", "GB", "AUC", "Best AUC"]
     note = (
         "Each estimator has its defaults, and predicts as many new rows as it was fitted on. "
