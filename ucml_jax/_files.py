@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import shutil
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -25,7 +26,10 @@ def check_output(
 
 @contextlib.contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
-    """Yields a scratch path with the same file name, and moves it onto `path` on success."""
+    """Yields a scratch path with the same file name, and moves it onto `path` on success.
+
+    A file that is replaced keeps its permissions.
+    """
     target = Path(path).resolve()
     if target.exists() and not target.is_file():
         raise InputError(f"Cannot write to {path}: it is not a regular file. Give a file's name.")
@@ -33,4 +37,6 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
     with tempfile.TemporaryDirectory(dir=target.parent, prefix=".writing-") as folder:
         scratch = Path(folder) / target.name
         yield scratch
+        if target.exists():
+            shutil.copymode(target, scratch)
         scratch.replace(target)

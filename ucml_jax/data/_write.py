@@ -8,7 +8,10 @@ import pandas as pd
 
 from ucml_jax._files import replacing
 
-_FORMULA = re.compile(r"\s*[-=+@＝＋－＠]|[\t\r]")
+# A spreadsheet that divides at semicolons or tabs ignores the quotes of a comma-separated cell.
+_PART = re.compile(r"[^;\t\n]+")
+_FORMULA = re.compile(r'[\s"]*[-=+@＝＋－＠]')
+_RISKY = re.compile(r"[-=+@＝＋－＠\t\r]")
 _NUMBER = re.compile(r"[-+]([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
 
 
@@ -16,7 +19,8 @@ def write_csv(frames: pd.DataFrame | Iterable[pd.DataFrame], path: str | os.Path
     """Writes a table as UTF-8 without its index. A failure leaves any previous file whole.
 
     Text that a spreadsheet would run as a formula gets an apostrophe in front, in the header
-    too. Numbers such as -1 stay as they are, even when they are held as text.
+    too. So does such text after a semicolon, a tab or a line break, where some spreadsheets start
+    a new cell. Numbers such as -1 stay as they are, even when they are held as text.
 
     Args:
         frames: A table, or its chunks in order, which are then written as they come.
@@ -36,7 +40,13 @@ def write_csv(frames: pd.DataFrame | Iterable[pd.DataFrame], path: str | os.Path
 
 def _inert(value: object) -> str:
     text = str(value)
-    if _FORMULA.match(text) and not _NUMBER.fullmatch(text):
-        text = "'" + text
-    # Before Python 3.13 a lone carriage return goes unquoted, and would start a new row.
-    return re.sub(r"\r(?!\n)", "\n", text) if "\r" in text else text
+    if not _RISKY.search(text):  # The quick answer for most cells.
+        return text
+    if "\r" in text:  # Before Python 3.13 a lone one goes unquoted, and would start a new row.
+        text = re.sub(r"\r(?!\n)", "\n", text)
+    return ("'" if text.startswith("\t") else "") + _PART.sub(_guarded, text)
+
+
+def _guarded(part: re.Match[str]) -> str:
+    text = part[0]
+    return "'" + text if _FORMULA.match(text) and not _NUMBER.fullmatch(text.strip()) else text
