@@ -34,6 +34,6 @@ def run(values: flags.FlagValues) -> None:
             model.set_threshold(values.threshold)
     if values.output or values.threshold or values.prevalence:
         estimators.save(model, values.output or path)
-        _model_flags.show(f"{model.summary()}\n\nSaved the model to {values.output or path}.")
+        print(f"{model.summary()}\n\nSaved the model to {values.output or path}.")
     else:
-        _model_flags.show(model.summary())
+        print(model.summary())

@@ -54,4 +54,4 @@ def run(values: flags.FlagValues, data: str) -> None:
     if values.output:
         report.write_html(evaluation, values.output)
         text += f"\n\nWrote the report to {values.output}."
-    _model_flags.show(text)
+    print(text)

@@ -5,7 +5,6 @@ columns are left out. `ucml inspect TRAIN` shows how it is read.
 
 """
 
-import ast
 from typing import Any
 
 from absl import flags
@@ -14,6 +13,7 @@ from ucml_jax._errors import InputError, unknown_name
 from ucml_jax._files import check_output
 from ucml_jax.cli import _model_flags, _table_flags
 from ucml_jax.cli._runtime import configure_jax
+from ucml_jax.cli._values import parse_value
 from ucml_jax.estimators._registry import DEFAULT_METHOD, METHODS, SHARED_PARAMS, estimator_class
 
 __doc__ += _model_flags.THRESHOLD_RULES
@@ -56,7 +56,7 @@ def run(values: flags.FlagValues, train: str) -> None:
     with _model_flags.without_warnings():
         estimators.fit_file(model, train, positive=values.positive, **options)
     estimators.save(model, path)
-    _model_flags.show(f"{model.summary()}\n\nSaved the model to {path}.")
+    print(f"{model.summary()}\n\nSaved the model to {path}.")
 
 
 def _params(settings: list[str], known: dict[str, Any]) -> dict[str, Any]:
@@ -67,8 +67,5 @@ def _params(settings: list[str], known: dict[str, Any]) -> dict[str, Any]:
             raise unknown_name("--param", name, own)
         if not text:
             raise InputError(f"--param={name} needs a value, as in --param={name}={known[name]}.")
-        try:
-            params[name] = ast.literal_eval(text.capitalize())  # Which also reads true and none.
-        except (ValueError, SyntaxError):
-            params[name] = text
+        params[name] = parse_value(text)
     return params

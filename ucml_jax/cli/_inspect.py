@@ -4,8 +4,6 @@ FILE is CSV, TSV, Excel, Parquet, KEEL or ARFF, a folder of KEEL folds, or a dat
 Other commands read it in the same way, given the same flags. Add --target to count the classes.
 """
 
-import sys
-
 from absl import flags
 
 from ucml_jax.cli import _table_flags
@@ -22,6 +20,4 @@ def run(values: flags.FlagValues, file: str) -> None:
     from ucml_jax import data
 
     options = _table_flags.label_options(values) | _table_flags.reading_options(values)
-    report = data.describe(file, positive=values.positive, **options)
-    encoding = sys.stdout.encoding or "utf-8"  # A terminal may lack some of the file's letters.
-    print(report.encode(encoding, "backslashreplace").decode(encoding))
+    print(data.describe(file, positive=values.positive, **options))

@@ -1,7 +1,6 @@
 """What the commands that fit and use a model share. Importing this loads nothing heavy."""
 
 import contextlib
-import sys
 import warnings
 from collections.abc import Iterator
 from typing import Any
@@ -74,9 +73,3 @@ def without_warnings() -> Iterator[None]:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)
         yield
-
-
-def show(text: str) -> None:
-    """Prints text, even where the terminal lacks some of its letters."""
-    encoding = sys.stdout.encoding or "utf-8"
-    print(text.encode(encoding, "backslashreplace").decode(encoding))

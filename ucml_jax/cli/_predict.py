@@ -2,6 +2,7 @@
 
 The columns are those named by --keep, `prediction`, and `probability` of the positive class.
 DATA needs the columns that the model was trained on, in any order; others are ignored.
+Training's --missing, --thousands, --decimal and --date_format apply unless given anew.
 """
 
 from absl import flags
@@ -33,7 +34,7 @@ def run(values: flags.FlagValues, data: str) -> None:
 
     path, output = (_model_flags.required(values, name) for name in ("model", "output"))
     check_output("--output", output, data, path)
-    summary = estimators.predict_file(
+    predictions = estimators.predict_file(
         _model_flags.load_model(path),
         data,
         output,
@@ -42,4 +43,4 @@ def run(values: flags.FlagValues, data: str) -> None:
         ranked=values.ranked,
         **_table_flags.reading_options(values),
     )
-    _model_flags.show(str(summary))
+    print(predictions)
