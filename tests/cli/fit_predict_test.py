@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from ucml_jax import cli, data, estimators
+from ucml_jax import cli, estimators
+from ucml_jax.data import _header, _source
 
 
 @pytest.fixture
@@ -67,20 +68,52 @@ def test_fit_prints_counts_and_predict_keeps_rows_and_ids(table, fitted, ucml):
 
 def test_chunks_give_the_same_predictions(table, fitted, ucml, monkeypatch):
     table.loc[150, "colour"] = "green"
-    table.to_csv("new.csv", index=False)
-    command = "predict new.csv --model=m --output=out.csv --reasons=2"
-    assert "1 in 'colour' ('green')" in ucml(command)
-    whole = Path("out.csv").read_text()
-    chunks = data.read_chunks
+    table.reindex([*range(100), -1, *range(100, 200)]).to_csv("new.csv", index=False)
+    totals = f"Total,{table['size'].sum()},{table['visits'].sum()},any,any\n"
+    Path("totals.csv").write_text(Path("train.csv").read_text() + totals)
+    command, outputs = "predict new.csv --model=m --output=out.csv --reasons=2 --keep=id", []
+    for head, cells in ((1000, 10**6), (5, 250)):
+        monkeypatch.setattr(_header, "HEAD_ROWS", head)
+        monkeypatch.setattr(_source, "BATCH_CELLS", cells)
+        printed = ucml(command)
+        assert "Wrote 201 rows" in printed
+        assert "1 in 'colour' ('green')" in printed
+        assert "Scored 1 row without any value (the first is line 102)" in printed
+        assert "line 202: this looks like a totals" in ucml(command.replace("new", "totals"), 2)
+        outputs.append(Path("out.csv").read_text())
+    assert outputs[0] == outputs[1]
+    out = predictions().drop(index=100).reset_index()
+    assert list(out["id"]) == list(table["id"])
+    assert set(out["reason_1"][table["label"] == "bad"]) == {"size"}
 
-    def in_pieces(*arguments, **options):
-        (read,) = chunks(*arguments, **options)
-        return [type(read)(read.name, read.frame[at : at + 7], "") for at in range(0, 200, 7)]
 
-    monkeypatch.setattr(data, "read_chunks", in_pieces)
-    assert "Predicted: 20 'bad' (10.0%)" in ucml(command)
-    assert Path("out.csv").read_text() == whole
-    assert set(predictions()["reason_1"][table["label"] == "bad"]) == {"size"}
+@pytest.mark.parametrize("flag", ["", "--date_format=%d/%m/%Y"])
+def test_trainings_spellings_of_numbers_and_dates_apply_to_later_files(table, ucml, flag):
+    table["visits"] = 1000 + 111 * table["visits"]
+    table["day"] = pd.Timestamp("2024-03-01") + pd.to_timedelta(np.arange(200) // 8, "D")
+    table = table.drop(columns="colour")
+    local = table.assign(visits=table["visits"].map("{:,}".format).str.replace(",", "."))
+    style = {"index": False, "sep": "\t", "decimal": ",", "date_format": "%d/%m/%Y"}
+    local.to_csv("train.csv", **style)
+    ucml(f"fit train.csv --target=label --model=m --method=ematmhks --folds=2 --thousands=. {flag}")
+    expected = estimators.load("m").predict_proba(table[:90])[:, 0]
+
+    local[:90].to_csv("new.csv", **style)  # No day is past the 12th.
+    ucml("predict new.csv --model=m --output=out.csv --keep=visits,day")
+    assert list(predictions()["probability"]) == pytest.approx(expected)
+    assert predictions().iloc[0, :2].tolist() == [local["visits"][0], "01/03/2024"]
+    assert "Caught 9 Missed 0 False alarms 0" in ucml("evaluate new.csv --model=m")
+
+    table[:90].to_csv("new.csv", index=False, date_format="%m/%d/%Y")
+    ucml("predict new.csv --model=m --output=out.csv --decimal=. --date_format=%m/%d/%Y")
+    assert list(predictions()["probability"]) == pytest.approx(expected)
+
+
+def test_a_needed_column_that_is_empty_gets_a_note(table, fitted, ucml):
+    table.assign(size=None).rename(columns=str.upper).to_csv("new.csv", index=False)
+    for command in ("predict new.csv --model=m --output=out.csv", "evaluate new.csv --model=m"):
+        assert "empty in every row: 'size'." in ucml(command)
+        assert "empty in every row" not in ucml(command.replace("new", "train"))
 
 
 def test_trainings_spellings_of_a_gap_apply_to_later_files(table, ucml):
@@ -139,8 +172,11 @@ def test_a_model_from_python_serves_the_command(table, ucml):
     y = (table["label"] == "bad").astype(int)
     model = estimators.EMatMHKSClassifier(cv=2).fit(table[["size", "visits"]].to_numpy(), y)
     estimators.save(model, "m")
-    table[["size", "id", "visits"]].to_csv("new.csv", index=False)
-    ucml("predict new.csv --model=m --output=out.csv --keep=id")
+    new = table[["size", "id", "visits"]].assign(visits=[9999, *table["visits"][1:]])
+    new.to_csv("new.csv", index=False, sep=";", decimal=",")
+    ucml("predict new.csv --model=m --output=out.csv --keep=id --missing=9999")
+    expected = model.predict_proba([[table["size"][0], np.nan]])[0, 1]
+    assert predictions()["probability"][0] == pytest.approx(expected)
     assert list(predictions()["prediction"]) == list(y)
     table[["size", "visits"]].assign(y=y * 1.0).to_csv("new.csv", index=False)
     assert "Caught 20 Missed 0" in ucml("evaluate new.csv --model=m --target=y")

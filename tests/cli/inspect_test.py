@@ -53,6 +53,12 @@ def test_without_a_target_it_suggests_one(file, capsys):
     assert "Give --target=COLUMN to count the classes. Columns with two values: 'outcome'." in lines
 
 
+def test_the_targets_distinct_values_are_its_classes(tmp_path, capsys):
+    (tmp_path / "t.csv").write_text("x,y\n5,ok\n2,ok\n7,ok.\n3,bad\n")
+    assert main(["inspect", str(tmp_path / "t.csv"), "--target=y"]) == 0
+    assert "y text 0 2 ok, bad target" in report(capsys)
+
+
 def test_a_named_data_set(capsys):
     assert main(["inspect", "glass5"]) == 0
     assert "positive 9 4.21%" in report(capsys)

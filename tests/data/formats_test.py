@@ -1,5 +1,6 @@
 import datetime
 import decimal
+import zipfile
 
 import numpy as np
 import openpyxl
@@ -136,6 +137,28 @@ def test_sheets(tmp_path, monkeypatch):
         read_table(path)
 
 
+def test_a_formula_needs_its_saved_value(tmp_path):
+    book, path = openpyxl.Workbook(), tmp_path / "book.xlsx"
+    for row in [["x", "y"], [1, None], [2, "=A3*2"], [3, '=""']]:
+        book.active.append(row)
+    book.active["B2"].number_format = "0.00"  # So that the empty cell is stored.
+    book.save(path)
+    with pytest.raises(InputError, match="cell B3: the formula has no saved value"):
+        read_table(path)
+    with zipfile.ZipFile(path) as old, zipfile.ZipFile(tmp_path / "saved.xlsx", "w") as new:
+        for name in old.namelist():
+            part = old.read(name).replace(b"A3*2</f>", b"A3*2</f><v>4</v>")
+            new.writestr(name, part.replace(b'<c r="B4"', b'<c r="B4" t="str"'))
+    np.testing.assert_array_equal(
+        read_table(tmp_path / "saved.xlsx").frame["y"], [np.nan, 4, np.nan]
+    )
+
+
+def test_a_point_in_arff_is_always_the_decimal_mark(save):
+    path = save("@relation r\n@attribute x real\n@attribute c {a}\n@data\n1.234,a\n")
+    assert read_table(path, thousands=".").frame["x"].tolist() == [1.234]
+
+
 def test_parquet_types(tmp_path):
     path = tmp_path / "table.parquet"
     stored = {
@@ -153,7 +176,8 @@ def test_parquet_types(tmp_path):
     frame = read_table(path, text="tags").frame
     times = [pd.Timestamp("2024-01-02"), pd.Timestamp("2024-01-01 10:00")]
     assert frame.iloc[0].dropna().tolist() == [str(2**60), 1.25, *times, 90, "['a']"]
-    (chunk,) = read_chunks(path, kinds={"price": "number"})
+    (chunk,) = read_chunks(path, kinds={"price": "number"}, keep=["price", "at"])
+    assert chunk.kept.iloc[0].tolist() == ["1.25", "2024-01-01 12:00:00+0200"]
     assert chunk.frame["big"].tolist() == [str(2**60), str(2**60 + 1)]
 
 

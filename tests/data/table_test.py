@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from ucml_jax import InputError
-from ucml_jax.data import Encoder, _header, _limits, _source, read_chunks, read_table
+from ucml_jax.data import Encoder, _header, _limits, _source, read_chunks, read_labelled, read_table
 
 CLEAN = """id,amount,city,joined,member
 001,1234.5,Zürich,2024-01-15,true
@@ -121,6 +121,7 @@ def test_the_flag_that_an_error_names_mends_it(save, text, message, options):
         ("a;b\n1,5;x\n2,5;y\n3.5;x\n", "line 4.*another decimal mark"),
         ("a,b\n01/02/2024,1\n03/04/2024,2\n", "line 2.*--date_format=%d/%m/%Y or"),
         ("a,b\n2024-01-01,1\n2024-02-30,2\n", "line 3.*'2024-02-30' is not a date"),
+        ("a\n2024-01-01\n2024-01-02\n45373\n", "line 4.*a spreadsheet's number for a date"),
         ("a,b\n1,2\n3,4\nTotal,6\n", "line 4.*totals row"),
         ("a,b\nx,2\ny,4\nGrand total:,6\n", "line 4.*totals row"),
         ("a,b,c\n" + "x,1,2\n" * 5 + ",5,10\n", "line 7.*totals row"),
@@ -211,6 +212,15 @@ def test_training_kinds_type_the_columns_and_leave_the_rest_as_written(save):
     with pytest.raises(InputError, match="line 2, column 'size': 'big'"):
         read_table(save("zone,size\nA,big\n"), kinds=kinds)
     assert cells(read_table(save('size\n1\n""\n2\n'), kinds=kinds).frame) == {"size": [1, None, 2]}
+
+
+def test_the_users_gaps_spare_labels_groups_and_kept_columns(save):
+    path = save("id,x,y\n-1,-1,-1\n2,1.50,1\n3,NA,-1\n")
+    rows = read_labelled(path, target="y", groups="id", missing="-1")
+    assert (rows.labels.tolist(), rows.groups.tolist()) == (["-1", "1", "-1"], [0, 1, 2])
+    assert cells(rows.features) == {"x": [None, 1.5, None]}
+    table = read_table(path, kinds={"x": "number"}, keep=["X", "id"], missing="-1")
+    assert cells(table.kept) == {"x": ["-1", "1.50", "NA"], "id": ["-1", "2", "3"]}
 
 
 def test_chunks_add_up_to_the_whole_and_come_before_the_end_is_read(save, monkeypatch):

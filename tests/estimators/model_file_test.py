@@ -113,6 +113,12 @@ def test_arrays_are_read_by_the_names_of_their_axes(tmp_path):
     )
 
 
+@pytest.mark.parametrize("field", [{"decimal": 1}, {"day_first": []}, {"day_first": {"a": "no"}}])
+def test_a_bad_spelling_of_numbers_or_dates_is_refused(tmp_path, field):
+    with pytest.raises(InputError, match=f"is damaged.*bad {next(iter(field))}"):
+        load(rewritten(tmp_path / "model", lambda document: document["origin"].update(field)))
+
+
 def test_foreign_newer_and_huge_files_are_refused(tmp_path):
     path = tmp_path / "model"
     with pytest.raises(InputError, match="does not exist"):

@@ -3,7 +3,7 @@
 import contextlib
 import warnings
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -14,25 +14,23 @@ from ucml_jax._errors import InputError, unknown_name
 from ucml_jax.data import _limits
 from ucml_jax.data._header import take_head, with_header
 from ucml_jax.data._options import Options
-from ucml_jax.data._source import BATCH_CELLS, Batch, Row, Source
+from ucml_jax.data._source import BATCH_CELLS, Batch, Row, Source, extent
 from ucml_jax.data._text import listing, locate, quote
 
 
 @contextlib.contextmanager
 def open_workbook(path: Path, options: Options) -> Iterator[Source]:
     """Opens the chosen sheet, or the first visible one that holds a table."""
-    import openpyxl  # Slow to import, and seldom needed.
-
-    with _damage_reported(path, "an Excel workbook"), warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # They concern styles, which are not read.
-        with zipfile.ZipFile(path) as archive:
-            if sum(part.file_size for part in archive.infolist()) > _limits.MAX_WORKBOOK_BYTES:
-                raise InputError(
-                    f"{path} unzips to more than {_limits.MAX_WORKBOOK_BYTES:,} bytes, the limit. "
-                    "Save the sheet as CSV."
-                )
-        book = openpyxl.load_workbook(path, read_only=True, data_only=True, keep_links=False)
-    with contextlib.closing(book):
+    with _damage_reported(path, "an Excel workbook"), zipfile.ZipFile(path) as archive:
+        if sum(part.file_size for part in archive.infolist()) > _limits.MAX_WORKBOOK_BYTES:
+            raise InputError(
+                f"{path} unzips to more than {_limits.MAX_WORKBOOK_BYTES:,} bytes, the limit. "
+                "Save the sheet as CSV."
+            )
+    with (
+        contextlib.closing(_load(path, saved_values=True)) as book,
+        contextlib.ExitStack() as stack,
+    ):
         titles = [sheet.title for sheet in book.worksheets]
         if options.sheet is None:
             visible = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
@@ -46,8 +44,9 @@ def open_workbook(path: Path, options: Options) -> Iterator[Source]:
             sheet, others = book.worksheets[position], []
         else:
             raise unknown_name("--sheet", options.sheet, titles)
-        rows = _rows(sheet, path, options.decimal or ".")
         name = f"{path} (sheet {quote(sheet.title)})" if others else str(path)
+        formulas = stack.enter_context(contextlib.closing(_formulas(path, sheet.title)))
+        rows = _rows(sheet, path, options.decimal or ".", formulas)
         description = f"Excel, sheet {quote(sheet.title)}"
         source = with_header(rows, name, description, "row", options, lambda width: rows)
         source.decimal = source.decimal or "."
@@ -59,7 +58,7 @@ def open_workbook(path: Path, options: Options) -> Iterator[Source]:
 
 
 @contextlib.contextmanager
-def open_parquet(path: Path) -> Iterator[Source]:
+def open_parquet(path: Path, options: Options) -> Iterator[Source]:
     """Opens a Parquet file, whose columns keep their stored types."""
     from pyarrow import parquet
 
@@ -81,9 +80,16 @@ def open_parquet(path: Path) -> Iterator[Source]:
 
         fields = zip(names, map(file.schema_arrow.field, stored), strict=True)
         declared: dict[str, Any] = {name: "text" for name, f in fields if _is_text(f.type)}
-        rows = file.metadata.num_rows
         yield Source(
-            str(path), "Parquet", names, batches(), "row", declared=declared, typed=True, rows=rows
+            str(path),
+            "Parquet",
+            names,
+            batches(),
+            "row",
+            options.decimal or ".",
+            declared=declared,
+            typed=True,
+            rows=file.metadata.num_rows,
         )
 
 
@@ -95,7 +101,29 @@ def _is_text(kind: pa.DataType) -> bool:
     return pa.types.is_dictionary(kind) or kind in (pa.string(), pa.large_string())
 
 
-def _rows(sheet: Any, path: Path, decimal: str) -> Iterator[Row]:
+def _load(path: Path, saved_values: bool) -> Any:
+    import openpyxl  # Slow to import, and seldom needed.
+
+    with _damage_reported(path, "an Excel workbook"), warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # They concern styles, which are not read.
+        return openpyxl.load_workbook(
+            path, read_only=True, data_only=saved_values, keep_links=False
+        )
+
+
+def _formulas(path: Path, title: str) -> Generator[tuple[int, set[str]], None, None]:
+    """Yields each row's number, and the addresses of its cells that hold formulas."""
+    with contextlib.closing(_load(path, saved_values=False)) as book:
+        book[title].reset_dimensions()
+        for number, cells in enumerate(book[title].iter_rows(), 1):
+            yield number, {cell.coordinate for cell in cells if cell.data_type == "f"}
+
+
+def _rows(
+    sheet: Any, path: Path, decimal: str, formulas: Iterator[tuple[int, set[str]]] | None = None
+) -> Iterator[Row]:
+    """Yields rows down to the last that holds anything. With `formulas`, each needs a value."""
+
     def spell(value: object) -> str:
         if isinstance(value, float):
             return repr(value).removesuffix(".0").replace(".", decimal)
@@ -103,9 +131,27 @@ def _rows(sheet: Any, path: Path, decimal: str) -> Iterator[Row]:
 
     sheet.reset_dimensions()  # Some programs store wrong ones, which would cut the table short.
     with _damage_reported(path, "an Excel workbook"):
-        for number, values in enumerate(sheet.iter_rows(values_only=True), 1):
+        done = 0
+        for number, cells in enumerate(sheet.iter_rows(), 1):
             _limits.check_size(path, number, 0)
-            yield number, [spell(value) for value in values]
+            if formulas and (blanks := [cell.coordinate for cell in cells if _is_blank(cell)]):
+                found = next(addresses for row, addresses in formulas if row == number)
+                if unsaved := [address for address in blanks if address in found]:
+                    raise InputError(
+                        f"{path}, sheet {quote(sheet.title)}, cell {unsaved[0]}: the formula has "
+                        "no saved value, as when a program wrote it. Open the workbook in a "
+                        "spreadsheet and save it again."
+                    )
+            row = [spell(cell.value) for cell in cells]
+            if extent(row):
+                yield from ((empty, []) for empty in range(done + 1, number))
+                yield number, row
+                done = number
+
+
+def _is_blank(cell: Any) -> bool:
+    """Whether a cell is stored without a value. A formula that gave "" has the type of text."""
+    return cell.value is None and cell.data_type == "n" and hasattr(cell, "coordinate")
 
 
 @contextlib.contextmanager

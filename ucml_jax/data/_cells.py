@@ -17,8 +17,7 @@ from ucml_jax.data._columns import is_id_name
 from ucml_jax.data._options import Options
 from ucml_jax.data._source import PADDING, Source
 from ucml_jax.data._text import MISSING_NUMBER, MISSING_TEXT, listing, locate, quote
-
-TOTAL = re.compile(r"(?i)(grand |sub-?)?(totals?|totale|sum|summe|gesamt|итого|合计|合計)( ?:)?")
+from ucml_jax.data._totals import TOTAL
 
 _NUMBER = r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity)$"
 _GROUPED = r"^[-+]?[1-9]\d{{0,2}}({0}\d{{3}})+({1}\d*)?$"
@@ -33,8 +32,13 @@ _LOCAL_DATE = (
     r"(?i)^(\d\d?[-/]\d\d?[-/](\d\d|\d{4})|\d\d?\.\d\d?\.\d{4}|\d\d?[- ]{MONTH}[- ]\d{2,4}"
     r"|{MONTH} \d\d?,? \d{4})(,? \d\d?:.*)?$"
 ).replace("{MONTH}", "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*")
+_DAY_AND_MONTH = r"^\d\d?[-/.]\d\d?[-/.]"
 
 Values: TypeAlias = np.ndarray | pd.api.extensions.ExtensionArray
+
+
+class _AmbiguousOrderError(InputError):
+    """Dates can be read with the day or the month first."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -57,8 +61,8 @@ class Cells:
         text = self._as_strings()
         missing = frozenset(word.strip().lower() for word in self.options.missing)
         if kind in ("text", "verbatim"):
-            usual = MISSING_TEXT if kind == "text" else {""}
-            return _without(text, missing | usual).to_pandas().array
+            gaps = MISSING_TEXT | missing if kind == "text" else frozenset({""})
+            return _without(text, gaps).to_pandas().array
         values = None if kind == "date" or missing else self._clean_numbers(text)
         if values is None:
             present = _without(text, MISSING_NUMBER | missing)
@@ -68,6 +72,16 @@ class Cells:
         if values is None or (not kind and self._holds_codes(text, values)):
             return self.convert("text")
         return self._finite(values)
+
+    def leaves_order_open(self) -> bool:
+        """Whether only later cells can tell if these dates have the day or the month first."""
+        try:
+            dates = self.convert("date")
+        except _AmbiguousOrderError:
+            return True
+        if self.name in self.source.day_first:
+            return False
+        return bool(pd.isna(dates).all() or _matches(self._as_strings(), _DAY_AND_MONTH).any())
 
     def _stored(self, kind: str) -> Values | None:
         """Takes a column that the file stores as numbers or dates, if it is wanted as such."""
@@ -95,6 +109,9 @@ class Cells:
         except pa.ArrowException:
             spelled = [None if cell is None else str(cell) for cell in self.cells.to_pylist()]
             text = pa.chunked_array([spelled], pa.string())
+        if pa.types.is_timestamp(self.cells.type):  # Arrow spells out midnight and microseconds.
+            text = pc.replace_substring_regex(text, r"\.0+([-+Z]|$)", r"\1")
+            text = pc.replace_substring_regex(text, " 00:00:00$", "")
         return pc.utf8_trim(text, PADDING)
 
     def _clean_numbers(self, text: pa.ChunkedArray) -> np.ndarray | None:
@@ -125,7 +142,7 @@ class Cells:
     def _plain(self, text: pa.ChunkedArray) -> pa.ChunkedArray:
         """Rewrites numbers with a decimal point and without grouping."""
         text = pc.replace_substring(text, "\N{MINUS SIGN}", "-")
-        if mark := self.options.thousands:
+        if (mark := self.options.thousands) and mark != self.source.decimal:  # As in ARFF.
             mark = _SPACE if mark.isspace() else re.escape(mark)
             is_grouped = _matches(text, _GROUPED.format(mark, "[.,]"))
             text = pc.if_else(is_grouped, pc.replace_substring_regex(text, mark, ""), text)
@@ -195,18 +212,42 @@ class Cells:
             formats.insert(0, self.options.date_format)
         elif len(local) > present.sum() / 2:
             formats = _possible_formats(local[0].as_py()) or formats
-        readings = [self._parse_dates(text, form) for form in formats]
-        complete = [dates for dates in readings if dates.notna().sum() == present.sum()]
-        if not complete:
-            best = max(readings, key=lambda dates: dates.notna().sum())
-            row = int((present & best.isna().to_numpy()).argmax())
+        readings = {form: self._parse_dates(text, form) for form in formats}
+        if len(formats) == 2 and not self.options.date_format:
+            form = self._choose_order(readings)
+        else:
+            form = max(formats, key=lambda form: readings[form].count())
+        if (unread := present & readings[form].isna().to_numpy()).any():
+            row = int(unread.argmax())
+            if re.fullmatch(r"\d{5}([.,]\d+)?", text[row].as_py()):
+                remedy = "Format the column as dates, and save the file again"
+                raise self._fault(row, "looks like a spreadsheet's number for a date", remedy)
             remedy = f"Write it like 2024-01-31, or give --date_format; or {self._flags}"
             raise self._fault(row, "is not a date in a known form", remedy)
-        if not self.options.date_format and not complete[0].equals(complete[-1]):
-            row = int((present & (complete[0] != complete[-1]).to_numpy()).argmax())
-            remedy = "Give " + " or ".join(f"--date_format={_argument(form)}" for form in formats)
-            raise self._fault(row, "may have the day or the month first", remedy)
-        return complete[0].to_numpy(dtype="datetime64[us]")
+        return readings[form].to_numpy(dtype="datetime64[us]")
+
+    def _choose_order(self, readings: dict[str, pd.Series]) -> str:
+        """Picks from a day-first and a month-first format, and holds the column to that order."""
+        (day_form, by_day), (month_form, by_month) = readings.items()
+        fits = {True: by_day.notna().to_numpy(), False: by_month.notna().to_numpy()}
+        day_first = self.source.day_first.get(self.name)
+        if day_first is None and (telling := fits[True] != fits[False]).any():
+            day_first = self.source.day_first[self.name] = bool(fits[True][telling.argmax()])
+        if day_first is None:
+            if (differs := fits[True] & (by_day != by_month).to_numpy()).any():
+                remedy = "Give " + " or ".join(f"--date_format={_argument(f)}" for f in readings)
+                cause = "may have the day or the month first"
+                raise _AmbiguousOrderError(str(self._fault(int(differs.argmax()), cause, remedy)))
+            return day_form
+        if (against := fits[not day_first] & ~fits[day_first]).any():
+            own, other = ("day", "month") if day_first else ("month", "day")
+            flag = f"--date_format={_argument(month_form if day_first else day_form)}"
+            raise self._fault(
+                int(against.argmax()),
+                f"has the {other} first, but training or an earlier row has the {own} first",
+                f"Use one order throughout, and give {flag} if it is this one",
+            )
+        return day_form if day_first else month_form
 
     def _parse_dates(self, text: pa.ChunkedArray, form: str) -> pd.Series:
         try:
@@ -247,13 +288,20 @@ class Cells:
 
 
 def _possible_formats(cell: str) -> list[str]:
-    """Gives the `strptime` formats, day first and month first, of such as 1/2/2024 9:05 PM."""
+    """Gives the `strptime` formats, day first and month first, of such as 1/2/2024 9:05 PM.
+
+    A date that names its month has only one.
+    """
     date, *clock = re.split(r"(?i)( \d\d?:\d\d)(:\d\d)?( ?)[AP]M$", cell)
     time = f" %I:%M{':%S' if clock[1] else ''}{clock[2]}%p" if clock else ""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # It warns when only the other order fits.
-        guesses = [guess_datetime_format(date, dayfirst) for dayfirst in (True, False)]
-    return [guess + time for guess in dict.fromkeys(guesses) if guess]
+        guess = guess_datetime_format(date, dayfirst=True) or guess_datetime_format(date)
+    if not guess:
+        return []
+    if match := re.fullmatch(r"%[dm](.)%[dm](.*)", guess + time):
+        return [f"%d{match[1]}%m{match[2]}", f"%m{match[1]}%d{match[2]}"]
+    return [guess + time]
 
 
 def _argument(text: str) -> str:

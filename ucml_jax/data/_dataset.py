@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
+@dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
 class Dataset:
     """Features as they were read, neither imputed nor scaled, and their 0/1 labels.
 

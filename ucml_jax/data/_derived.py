@@ -26,7 +26,9 @@ class Derived(NamedTuple):
         positive = self.is_positive(frame.pop(frame.columns[self.target]))
         frame = frame.iloc[:, self.first_feature :]
         frame = frame.assign(Class=np.where(positive, "positive", "negative"))
-        return Table(name, frame, f"derived from {path.name}", target="Class")
+        return Table(
+            name=name, frame=frame, description=f"derived from {path.name}", target="Class"
+        )
 
 
 DERIVED = {

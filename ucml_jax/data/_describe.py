@@ -10,9 +10,15 @@ import pandas as pd
 
 from ucml_jax._errors import InputError
 from ucml_jax.data import _columns, _named
-from ucml_jax.data._labelled import Labelled, duplicate_codes, find_id_columns, split_table
+from ucml_jax.data._labelled import (
+    Labelled,
+    duplicate_codes,
+    find_id_columns,
+    label_key,
+    split_table,
+)
 from ucml_jax.data._roles import parse_arguments
-from ucml_jax.data._text import count, listing, printable, quote, tally
+from ucml_jax.data._text import aligned, count, fold, listing, printable, quote, tally
 
 
 class _Summary(NamedTuple):
@@ -37,7 +43,7 @@ def describe(path: str | os.PathLike[str], *, positive: object = None, **options
     ]
     parts = roles.resolve(table).by_column
     summaries = [_summarise(name, cells, parts.get(name)) for name, cells in table.frame.items()]
-    lines += _aligned([_Summary._fields, *summaries], right=(2, 3))
+    lines.append(aligned([_Summary._fields, *summaries], left=(0, 1, 4, 5)))
     if "target" in parts.values():
         labelled = split_table(table, **vars(roles))
         lines += ["", *_class_lines(labelled, positive)]
@@ -55,7 +61,8 @@ def describe(path: str | os.PathLike[str], *, positive: object = None, **options
 
 def _summarise(name: str, cells: pd.Series, role: str | None) -> _Summary:
     kind = {"f": "number", "M": "date"}.get(cells.dtype.kind, "text")
-    levels = tally(cells.dropna())[1] if kind == "text" else {}
+    key = label_key if role == "target" and cells.dtype != "category" else fold
+    levels = tally(cells.dropna(), key)[1] if kind == "text" else {}
     distinct = len(levels) or cells.nunique()
     if not distinct:
         values = ""
@@ -96,23 +103,9 @@ def _class_lines(rows: Labelled, named: object) -> list[str]:
         (_shortened(label, 40), f"{size:,}", f"{size / len(rows.labels):.2%}")
         for label, size in rows.classes.items()
     ]
-    return [*_aligned([("class", "rows", "share"), *cells], right=(1, 2)), verdict]
+    return [aligned([("class", "rows", "share"), *cells]), verdict]
 
 
 def _shortened(text: str, limit: int) -> str:
     text = printable(unicodedata.normalize("NFC", text))
     return text if len(text) <= limit else text[: limit - 3] + "..."
-
-
-def _aligned(rows: list[tuple[str, ...]], right: tuple[int, ...]) -> list[str]:
-    widths = [max(map(_screen_width, column)) for column in zip(*rows, strict=True)]
-
-    def padded(index: int, cell: str) -> str:
-        padding = " " * (widths[index] - _screen_width(cell))
-        return padding + cell if index in right else cell + padding
-
-    return ["  ".join(padded(*cell) for cell in enumerate(row)).rstrip() for row in rows]
-
-
-def _screen_width(text: str) -> int:
-    return sum(1 + (unicodedata.east_asian_width(character) in "WF") for character in text)

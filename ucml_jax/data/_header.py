@@ -36,7 +36,8 @@ def with_header(
     """
     first = options.header_line or 0
     rows = itertools.dropwhile(lambda row: row[0] < first, rows)
-    seen = take_head(rows)
+    keep_empty = options.kinds is not None  # Each row to be scored must get its result.
+    seen = take_head(rows, keep_empty and options.header_line == 0)
     head = [(line, [cell.strip(PADDING) for cell in row]) for line, row in seen if extent(row)]
     if not head or (first and head[0][0] != first):
         raise InputError(
@@ -58,22 +59,22 @@ def with_header(
             notices.append(f"Skipped {count(position, unit)} of text above the header.")
     _limits.check_size(name, 0, len(names))
     rest = itertools.chain((row for row in seen if row[0] > line), remainder(len(names)))
-    batches = in_batches(rest, len(names), name, unit, notices)
+    batches = in_batches(rest, len(names), name, unit, notices, keep_empty)
     decimal = options.decimal or _find_decimal(body)
     description += ", decimal comma" if decimal == "," else ""
     return Source(name, description, names, batches, unit, decimal, notices=notices)
 
 
-def take_head(rows: Iterator[Row]) -> list[Row]:
+def take_head(rows: Iterator[Row], with_leading_empty: bool = False) -> list[Row]:
     """Takes enough rows to judge the layout by: 20 or more, if the file has them."""
     head: list[Row] = []
     filled = cells = 0
     for line, row in rows:
-        if filled or extent(row):
+        if filled or extent(row) or (with_leading_empty and len(row) > 1):
             head.append((line, row))
             filled += extent(row) > 0
             cells += len(row)
-        if len(head) >= HEAD_ROWS or (cells >= HEAD_CELLS and filled >= 20):
+        if (filled and len(head) >= HEAD_ROWS) or (cells >= HEAD_CELLS and filled >= 20):
             break
     return head
 

@@ -26,7 +26,7 @@ from ucml_jax.data._text import (
 )
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
+@dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
 class Labelled:
     """The rows of a table that have a label, with any number of classes.
 
@@ -41,6 +41,7 @@ class Labelled:
         id_columns: The features that look like IDs, which an `Encoder` leaves out.
         duplicates: How many rows repeat the features of an earlier one, ID-like columns aside.
         description: How the file was read.
+        day_first: As in `Table`.
         notices: What the user should know, as sentences, the reader's among them.
     """
 
@@ -54,6 +55,7 @@ class Labelled:
     id_columns: tuple[str, ...]
     duplicates: int
     description: str
+    day_first: dict[str, bool]
     notices: tuple[str, ...]
 
     def positive_class(self, named: object = None) -> str:
@@ -76,7 +78,7 @@ class Labelled:
         if named is None:
             return list(self.classes)[-1]
         for label in self.classes:
-            if _label_key(label) == _label_key(as_text(named)):
+            if label_key(label) == label_key(as_text(named)):
                 return label
         raise InputError(f"{column} has no class {quote(named)}. Give --positive from {summary}.")
 
@@ -85,15 +87,16 @@ class Labelled:
 
         This compares a new file's labels with a model's classes. Other labels stay as they are.
         """
-        by_key = {_label_key(as_text(label)): label for label in known}
+        by_key = {label_key(as_text(label)): label for label in known}
         codes, texts = pd.factorize(self.labels)
-        return np.array([by_key.get(_label_key(text), text) for text in texts], object)[codes]
+        return np.array([by_key.get(label_key(text), text) for text in texts], object)[codes]
 
 
 def read_labelled(path: str | os.PathLike[str], **arguments: Any) -> Labelled:
     """Reads a file and divides it. Takes the keywords of `split_table` and of `read_table`.
 
-    Labels, groups and dropped columns are read as text, so they may hold anything.
+    Labels, groups and dropped columns are read as text, so they may hold anything, and
+    `missing` does not apply to them.
     """
     roles, options = parse_arguments(arguments)
     return split_table(roles.read(Path(path), options), **vars(roles))
@@ -154,6 +157,7 @@ def split_table(
         id_columns=id_columns,
         duplicates=duplicates,
         description=table.description,
+        day_first=table.day_first,
         notices=tuple(notices),
     )
 
@@ -173,7 +177,7 @@ def duplicate_codes(features: pd.DataFrame, ignored: tuple[str, ...]) -> np.ndar
     return pd.factorize(hashes)[0]
 
 
-def _label_key(label: str) -> str:
+def label_key(label: str) -> str:
     """Equates `Fraud` with `fraud.`, and `1` with `+1` and `1.0`."""
     return re.sub(r"^\+?(-?\d+)([.,]0+)?$", r"\1", re.sub(r"\b\.$", "", fold(label)))
 
@@ -184,7 +188,7 @@ def _labels(cells: pd.Series, notices: list[str]) -> tuple[np.ndarray, dict[str,
         codes, sizes = tally(cells, str)
     else:
         codes, sizes = tally(
-            cells, lambda text: "" if text.lower() in MISSING_TEXT else _label_key(text)
+            cells, lambda text: "" if text.lower() in MISSING_TEXT else label_key(text)
         )
     labels = np.array(list(sizes), dtype=object)[codes]
     gaps = sizes.pop("", 0)

@@ -116,4 +116,5 @@ def _read_digits(name: str) -> tuple[Table, str]:
     frame = pd.DataFrame(pixels, columns=[f"pixel_{i}_{j}" for j in range(8) for i in range(8)])
     frame["digit"] = np.where(rows[:, 64] == int(name[-1]), name[-1], "other")
     digest = hashlib.sha256(rows.astype(np.uint8).tobytes() + name.encode()).hexdigest()
-    return Table(name, frame, "scikit-learn's digits", target="digit"), digest
+    table = Table(name=name, frame=frame, description="scikit-learn's digits", target="digit")
+    return table, digest

@@ -23,7 +23,9 @@ class Options:
     date_format: str | None = None
     missing: tuple[str, ...] = ()
     text: tuple[str, ...] = ()
+    keep: tuple[str, ...] = ()
     kinds: Mapping[str, str] | None = None
+    day_first: Mapping[str, bool] | None = None
 
 
 def parse_options(given: Mapping[str, Any]) -> Options:
@@ -32,7 +34,7 @@ def parse_options(given: Mapping[str, Any]) -> Options:
     for name in given.keys() - valid:
         raise unknown_name("reading option", name, valid)
     values = {name: value for name, value in given.items() if value is not None}
-    for name in values.keys() & {"missing", "text"}:
+    for name in values.keys() & {"missing", "text", "keep"}:
         values[name] = as_tuple(values[name])
     for name in values.keys() & {"separator", "decimal", "thousands"}:
         mark = values[name] = _SPELLED_OUT.get(values[name], values[name])

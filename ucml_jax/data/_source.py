@@ -42,6 +42,7 @@ class Source:
         target: The column that the file marks as the class.
         typed: Whether the format stores types, so that cells need not be text.
         rows: The number of rows, if it is known beforehand.
+        day_first: For each column of dates whose order is known so far, whether the day is first.
         notices: Sentences for the user. They are complete once `batches` is exhausted.
     """
 
@@ -55,6 +56,7 @@ class Source:
     target: str | None = None
     typed: bool = False
     rows: int = 0
+    day_first: dict[str, bool] = dataclasses.field(default_factory=dict)
     notices: list[str] = dataclasses.field(default_factory=list)
 
 
@@ -67,11 +69,17 @@ def extent(cells: list[str]) -> int:
 
 
 def in_batches(
-    rows: Iterable[Row | Batch], width: int, name: str, unit: str, notices: list[str]
+    rows: Iterable[Row | Batch],
+    width: int,
+    name: str,
+    unit: str,
+    notices: list[str],
+    keep_empty: bool = False,
 ) -> Iterator[Batch]:
-    """Checks each row's width, skips empty rows, and gathers the rest into columns.
+    """Checks each row's width, skips blank lines, and gathers the rest into columns.
 
-    A `Batch` among the rows is known to be regular, and is passed on as it is.
+    A row of empty cells is skipped too, unless `keep_empty`. A `Batch` among the rows is known to
+    be regular, and is passed on as it is.
     """
     lines: list[int] = []
     cells: list[str] = []
@@ -85,8 +93,10 @@ def in_batches(
         content = "".join(row)
         # A table of one column writes a missing value as "", which is a row.
         if not content.strip(PADDING) and not (width == 1 and row == [""] and unit == "line"):
-            blank += 1
-            continue
+            if not (keep_empty and (len(row) > 1 or unit == "row")):
+                blank += 1
+                continue
+            row = [""] * width
         if len(row) != width:
             # A worksheet does not store the empty cells at the end of a row.
             if extent(row) > width or (len(row) < width and unit == "line"):

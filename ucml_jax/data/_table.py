@@ -5,9 +5,9 @@ import dataclasses
 import itertools
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -15,17 +15,20 @@ import pyarrow as pa
 
 from ucml_jax._errors import InputError
 from ucml_jax.data import _arff, _binary, _delimited, _limits
-from ucml_jax.data._cells import TOTAL, Cells
+from ucml_jax.data._cells import Cells
 from ucml_jax.data._options import Options, parse_options
 from ucml_jax.data._source import Batch, Source
 from ucml_jax.data._text import count, find_column, listing, match_columns
+from ucml_jax.data._totals import Totals
+
+T = TypeVar("T")
 
 _UNSUPPORTED = {".xls", ".xlsb", ".ods", ".numbers", ".json", ".jsonl", ".feather", ".pkl", ".npy"}
 _ARCHIVES = {".zip", ".7z", ".rar", ".tar", ".bz2", ".xz", ".zst"}
 _FOLD_FILE = re.compile(r"(.+)-(\d+)(tra|tst)\.dat", re.IGNORECASE)
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
+@dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
 class Table:
     """A file's rows, and how they were read.
 
@@ -37,6 +40,8 @@ class Table:
         notices: What the user should know about the reading, as sentences.
         target: The class column of a KEEL or ARFF file.
         folds: For a folder of KEEL folds, the fold in which each row is a test row.
+        kept: The columns named by `keep`, as text exactly as written.
+        day_first: For each column of dates such as 25/01/2024, whether the day comes first.
     """
 
     name: str
@@ -45,6 +50,8 @@ class Table:
     notices: tuple[str, ...] = ()
     target: str | None = None
     folds: np.ndarray | None = None
+    kept: pd.DataFrame = dataclasses.field(default_factory=pd.DataFrame)
+    day_first: dict[str, bool] = dataclasses.field(default_factory=dict)
 
 
 def read_table(path: str | os.PathLike[str], **options: Any) -> Table:
@@ -52,7 +59,7 @@ def read_table(path: str | os.PathLike[str], **options: Any) -> Table:
 
     Args:
         path: The file. Text may be compressed with gzip.
-        **options: Any of these. Each has a command-line flag of the same name, but for `kinds`.
+        **options: Any of these. All but the last two have a command-line flag of the same name.
 
             - `encoding`: of a text file; UTF-8 by default.
             - `separator`, `decimal`: found from the head of the file by default.
@@ -62,8 +69,10 @@ def read_table(path: str | os.PathLike[str], **options: Any) -> Table:
             - `date_format`: a `strptime` format.
             - `missing`: further spellings of a missing value.
             - `text`: columns to read as text, whatever they hold.
+            - `keep`: columns to copy to `Table.kept`.
             - `kinds`: `Encoder.kinds`, to type columns as in training. All other columns are
-              then text exactly as written, and no type is guessed.
+              then text exactly as written, no type is guessed, and rows of empty cells are kept.
+            - `day_first`: training's `Table.day_first`, which then holds for those columns.
 
     Raises:
         InputError: naming the line or column at fault, and the remedy.
@@ -83,16 +92,24 @@ def read_chunks(
     if Path(path).is_dir():
         yield _read_folds(Path(path), parsed)
         return
+    day_first, totals = _date_orders(Path(path), parsed), Totals()
     with _open(Path(path), parsed) as source:
+        source.day_first |= day_first
         batch = _first_batch(source)
         for following in itertools.chain(source.batches, [None]):
-            yield _typed(source, [batch], parsed, is_last=following is None)
+            table = _typed(source, [batch], parsed)
+            _refuse_totals(source, table, totals, is_last=following is None)
+            yield table
             source.notices.clear()
             batch = following or batch
 
 
 def read_whole(path: Path, options: Options, also_text: dict[str, str] | None = None) -> Table:
-    """Does the work of `read_table`. `also_text` maps further text columns to their flags."""
+    """Does the work of `read_table`.
+
+    `also_text` maps further text columns to their flags. These hold labels or IDs, in which the
+    user's spellings of a gap, such as 0 or -1, are ordinary values.
+    """
     if path.is_dir():
         return _read_folds(path, options, also_text)
     with _open(path, options) as source:
@@ -110,7 +127,10 @@ def read_whole(path: Path, options: Options, also_text: dict[str, str] | None = 
             size += sum(column.get_total_buffer_size() for column in batch.columns)
             _limits.check_size(path, rows, width)
             _limits.check_bytes(path, size)
-        return _typed(source, batches, dataclasses.replace(options, text=(*options.text, *extra)))
+        options = dataclasses.replace(options, text=(*options.text, *extra))
+        table = _typed(source, batches, options, labels=extra)
+        _refuse_totals(source, table, Totals(), is_last=True)
+        return table
 
 
 def fold_files(folder: Path) -> list[tuple[Path, Path]]:
@@ -137,6 +157,13 @@ def fold_files(folder: Path) -> list[tuple[Path, Path]]:
 
 @contextlib.contextmanager
 def _open(path: Path, options: Options) -> Iterator[Source]:
+    with _open_format(path, options) as source:
+        source.day_first = _by_header(options.day_first or {}, source)
+        yield source
+
+
+@contextlib.contextmanager
+def _open_format(path: Path, options: Options) -> Iterator[Source]:
     suffix = path.suffix.lower()
     if not path.is_file():
         cause = "is not a regular file" if path.exists() else "does not exist"
@@ -148,7 +175,7 @@ def _open(path: Path, options: Options) -> Iterator[Source]:
         if suffix in (".xlsx", ".xlsm"):
             yield stack.enter_context(_binary.open_workbook(path, options))
         elif suffix in (".parquet", ".pq"):
-            yield stack.enter_context(_binary.open_parquet(path))
+            yield stack.enter_context(_binary.open_parquet(path, options))
         else:
             lines = _delimited.text_lines(path, options.encoding)
             stack.callback(lines.close)
@@ -175,22 +202,64 @@ def _first_batch(source: Source) -> Batch:
     return batch
 
 
-def _typed(source: Source, batches: list[Batch], options: Options, is_last: bool = True) -> Table:
+def _date_orders(path: Path, options: Options) -> dict[str, bool]:
+    """Reads ahead as far as it takes to tell day from month, as a whole reading would."""
+    if options.date_format or "date" not in (options.kinds or {}).values():
+        return {}
+    with _open(path, options) as source:
+        kinds = _column_kinds(source, options).items()
+        names = {at: name for at, (name, kind) in enumerate(kinds) if kind == "date"}
+        while names and (batch := next(source.batches, None)):
+            for at, name in list(names.items()):
+                cells = pa.chunked_array([batch.columns[at]])
+                if not Cells(name, cells, batch.lines, source, options).leaves_order_open():
+                    del names[at]
+        return source.day_first
+
+
+def _typed(
+    source: Source, batches: list[Batch], options: Options, labels: Collection[str] = ()
+) -> Table:
     lines = np.concatenate([batch.lines for batch in batches])
-    columns = {}
+    kept = dict.fromkeys(find_column(name, source.names, "--keep") for name in options.keep)
+    columns, literal = {}, dataclasses.replace(options, missing=())
     for name, kind in _column_kinds(source, options).items():
         # Popping frees each column's text as soon as it has been converted.
-        cells = pa.chunked_array([batch.columns.pop(0) for batch in batches])
-        values = Cells(name, cells, lines, source, options).convert(kind)
+        text = pa.chunked_array([batch.columns.pop(0) for batch in batches])
+        is_label = name in labels or name == source.target
+        cells = Cells(name, text, lines, source, literal if is_label else options)
+        values = cells.convert(kind)
         is_spacer = not kind and name.startswith("Unnamed: ") and pd.isna(values).all()
         if not is_spacer:
             columns[name] = values
-    frame = pd.DataFrame(columns, index=pd.Index(lines, name=source.unit))
-    if is_last and not source.target and not source.typed and _ends_with_totals(frame):
+        if name in kept:
+            kept[name] = cells.convert("verbatim")
+    index = pd.Index(lines, name=source.unit)
+    return Table(
+        name=source.name,
+        frame=pd.DataFrame(columns, index=index),
+        description=source.description,
+        notices=tuple(source.notices),
+        target=source.target,
+        kept=pd.DataFrame(kept, index=index),
+        day_first=dict(source.day_first),
+    )
+
+
+def _refuse_totals(source: Source, table: Table, totals: Totals, is_last: bool) -> None:
+    if source.target or source.typed:
+        return
+    totals.add(table.frame)
+    if is_last and (line := totals.line()):
         raise InputError(
-            f"{source.name}, {source.unit} {lines[-1]}: this looks like a totals row. Delete it."
+            f"{source.name}, {source.unit} {line}: this looks like a totals row. Delete it."
         )
-    return Table(source.name, frame, source.description, tuple(source.notices), source.target)
+
+
+def _by_header(values: Mapping[str, T], source: Source) -> dict[str, T]:
+    """Spells training's column names as the file does, and leaves out those that it lacks."""
+    found = zip(match_columns(list(values), source.names), values.values(), strict=True)
+    return {source.names[position]: value for position, value in found if position >= 0}
 
 
 def _column_kinds(source: Source, options: Options) -> dict[str, str | tuple[str, ...]]:
@@ -199,10 +268,7 @@ def _column_kinds(source: Source, options: Options) -> dict[str, str | tuple[str
     nominal = {name: levels for name, levels in kinds.items() if isinstance(levels, tuple)}
     if options.kinds is not None:
         kinds = dict.fromkeys(source.names, "verbatim")
-        positions = match_columns(list(options.kinds), source.names)
-        for kind, position in zip(options.kinds.values(), positions, strict=True):
-            if position >= 0:
-                kinds[source.names[position]] = kind
+        kinds |= _by_header(options.kinds, source)
     for name in options.text:
         column = find_column(name, source.names, "--text")
         kinds[column] = "verbatim" if kinds[column] == "verbatim" else "text"
@@ -210,23 +276,6 @@ def _column_kinds(source: Source, options: Options) -> dict[str, str | tuple[str
         if kinds[name] in ("text", "verbatim"):
             kinds[name] = levels
     return kinds
-
-
-@np.errstate(over="ignore", invalid="ignore")
-def _ends_with_totals(frame: pd.DataFrame) -> bool:
-    """Whether the last row is headed "Total", or holds the sum of every column of numbers."""
-    if len(frame) < 3:
-        return False
-    numbers = frame.select_dtypes("float64")
-    last = numbers.iloc[-1].to_numpy()
-    others = numbers.iloc[:-1].sum().to_numpy()
-    is_sum = np.isclose(last, others, rtol=1e-4, atol=0)
-    for name, cell in frame.iloc[-1].items():
-        if isinstance(cell, str) and TOTAL.fullmatch(cell) and (frame[name] == cell).sum() == 1:
-            return bool(is_sum.any() or frame.iloc[-1].isna().any())
-    if len(frame) < 6 or is_sum.sum() < 2 or not (is_sum | np.isnan(last)).all():
-        return False
-    return bool((last > 2 * numbers.iloc[:-1].max().to_numpy()).any())
 
 
 def _read_folds(folder: Path, options: Options, also_text: dict[str, str] | None = None) -> Table:
@@ -244,7 +293,12 @@ def _read_folds(folder: Path, options: Options, also_text: dict[str, str] | None
                 f"{training} has {count(rows, 'row')}, but the other folds' test files have "
                 f"{sum(sizes) - len(test.frame):,}. Give folds that partition one data set."
             )
-    frame = pd.concat([test.frame for test in tests], ignore_index=True)
-    frame.index = pd.RangeIndex(1, len(frame) + 1, name="row")
-    folds = np.repeat(np.arange(len(tests)), sizes)
-    return Table(str(folder), frame, f"KEEL, {len(tests)} folds", (), tests[0].target, folds)
+    index = pd.RangeIndex(1, sum(sizes) + 1, name="row")
+    return Table(
+        name=str(folder),
+        frame=pd.concat([test.frame for test in tests]).set_axis(index),
+        description=f"KEEL, {len(tests)} folds",
+        target=tests[0].target,
+        folds=np.repeat(np.arange(len(tests)), sizes),
+        kept=pd.concat([test.kept for test in tests]).set_axis(index),
+    )

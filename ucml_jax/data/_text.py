@@ -1,7 +1,7 @@
-"""Comparing the names, labels and levels that people type."""
+"""Comparing and showing the names, labels and levels that people type."""
 
 import unicodedata
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 
 import numpy as np
 import pandas as pd
@@ -101,3 +101,19 @@ def quote(item: object) -> str:
 def printable(text: str) -> str:
     """Escapes what a terminal would act on instead of showing."""
     return text if text.isprintable() else repr(text)[1:-1]
+
+
+def aligned(rows: Sequence[Sequence[str]], left: Container[int] = (0,), indent: str = "") -> str:
+    """A text table, whose columns are flush right unless their position is in `left`."""
+    widths = [max(map(_screen_width, column)) for column in zip(*rows, strict=True)]
+
+    def padded(index: int, cell: str) -> str:
+        padding = " " * (widths[index] - _screen_width(cell))
+        return cell + padding if index in left else padding + cell
+
+    lines = ("  ".join(padded(*cell) for cell in enumerate(row)) for row in rows)
+    return "\n".join(indent + line.rstrip() for line in lines)
+
+
+def _screen_width(text: str) -> int:
+    return sum(1 + (unicodedata.east_asian_width(character) in "WF") for character in text)

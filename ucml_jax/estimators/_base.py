@@ -33,6 +33,10 @@ class Origin(NamedTuple):
     target: str | None = None
     other_labels: tuple[str, ...] = ()  # Those that were joined to make the negative class.
     missing: tuple[str, ...] = ()  # The user's own spellings of a gap.
+    thousands: str | None = None  # This and the next two are the user's flags.
+    decimal: str | None = None
+    date_format: str | None = None
+    day_first: dict[str, bool] | None = None  # As the file's dates showed it.
 
 
 class MethodClassifier(ClassifierMixin, BaseEstimator, metaclass=abc.ABCMeta):

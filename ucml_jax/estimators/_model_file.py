@@ -89,7 +89,7 @@ def _by_path(tree: Any) -> dict[str, Any]:
 
 
 def _plain_params(model: MethodClassifier) -> dict[str, Any]:
-    """A splitter or a random generator is left out: it is code, and only a refit would use it."""
+    """A splitter or a `RandomState` is left out: it is code, and only a refit would use it."""
     threshold, prevalence = model._settings
     params = model._fitted_params | {"threshold": threshold, "prevalence": prevalence}
     return {
@@ -145,13 +145,22 @@ def _restore(path: object, saved: dict[str, Any], arrays: Arrays) -> MethodClass
     notices = list(_items(saved, "notices", str))
     model._adopt(classes, sizes, Trained(encoder, width, heads, validation, notices))
     model._settle(model.threshold, model.prevalence, list(map(_decision, fields)))
-    origin = saved["origin"]
-    model._origin = Origin(
-        _optional_text(origin, "target"),
-        _items(origin, "other_labels", str),
-        _items(origin, "missing", str),
-    )
+    model._origin = _origin(_field(saved, "origin", dict))
     return model
+
+
+def _origin(saved: dict[str, Any]) -> Origin:
+    spelling = ("thousands", "decimal", "date_format")
+    saved = dict.fromkeys([*spelling, "day_first"]) | saved  # These may be absent.
+    day_first = None if saved["day_first"] is None else _field(saved, "day_first", dict)
+    _require(all(type(first) is bool for first in (day_first or {}).values()), "day_first")
+    return Origin(
+        target=_optional_text(saved, "target"),
+        other_labels=_items(saved, "other_labels", str),
+        missing=_items(saved, "missing", str),
+        day_first=day_first,
+        **{name: _optional_text(saved, name) for name in spelling},
+    )
 
 
 def _classes(saved: dict[str, Any]) -> np.ndarray:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from sklearn.metrics import average_precision_score, roc_auc_score
 
-from ucml_jax.data._text import printable, quote
+from ucml_jax.data._text import aligned, printable, quote
 from ucml_jax.estimators._heads import OWN_THRESHOLD
 from ucml_jax.estimators._registry import SHARED_PARAMS
 from ucml_jax.estimators._thresholds import parse_rule
@@ -35,7 +35,7 @@ def describe(model: "MethodClassifier") -> str:
     facts.append(("Status", model.status_.label))
 
     heading = f"Cross-validated on {len(validation.codes):,} rows, in {validation.description}:"
-    sections = [aligned(facts, left=2), f"{heading}\n{aligned(_results(model), indent='  ')}"]
+    sections = [aligned(facts, left=(0, 1)), f"{heading}\n{aligned(_results(model), indent='  ')}"]
     if is_tuned(rule):
         sections.append(
             "The threshold was chosen on these same scores, so the counts and rates are a little\n"
@@ -74,16 +74,6 @@ def percent(share: float) -> str:
     nearest = min(share, 1 - share)
     digits = 1 if nearest <= 0 else int(np.clip(np.ceil(1 - np.log10(100 * nearest)), 1, 6))
     return f"{share:.{digits}%}"
-
-
-def aligned(rows: Sequence[Sequence[str]], left: int = 1, indent: str = "") -> str:
-    """A text table, whose first `left` columns are flush left and the rest flush right."""
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = (
-        "  ".join(f"{cell:{'<' if i < left else '>'}{widths[i]}}" for i, cell in enumerate(row))
-        for row in rows
-    )
-    return "\n".join(indent + line.rstrip() for line in lines)
 
 
 def notes(notices: Iterable[str]) -> str:

@@ -17,9 +17,11 @@ from sklearn.utils.validation import check_is_fitted
 from ucml_jax import data
 from ucml_jax._errors import InputError
 from ucml_jax._files import check_output
+from ucml_jax.data._columns import row_name
 from ucml_jax.data._limits import check_size
-from ucml_jax.data._options import as_tuple
-from ucml_jax.data._text import as_text, count, find_column, listing, match_columns, quote
+from ucml_jax.data._options import as_tuple, parse_options
+from ucml_jax.data._roles import parse_arguments
+from ucml_jax.data._text import count, listing, locate, match_columns, quote
 from ucml_jax.estimators import _explain, _summary
 from ucml_jax.estimators._base import MethodClassifier, Origin
 from ucml_jax.estimators._progress import progress
@@ -31,7 +33,7 @@ _MOST_WARNINGS = 5
 _NOT_CSV = (".xlsx", ".xls", ".parquet", ".tsv", ".json", ".gz", ".zip")
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, kw_only=True)
 class Predictions:
     """What `predict_file` wrote. As text, it is what `ucml predict` prints.
 
@@ -87,7 +89,16 @@ def fit_file(
         model.set_params(**params).fit(rows.features, labels, groups=rows.groups, time=rows.time)
     finally:
         model.set_params(**own)  # This file's label and folds would not suit the next.
-    model._origin = Origin(rows.target, tuple(others), as_tuple(options.get("missing") or ()))
+    reading = parse_arguments(options)[1]
+    model._origin = Origin(
+        target=rows.target,
+        other_labels=tuple(others),
+        missing=reading.missing,
+        thousands=reading.thousands,
+        decimal=reading.decimal,
+        date_format=reading.date_format,
+        day_first=rows.day_first,
+    )
     model._trained.notices[:0] = notices
     model.notices_[:0] = notices
     return model
@@ -110,9 +121,10 @@ def predict_file(
 
     Args:
         model: A fitted estimator.
-        path: The table. It is read with the column types of training.
+        path: The table. It is read with training's column types and spellings of gaps, numbers
+            and dates, unless `options` say otherwise.
         output: The CSV file.
-        keep: Columns to copy, such as an ID.
+        keep: Columns to copy as they are written, such as an ID.
         reasons: For each flagged row, name up to this many columns that raise its probability most.
         ranked: Put the most probable rows first, each with its `line` in the table. This holds all
             the predictions in memory.
@@ -130,12 +142,16 @@ def predict_file(
 
     def predictions() -> Iterator[pd.DataFrame]:
         unseen: list[str] = []
+        filled, empty_rows, first_empty = set[str](), 0, ""
+        reading = reading_options(model, path, options, aside=keep)
         with progress("Scoring", "row", None, model.verbose) as bar:
-            for table in data.read_chunks(path, **reading_options(model, options)):
-                frame, names = table.frame, list(table.frame.columns)
-                kept = frame[
-                    list(dict.fromkeys(find_column(name, names, "--keep") for name in keep))
-                ]
+            for table in data.read_chunks(path, keep=keep, **reading):
+                frame, names, kept = table.frame, list(table.frame.columns), table.kept
+                present = frame.notna()
+                filled.update(frame.columns[present.any()])
+                if (is_empty := ~present.any(axis=1)).any():
+                    empty_rows += int(is_empty.sum())
+                    first_empty = first_empty or row_name(frame, int(is_empty.argmax()))
                 with collecting_unseen(unseen):
                     x = model._encode(
                         frame if model.encoder_.by_name else frame.drop(columns=kept.columns)
@@ -147,6 +163,11 @@ def predict_file(
                 bar.update(len(frame))
                 if ranked:
                     check_size("The ranked list", totals.total(), kept.shape[1] + result.shape[1])
+        notices.extend(empty_column_notices(reading["kinds"], filled))
+        if empty_rows:
+            notices.append(
+                f"Scored {count(empty_rows, 'row')} without any value (the first is {first_empty})."
+            )
         notices.extend(unseen[:_MOST_WARNINGS])
         if later := unseen[_MOST_WARNINGS:]:
             notices.append(
@@ -162,13 +183,49 @@ def predict_file(
     data.write_csv(chunks, output)
     found = model.classes_ if model.pos_label_ is None else np.array([model.pos_label_])
     counts = {label: totals[label] for label in found.tolist()}
-    return Predictions(Path(output), totals.total(), counts, notices)
+    return Predictions(path=Path(output), rows=totals.total(), counts=counts, notices=notices)
 
 
-def reading_options(model: MethodClassifier, given: dict[str, Any]) -> dict[str, Any]:
-    """Adds the column types and spellings of a gap that training used."""
-    missing = (*model._origin.missing, *as_tuple(given.get("missing") or ()))
-    return given | {"kinds": model.encoder_.kinds, "missing": missing}
+def reading_options(
+    model: MethodClassifier,
+    path: str | os.PathLike[str],
+    given: dict[str, Any],
+    aside: Iterable[str],
+) -> dict[str, Any]:
+    """Adds training's column types, and its spellings of gaps, numbers and dates.
+
+    A model without column names takes the table's columns in order, but for those set `aside`.
+    """
+    origin, asked = model._origin, parse_options(given)
+    options = given | {
+        "missing": (*origin.missing, *asked.missing),
+        "date_format": asked.date_format or origin.date_format,
+        "day_first": asked.day_first or origin.day_first,
+    }
+    # A mark that is now given the other role loses its old one.
+    if not asked.thousands and origin.thousands != asked.decimal:
+        options["thousands"] = origin.thousands
+    if not asked.decimal:
+        options["decimal"] = origin.decimal
+    if model.encoder_.by_name:
+        return options | {"kinds": model.encoder_.kinds}
+    head = next(data.read_chunks(path, kinds={}, **options))
+    headers, columns = list(head.frame.columns), model.encoder_.columns
+    taken = locate(aside, headers)
+    names = [name for position, name in enumerate(headers) if position not in taken]
+    if len(names) > len(columns) and head.target in names:
+        names.remove(head.target)
+    # Any other number of columns is refused by the encoder.
+    pairs = zip(names, columns, strict=True) if len(names) == len(columns) else ()
+    return options | {"kinds": {name: column.kind for name, column in pairs if column.is_needed}}
+
+
+def empty_column_notices(needed: Iterable[str], filled: Iterable[str]) -> list[str]:
+    """Names the columns that the model needs and that are not among those holding a value."""
+    needed = list(needed)
+    found = zip(needed, match_columns(needed, list(filled)), strict=True)
+    empty = [name for name, position in found if position < 0]
+    return [f"Used by the model, but empty in every row: {listing(empty)}."] if empty else []
 
 
 @contextlib.contextmanager
@@ -203,7 +260,4 @@ def _joined(kept: pd.DataFrame, result: pd.DataFrame, with_line: bool) -> pd.Dat
         result.insert(0, "line", result.index)
     if clashes := [name for name in kept.columns if name in result.columns]:
         raise InputError(f"--keep {quote(clashes[0])} has the name of an output column. Rename it.")
-    kept = kept.copy()
-    for name, cells in kept.select_dtypes("float64").items():  # So that 12 is not written as 12.0.
-        kept[name] = cells.map(as_text, na_action="ignore")
     return pd.concat([kept, result], axis=1)

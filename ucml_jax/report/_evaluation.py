@@ -11,11 +11,11 @@ import pandas as pd
 
 from ucml_jax import data
 from ucml_jax._errors import InputError
-from ucml_jax.data._text import as_text, count, listing, locate, quote
+from ucml_jax.data._text import aligned, as_text, count, listing, locate, quote
 from ucml_jax.estimators import MethodClassifier, _explain
 from ucml_jax.estimators._heads import OWN_THRESHOLD
-from ucml_jax.estimators._summary import aligned, notes, percent
-from ucml_jax.estimators._tables import collecting_unseen, reading_options
+from ucml_jax.estimators._summary import notes, percent
+from ucml_jax.estimators._tables import collecting_unseen, empty_column_notices, reading_options
 from ucml_jax.estimators._thresholds import parse_rule
 from ucml_jax.report import _statistics
 from ucml_jax.report._statistics import Estimate, Outcome
@@ -29,7 +29,7 @@ _RATES = {
 _SCORES = {"average_precision": "Average precision", "roc_auc": "ROC AUC", "brier": "Brier score"}
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
+@dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
 class Evaluation:
     """How a model did on one class against the rest.
 
@@ -132,18 +132,18 @@ def evaluate(
         )
     cost = cost or _default_cost(model, index)
     return Evaluation(
-        model,
-        "The data",
-        label,
-        x,
-        truth,
-        probability,
-        flagged,
-        counts,
-        metrics,
-        cost,
-        seed,
-        tuple(notices),
+        model=model,
+        name="The data",
+        positive=label,
+        x=x,
+        y=truth,
+        probability=probability,
+        flagged=flagged,
+        counts=counts,
+        metrics=metrics,
+        cost=cost,
+        seed=seed,
+        notices=tuple(notices),
     )
 
 
@@ -159,9 +159,9 @@ def evaluate_file(
 ) -> Evaluation:
     """`evaluate` on a table. `target` defaults to training's; `options` are `data.read_table`'s."""
     origin = model._origin
-    rows = data.read_labelled(
-        path, target=target or origin.target, **reading_options(model, options)
-    )
+    target = target or origin.target
+    reading = reading_options(model, path, options, aside=[target] if target else [])
+    rows = data.read_labelled(path, target=target, **reading)
     labels = rows.spelled_as([*model.classes_.tolist(), *origin.other_labels])
     if origin.other_labels:
         negative = model.classes_[model.classes_ != model.pos_label_].item()
@@ -169,6 +169,7 @@ def evaluate_file(
     result = evaluate(model, rows.features, labels, positive=positive, cost=cost, seed=seed)
     # Advice on flags that only `ucml fit` has would mislead here.
     own = [n for n in rows.notices if "--drop" not in n and "--keep_duplicates" not in n]
+    own += empty_column_notices(reading["kinds"], rows.features.columns[rows.features.count() > 0])
     return dataclasses.replace(result, name=Path(path).name, notices=(*own, *result.notices))
 
 
