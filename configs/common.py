@@ -11,6 +11,7 @@ def get_config() -> ConfigDict:
     config.seed = 0
     config.criterion = "balanced_f1"
     config.tune_threshold = None
+    config.calibrate = False
     config.metrics = ["balanced_f1", "f1"]
     config.reference = None
     # Axes that replace or add to a method's own, such as {"csmlp": {"hidden_units": [3, 9]}}.

@@ -23,6 +23,18 @@ def smoke(tmp_path, monkeypatch, capsys):
 
 
 @pytest.fixture
+def write_config(tmp_path):
+    """Saves settings as a config file, and gives the flag that names it."""
+
+    def write(**settings):
+        source = f"def get_config(): return ml_collections.ConfigDict({settings})"
+        (tmp_path / "mine.py").write_text(f"import ml_collections\n{source}")
+        return f"--config={tmp_path / 'mine.py'}"
+
+    return write
+
+
+@pytest.fixture
 def launch(tmp_path):
     """Starts Python in `tmp_path`, and kills whatever is still running when the test ends."""
     started = []

@@ -39,11 +39,19 @@ def changes(experiment: str, name_or_path: str) -> dict[str, Any]:
         raise InputError(f"There is no config {name_or_path}. Give smoke, or a Python file's path.")
     config = _read(path)
     sections = {name: config.pop(name, {}) for name in (*EXPERIMENTS, "benchmark")}
+    _check_dict(experiment, sections[experiment], "{'num_splits': 5}")
     config |= sections[experiment]
     known = defaults(experiment)
     for name in config.keys() - known.keys():
         raise unknown_name(f"setting in {path.name}", name, known)
+    _check_dict("grids", config.get("grids", {}), "{'svc': {'C': [1, 10]}}", dict)
+    _check_dict("families", config.get("families", {}), "{'wine': ['winequality']}", list | tuple)
     return config
+
+
+def _check_dict(name: str, setting: Any, example: str, item_type: Any = object) -> None:
+    if not isinstance(setting, dict) or not all(isinstance(v, item_type) for v in setting.values()):
+        raise InputError(f"The config's {name} must be a dict like {example}, not {setting!r}.")
 
 
 def _read(path: Path) -> dict[str, Any]:

@@ -19,18 +19,18 @@ def configure_jax() -> None:
     if jax.config.values["jax_compilation_cache_dir"] is None:
         folder = platformdirs.user_cache_path("ucml_jax") / "compiled"
         jax.config.update("jax_compilation_cache_dir", str(folder))
-    defaults = {
-        "jax_compilation_cache_max_size": _CACHE_BYTES,
-        "jax_persistent_cache_min_compile_time_secs": 0,
-    }
-    for name, value in defaults.items():
-        if name.upper() not in os.environ:
-            jax.config.update(name, value)
+        # Only in our own folder: JAX cannot bound one that has also been used without a bound.
+        _set_default("jax_compilation_cache_max_size", _CACHE_BYTES)
+    _set_default("jax_persistent_cache_min_compile_time_secs", 0)
     flagged = "xla_force_host_platform_device_count" in os.environ.get("XLA_FLAGS", "")
     if jax.config.values["jax_num_cpu_devices"] < 0 and not flagged:
-        jax.config.update("jax_num_cpu_devices", num_cores())
+        import loky
+
+        jax.config.update("jax_num_cpu_devices", loky.cpu_count())
 
 
-def num_cores() -> int:
-    """The cores that this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+def _set_default(name: str, value: int) -> None:
+    import jax
+
+    if name.upper() not in os.environ:
+        jax.config.update(name, value)

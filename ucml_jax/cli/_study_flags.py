@@ -1,11 +1,7 @@
 """The flags that the experiments share. Their defaults come from the configs."""
 
-import ast
-import contextlib
 import csv
-import math
 import os
-import re
 from typing import Any
 
 from absl import flags
@@ -13,8 +9,25 @@ from absl import flags
 from ucml_jax._errors import InputError
 from ucml_jax.cli import _configs, _table_flags
 from ucml_jax.cli._runtime import configure_jax
+from ucml_jax.cli._values import parse_value
 
-_LIST, _TEXT, _INTEGER = flags.DEFINE_list, flags.DEFINE_string, flags.DEFINE_integer
+
+class _ListFlag(flags.Flag):
+    """A list divided by commas. Its first use replaces the default, and later uses add to it."""
+
+    def parse(self, argument: Any) -> None:
+        earlier = self.value if self.present else []
+        is_file = self.name == "dataset" and isinstance(argument, str) and os.path.isfile(argument)
+        super().parse([argument] if is_file else argument)  # A file's name may hold commas.
+        self.value = [*(earlier or ()), *(self.value or ())]
+
+
+def _define_list(name: str, default: Any, summary: str, flag_values: flags.FlagValues) -> None:
+    flag = _ListFlag(flags.ListParser(), flags.CsvListSerializer(","), name, default, summary)
+    flags.DEFINE_flag(flag, flag_values)
+
+
+_LIST, _TEXT, _INTEGER = _define_list, flags.DEFINE_string, flags.DEFINE_integer
 
 _FLAGS: dict[str, tuple[Any, str]] = {
     "dataset": (_LIST, "Names, files or folders of KEEL folds; or all (the paper's), held_out."),
@@ -37,7 +50,8 @@ _FLAGS: dict[str, tuple[Any, str]] = {
     "scheduler": (_TEXT, "Run on the Dask cluster at this address, such as tcp://HOST:8786."),
 }
 _FOR_THE_RUNNER = (
-    *("criterion", "tune_threshold", "reference", "store", "fresh", "workers", "timeout"),
+    *("criterion", "tune_threshold", "calibrate", "reference"),
+    *("store", "fresh", "workers", "timeout"),
 )
 
 
@@ -47,6 +61,7 @@ def define(values: flags.FlagValues, experiment: str, *, without: tuple[str, ...
     for name, (define_flag, summary) in _FLAGS.items():
         if name in defaults and name not in without:
             define_flag(name, defaults[name], summary, flag_values=values)
+    flags.DEFINE_alias("folds", "num_folds", flag_values=values)  # As `ucml fit` spells it.
     summary = "A config file of settings to change, or smoke for a quick run. Flags override it."
     flags.DEFINE_string("config", None, summary, flag_values=values)
     summary = "[METHOD.]PARAMETER=VALUE,... replaces or adds a grid axis; one value fixes it"
@@ -65,16 +80,14 @@ def start(values: flags.FlagValues, experiment: str) -> dict[str, Any]:
     config = _configs.defaults(experiment)
     changes = _configs.changes(experiment, values.config) if values.config else {}
     config["grids"] |= changes.pop("grids", {})
+    config |= {name: changes[name] for name in changes.keys() - _FLAGS.keys()}
     if "scheduler" in values and values.scheduler is not None:
         for name in ("workers", "timeout"):  # The flag overrides a config's own way of running.
             changes.pop(name, None)
     for name in config.keys() & set(values):
         if name in changes and not values[name].present:
-            change = changes[name]
-            values[name].parse(list(change) if isinstance(change, tuple) else change)
+            _apply(values[name], changes[name])
         config[name] = values[name].value
-    if "dataset" in values and os.path.isfile(",".join(config["dataset"])):
-        config["dataset"] = [",".join(config["dataset"])]  # A file's name may hold commas.
     config["grid"] = dict(map(_axis, values.grid))
     config["reading"] = _table_flags.label_options(values) | _table_flags.reading_options(values)
     config["reading"]["positive"] = values.positive
@@ -82,21 +95,20 @@ def start(values: flags.FlagValues, experiment: str) -> dict[str, Any]:
     return config
 
 
+def _apply(flag: flags.Flag, setting: Any) -> None:
+    """Checks a config's setting as its flag would be, and sets the flag."""
+    if setting is None:
+        if flag.default is not None:
+            raise InputError(f"The config's {flag.name} cannot be None. Set it, or leave it out.")
+    elif isinstance(flag, _ListFlag) and not isinstance(setting, str | list | tuple):
+        raise InputError(f"The config's {flag.name} must be a list, not {setting!r}.")
+    else:
+        flag.parse(list(setting) if isinstance(setting, tuple) else setting)
+
+
 def _axis(text: str) -> tuple[str, list[Any]]:
     name, _, listed = text.partition("=")
     items = [item.strip() for row in csv.reader(listed.splitlines()) for item in row]
     if not name.strip() or not items or not all(items):
         raise InputError(f"Cannot read --grid={text}. Write it like --grid=c=0.1,1,10.")
-    return name.strip(), [_value(item) for item in items]
-
-
-def _value(text: str) -> Any:
-    """A number, a shape such as 2x5, true, false or none; anything else stays text."""
-    if shape := re.fullmatch(r"([0-9]+)[x×]([0-9]+)", text):
-        return int(shape[1]), int(shape[2])
-    if text.lower() in ("true", "false", "none"):
-        return ast.literal_eval(text.capitalize())
-    for number in (int, float):
-        with contextlib.suppress(ValueError):
-            return number(text) if math.isfinite(number(text)) else text
-    return text
+    return name.strip(), [parse_value(item) for item in items]
