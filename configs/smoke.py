@@ -21,7 +21,7 @@ def get_config() -> ConfigDict:
     config.parts = {
         "dataset": ["glass5", "glass4"],
         "methods": ["auto_small"],
-        "grids": {"auto_small": {"n_landmarks": [32], "cv": [2]}},
+        "grids": {"auto_small": {"n_landmarks": [32]}},
     }
     config.compare = {"methods": ["logreg", "svc"]}
     config.benchmark = {"dataset": "glass5", "repeats": 1, "share": 0.001}

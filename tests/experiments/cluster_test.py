@@ -211,5 +211,5 @@ def test_a_mistake_gets_one_line(smoke, monkeypatch, flags, message):
 
 def test_the_missing_extra_is_named(home, monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
-    with pytest.raises(InputError, match=r"ucml_jax\[dask\]"):
+    with pytest.raises(InputError, match=r"pip install '\.\[dask\]'"):
         run("logreg", scheduler="127.0.0.1:8786")

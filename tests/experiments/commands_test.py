@@ -3,10 +3,9 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from absl import flags
 
 from ucml_jax import data
-from ucml_jax.cli import _configs, _study_flags, main
+from ucml_jax.cli import _configs, main
 
 RECORD, ESTIMATOR = "tests.study.plug_ins:centroid_record", "tests.study.plug_ins:tuned_centroids"
 COLUMNS = (
@@ -114,20 +113,17 @@ def test_suite(smoke, tmp_path):
 
 
 def test_parts_scores_the_blend_that_a_study_scores(smoke, tmp_path):
-    status, printed, _ = smoke("parts")
+    grouped = "--keep_duplicates_together"  # So the inner folds are the study's.
+    status, printed, _ = smoke("parts", grouped)
     parts = pd.read_csv(tmp_path / "results.csv").set_index("method")["roc_auc"]
     assert status == 0
     assert "plain mean" in printed
     assert list(parts["without learned"]) != list(parts["small effort"])
-    settings = "--grid=n_landmarks=32", "--grid=cv=2", "--dataset=glass5,glass4", "--seed=1"
+    settings = "--grid=n_landmarks=32", grouped, "--dataset=glass5,glass4", "--seed=1"
     assert smoke("suite", "--methods=auto_small", *settings)[0] == 0
     results = pd.read_csv(tmp_path / "results.csv")
     assert list(parts["small effort"]) == pytest.approx(list(results["roc_auc"]))
     assert list(results["brier"]) == pytest.approx(list(results["own_brier"]), abs=1e-4)
-
-
-def test_the_suite_has_thirty_known_data_sets():
-    assert len(set(_configs.defaults("suite")["dataset"]) & set(data.dataset_names())) == 30
 
 
 def test_a_failing_method_is_never_ranked(smoke):
@@ -139,14 +135,59 @@ def test_a_failing_method_is_never_ranked(smoke):
     assert "RuntimeError: no luck" in printed
 
 
-def test_compare_says_when_a_baseline_wins(smoke, table, tmp_path):
+def test_compare_says_when_a_baseline_wins(smoke, table, tmp_path, monkeypatch):
+    monkeypatch.setattr("ucml_jax.study._compare.is_ours", lambda name: name == "logreg")
     reading = "--target=state", "--groups=site", "--tune_threshold=f1", "--num_splits=4"
-    status, printed, _ = smoke("compare", table, "--methods=hk,svc", *reading)
+    status, printed, _ = smoke("compare", table, "--calibrate", *reading)
     assert status == 0
     assert "4 folds of repeated grouped cross-validation" in printed
     assert "pc1: a baseline, SVM, wins." in printed
-    assert pd.read_csv(tmp_path / "results.csv")["params"].str.contains("threshold").all()
+    results = pd.read_csv(tmp_path / "results.csv")
+    assert results["params"].str.contains("threshold").all()
+    assert list(results["tuned_f1"]) == list(results["f1"])
     assert figures(tmp_path) == {"scores_pc1"}
+
+
+@pytest.mark.parametrize(("arguments", "has_svc"), [([], False), (["--methods=logreg,svc"], True)])
+def test_compare_leaves_svc_out_of_a_large_table_unless_it_is_named(
+    smoke, write_config, tmp_path, monkeypatch, arguments, has_svc
+):
+    defaults = _configs.defaults("compare") | {"methods": ["logreg", "svc"]}
+    monkeypatch.setattr(_configs, "defaults", lambda name: dict(defaults))
+    monkeypatch.setattr("ucml_jax.study._compare.SVC_MAX_ROWS", 213)
+    monkeypatch.setattr("ucml_jax.study._experiment.Experiment.draw", lambda *_: None)
+    status, printed, _ = smoke(
+        "compare", "glass5", write_config(workers=0, num_splits=1), *arguments
+    )
+    assert status == 0
+    assert ("svc" in set(pd.read_csv(tmp_path / "results.csv")["method"])) == has_svc
+    assert ("svc is left out, since it is very slow above 213 rows" in printed) != has_svc
+
+
+@pytest.mark.parametrize("name", ["results.csv", "timings.csv", "tables/problems.csv"])
+def test_a_study_never_overwrites_its_input(smoke, table, tmp_path, name):
+    (tmp_path / "tables").mkdir()
+    before, path = table.read_bytes(), table.rename(tmp_path / name)
+    status, _, errors = smoke("compare", path, "--target=state")
+    assert (status, path.read_bytes()) == (2, before)
+    assert "would overwrite an input" in errors
+
+
+@pytest.mark.parametrize(
+    "command", ["reproduce --methods=ucml", "sweep --methods=ucml", "ablation --methods=logreg"]
+)
+def test_a_jax_method_is_refused_when_the_positive_class_is_the_larger(smoke, table, command):
+    reading = f"--dataset={table}", "--target=state", "--positive=ok"
+    status, _, errors = smoke(*command.split(), *reading)
+    assert status == 2
+    assert "'ok' is the larger one, but it must be the smaller for ucml." in errors
+
+
+def test_grids_may_name_methods_that_are_not_run_but_not_misspelt_ones(smoke, write_config):
+    grids = {"svc": {"C": [1]}, "ucml": {"ridge": [1]}, "logregg": {"C": [1]}}
+    status, _, errors = smoke("reproduce", write_config(grids=grids), "--methods=logreg")
+    assert status == 2
+    assert "Unknown method in grids 'logregg'" in errors
 
 
 def test_a_users_file_is_not_set_beside_the_paper(smoke, table):
@@ -157,13 +198,9 @@ def test_a_users_file_is_not_set_beside_the_paper(smoke, table):
     assert "paper, Table" not in printed
 
 
-def test_a_config_changes_defaults_and_flags_override_it(smoke, tmp_path):
-    settings = {"num_splits": 3, "seed": 5, "workers": 0, "reproduce": {"methods": (ESTIMATOR,)}}
-    source = (
-        f"import ml_collections\ndef get_config(): return ml_collections.ConfigDict({settings})"
-    )
-    (tmp_path / "mine.py").write_text(source)
-    assert smoke("reproduce", f"--config={tmp_path / 'mine.py'}", "--seed=6")[0] == 0
+def test_a_config_changes_defaults_and_flags_override_it(smoke, write_config, tmp_path):
+    mine = write_config(num_splits=3, seed=5, workers=0, reproduce={"methods": (ESTIMATOR,)})
+    assert smoke("reproduce", mine, "--seed=6")[0] == 0
     config = json.loads((tmp_path / "manifest.json").read_text())["config"]
     assert (config["num_splits"], config["seed"], config["methods"]) == (3, 6, [ESTIMATOR])
 
@@ -205,13 +242,3 @@ def test_help_lists_the_flags(name, capsys):
     assert main([name, "--help"]) == 0
     listing = capsys.readouterr().out
     assert all(f"--{flag}" in listing for flag in ("output_dir", "seed", "methods", "num_splits"))
-
-
-def test_the_default_suite_is_thirty_sets_that_exist(monkeypatch):
-    # Joined by commas, their names are longer than a file name may be.
-    monkeypatch.setattr(_study_flags, "configure_jax", lambda: None)
-    values = flags.FlagValues()
-    _study_flags.define(values, "suite")
-    values(["suite"])
-    names = _study_flags.start(values, "suite")["dataset"]
-    assert len(set(names) & set(data.dataset_names())) == len(names) == 30

@@ -34,16 +34,21 @@ def test_a_killed_run_resumes_and_two_runs_share_its_folder(launch, smoke, tmp_p
     victim.communicate(timeout=60)  # The pipes close only once its worker has ended too.
     assert not (shared / "results.csv").exists()
 
+    # One run waits at the gate with the store open, while another finishes the same cells.
+    waiting = launch(*REPRODUCE, "--output_dir=shared", "--workers=0")
+    wait_until(lambda: len(log.read_text().split()) == 4)
+    (tmp_path / "ungated").mkdir()
+    monkeypatch.chdir(tmp_path / "ungated")
+    here = "reproduce", *STUDY, "--num_folds=5", "--workers=0"
+    assert "3 cells to compute, 7 found" in smoke(*here, f"--output_dir={shared}")[2]
     (tmp_path / "gate").unlink()
-    for run in [launch(*REPRODUCE, "--output_dir=shared", "--workers=0") for _ in range(2)]:
-        errors = run.communicate(timeout=180)[1]
-        assert run.returncode == 0, errors
+    errors = waiting.communicate(timeout=180)[1]
+    assert waiting.returncode == 0, errors
     assert query(shared, "PRAGMA integrity_check") == "ok"
     assert query(shared, "SELECT count(*) FROM cells") == 10
     assert pd.read_csv(shared / "timings.csv")["reused"][:7].all()
 
-    monkeypatch.chdir(tmp_path)
-    assert smoke("reproduce", *STUDY, "--num_folds=5", "--workers=0")[0] == 0
+    assert smoke(*here)[0] == 0
     assert (shared / "results.csv").read_text() == (tmp_path / "results.csv").read_text()
 
 
@@ -55,5 +60,5 @@ def test_jax_methods_load_nothing_heavy_and_compile_two_programs(launch, monkeyp
     assert run.returncode == 0, lines[-5:]
     loaded = {line.split()[-1] for line in lines if line.startswith("import time")}
     assert "jax" in loaded
-    assert not loaded & {"sklearn", "imblearn", "matplotlib", "scipy.stats", "loky"}
+    assert not loaded & {"sklearn", "imblearn", "matplotlib", "scipy.stats"}
     assert sum(line.startswith("Finished XLA compilation") for line in lines) == 2

@@ -11,7 +11,10 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 
 from tests.study.plug_ins import Centroids, centroid_record
-from ucml_jax.study import Contender, Protocol, evaluate
+from ucml_jax import InputError
+from ucml_jax.estimators import AutoClassifier
+from ucml_jax.study import Contender, Protocol, contenders, evaluate
+from ucml_jax.study._estimators import for_split
 from ucml_jax.study._records import seed_key
 
 GRID = {"shift": [0.0, -0.15, 0.15]}
@@ -55,7 +58,7 @@ def test_test_labels_decide_no_setting_and_no_threshold(make_dataset):
     both = [Contender("record", centroid_record, GRID), Contender("estimator", Centroids(), GRID)]
     trial, results = run(make_dataset(), *both, tune_threshold="f1")
     flipped = np.where(trial.splits.test[0], 1 - trial.dataset.y, trial.dataset.y)
-    altered = dataclasses.replace(trial, dataset=make_dataset(y=flipped)).part([0])
+    altered = dataclasses.replace(trial, dataset=make_dataset(y=flipped))._part([0])
     again = evaluate([altered], both, workers=0).frame
     first = results.frame.query("split == 0")
     for before, after in zip(first["params"], again["params"], strict=True):
@@ -83,7 +86,7 @@ def test_splits_that_encode_to_different_widths_keep_their_order(make_dataset):
     data = make_dataset(features=make_dataset().features.assign(kind=kinds))
     both = Contender("record", centroid_record), Contender("estimator", Centroids())
     trial, results = run(data, *both)
-    assert len(trial.by_width()) == 2
+    assert len(trial._by_width()) == 2
     np.testing.assert_allclose(results.scores[:4], results.scores[4:], atol=1e-4)
 
 
@@ -105,6 +108,22 @@ def test_test_rows_without_positives_give_undefined_metrics(make_dataset):
     _, results = run(data, Contender("centroids", Centroids(), GRID), validation="time")
     assert list(results.frame["f1"].isna()) == [False, False, False, True]
     assert not results.frame["failed"].any()
+
+
+def test_only_methods_that_take_either_class_may_find_the_larger(make_dataset):
+    data = make_dataset(y=1 - make_dataset().y)
+    with pytest.raises(InputError, match=r"must be the smaller for ucml, dubey\. "):
+        run(data, *contenders(["ucml", "logreg", "auto", "dubey"]))
+    smaller, larger = (run(each, *contenders("logreg"))[1].frame for each in (make_dataset(), data))
+    assert larger["roc_auc"].mean() == pytest.approx(smaller["roc_auc"].mean(), abs=0.03)
+
+
+def test_our_estimators_take_the_number_of_folds_unless_they_have_their_own(make_dataset):
+    trial = Protocol(num_splits=1, num_folds=3).trial(make_dataset())
+    assert [for_split(each, trial).cv for each in (AutoClassifier(), AutoClassifier(cv=4))] == [
+        3,
+        4,
+    ]
 
 
 def test_the_key_is_jaxs_own():

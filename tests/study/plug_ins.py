@@ -5,6 +5,7 @@ import time
 from pathlib import Path
 
 import jax.numpy as jnp
+import loky
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from threadpoolctl import threadpool_info
@@ -59,8 +60,10 @@ class Awkward(Centroids):
             time.sleep(600)
         if self.habit == "crash":
             os._exit(3)
-        if self.habit == "count threads":
-            raise RuntimeError(f"threads={max(pool['num_threads'] for pool in threadpool_info())}")
+        if self.habit == "report":
+            threads = max(pool["num_threads"] for pool in threadpool_info())
+            growth = loky.process_executor._MAX_MEMORY_LEAK_SIZE / 1e9
+            raise RuntimeError(f"{threads} thread, {jnp.result_type(float)}, {growth:g} GB")
         raise RuntimeError("no luck")
 
 

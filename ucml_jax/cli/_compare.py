@@ -2,7 +2,8 @@
 
 FILE is anything that `ucml inspect` reads, or a data set's name. Validation is repeated stratified
 cross-validation, unless --time, --groups, --keep_duplicates_together or a folder of KEEL folds
-calls for another kind. Several files are also ranked together.
+calls for another kind. Several files are also ranked together. On a large table, the default
+methods leave svc out.
 """
 
 from absl import flags
@@ -20,4 +21,4 @@ def run(values: flags.FlagValues, *files: str) -> None:
     config = _study_flags.start(values, "compare")
     from ucml_jax.study._compare import compare
 
-    compare(config | {"dataset": files})
+    compare(config | {"dataset": files}, default_methods=not values["methods"].present)

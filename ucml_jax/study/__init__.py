@@ -10,12 +10,13 @@ from ucml_jax.study._protocol import Protocol, Trial
 from ucml_jax.study._registry import contenders, method_names
 from ucml_jax.study._results import Results
 from ucml_jax.study._runner import evaluate
-from ucml_jax.study._statistics import corrected_t_test
+from ucml_jax.study._statistics import TTestResult, corrected_t_test
 
 __all__ = [
     "Contender",
     "Protocol",
     "Results",
+    "TTestResult",
     "Trial",
     "contenders",
     "corrected_t_test",

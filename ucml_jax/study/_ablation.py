@@ -11,6 +11,7 @@ from ucml_jax.study import _paper
 from ucml_jax.study._experiment import Config, Experiment, tell
 from ucml_jax.study._protocol import Trial
 from ucml_jax.study._records import seed_key
+from ucml_jax.study._registry import check_positive_is_rare, contenders
 from ucml_jax.study._statistics import corrected_t_test
 from ucml_jax.study._summaries import cells_of, difference_text, mean_text, p_text, title_of
 from ucml_jax.study._tables import Table
@@ -21,6 +22,8 @@ _VARIANTS = {"with_constraint": None, "without_constraint": "nowei"}
 def ablation(config: Config) -> None:
     """Runs UCML without its cost, without its constraint, and without both."""
     experiment = Experiment("ablation", config)
+    for trial in experiment.trials:  # The correlations are UCML's, whatever the methods.
+        check_positive_is_rare(trial, contenders("ucml"))
     frame = experiment.evaluate()
     experiment.show(_table(experiment, frame))
     experiment.show_tests(frame)

@@ -47,7 +47,9 @@ def _connect(address: str) -> Any:
     try:
         import distributed
     except ImportError as error:
-        raise InputError("--scheduler needs Dask. Run: pip install 'ucml_jax[dask]'") from error
+        raise InputError(
+            "--scheduler needs Dask. In a clone of ucml_jax, run: pip install '.[dask]'"
+        ) from error
     if not address.rpartition(":")[2].isdecimal() or ":" not in address:
         raise InputError(
             f"--scheduler must be an address such as tcp://HOST:8786, not {address!r}."

@@ -21,10 +21,17 @@ from ucml_jax.study._summaries import (
 )
 from ucml_jax.study._tables import Table
 
+# The time of an SVM's fit grows at least with the square of the rows.
+SVC_MAX_ROWS = 20_000
 
-def compare(config: Config) -> None:
+
+def compare(config: Config, *, default_methods: bool = False) -> None:
     """Scores the methods on each file, and ranks them if there are several files."""
     experiment = Experiment("compare", config)
+    is_large = any(len(trial.dataset.y) > SVC_MAX_ROWS for trial in experiment.trials)
+    if is_large and default_methods and experiment.reference != "svc":
+        reason = f"since it is very slow above {SVC_MAX_ROWS:,} rows. --methods can name it."
+        experiment.leave_out("svc", reason)
     frame, metrics = experiment.evaluate(), experiment.metrics
     for trial in experiment.trials:
         name = trial.dataset.name

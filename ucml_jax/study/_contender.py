@@ -1,16 +1,12 @@
 """A method as a study sees it, whether it is a JAX record or a scikit-learn estimator."""
 
 import dataclasses
-import hashlib
-import inspect
-import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Self
 
-import numpy as np
-
 from ucml_jax._errors import InputError, unknown_name
 from ucml_jax._method import Method
+from ucml_jax.study._identity import described
 from ucml_jax.sweep._plan import checked_axes, listed_axes
 
 Values = Sequence[Any] | Callable[[int, tuple[int, int] | None], Sequence[Any]]
@@ -28,7 +24,8 @@ class Contender:
             encoded columns and the data set's `pattern_shape`.
         label: Its name in tables and figures; `name` by default.
         note: What a reader of its results should know.
-        version: Change it when the method's code changes, so that stored cells are not reused.
+        version: Change it so that stored cells are not reused, after a change that the store cannot
+            see, such as in a file that the method reads.
     """
 
     name: str
@@ -46,8 +43,8 @@ class Contender:
                 "ucml_jax.Method or a scikit-learn classifier."
             )
         for name, values in self.grid.items():
-            if name not in self.parameters:
-                raise unknown_name(f"{self.name} parameter", name, self.parameters)
+            if name not in self._parameters:
+                raise unknown_name(f"{self.name} parameter", name, self._parameters)
             if isinstance(values, Iterator):  # Checking it would use it up.
                 raise InputError(f"The grid for {name} must be a list of values, not an iterator.")
         listed = listed_axes({n: values for n, values in self.grid.items() if not callable(values)})
@@ -61,7 +58,7 @@ class Contender:
         return isinstance(self.method, Method)
 
     @property
-    def parameters(self) -> Mapping[str, Any]:
+    def _parameters(self) -> Mapping[str, Any]:
         """Each parameter's default."""
         return self.method.params if self.is_record else self.method.get_params()
 
@@ -69,43 +66,16 @@ class Contender:
         """Adds or replaces axes of the grid. An axis of one value fixes its parameter."""
         return dataclasses.replace(self, grid={**self.grid, **axes})
 
-    def grid_for(self, width: int, pattern_shape: tuple[int, int] | None) -> dict[str, list[Any]]:
+    def _grid_for(self, width: int, pattern_shape: tuple[int, int] | None) -> dict[str, list[Any]]:
         """The grid's values on data with `width` encoded columns."""
         return {
             name: list(values(width, pattern_shape) if callable(values) else values)
             for name, values in self.grid.items()
         }
 
-    def settings(self) -> dict[str, Any]:
+    def _settings(self) -> dict[str, Any]:
         """All that decides its results, as JSON values that are the same in every process."""
         found = {"method": self.method, "version": self.version, "grid": list(self.grid.items())}
         if self.is_record:
             found |= {"params": self.method.params, "threshold": self.method.threshold}
-        return _described(found)
-
-
-def _described(value: Any) -> Any:
-    if value is None or isinstance(value, str | int | float):
-        return value
-    if isinstance(value, Mapping):
-        return {str(name): _described(item) for name, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_described(item) for item in value]
-    if isinstance(value, np.ndarray | np.generic):
-        return _described(value.tolist())
-    if inspect.isclass(value):
-        library = sys.modules.get(value.__module__.partition(".")[0])
-        return f"{value.__module__}.{value.__qualname__} {getattr(library, '__version__', '')}"
-    if inspect.ismethod(value):
-        return [value.__name__, _described(value.__self__)]
-    if inspect.isfunction(value) and value.__module__.startswith("ucml_jax."):
-        closure = [cell.cell_contents for cell in value.__closure__ or ()]
-        return [value.__qualname__, *_described(closure)]
-    if hasattr(value, "get_params"):
-        return {_described(type(value)): _described(value.get_params(deep=False))}
-    if dataclasses.is_dataclass(value):
-        fields = [field.name for field in dataclasses.fields(value) if field.compare]
-        return {_described(type(value)): {n: _described(getattr(value, n)) for n in fields}}
-    import cloudpickle
-
-    return hashlib.sha256(cloudpickle.dumps(value)).hexdigest()
+        return described(found)

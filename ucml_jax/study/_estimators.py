@@ -20,10 +20,12 @@ from ucml_jax.study._results import measure
 
 Folds = list[tuple[np.ndarray, np.ndarray]]
 
+_DEFAULT_CV = 5
+
 
 def run_estimator(contender: Contender, trial: Trial, x: np.ndarray) -> list[Cell]:
     """Tunes, fits and scores on every split, given the encoded rows [split, n, width]."""
-    return [_run_split(contender, trial.part([position]), rows) for position, rows in enumerate(x)]
+    return [_run_split(contender, trial._part([position]), rows) for position, rows in enumerate(x)]
 
 
 def _run_split(contender: Contender, trial: Trial, x: np.ndarray) -> Cell:
@@ -32,14 +34,12 @@ def _run_split(contender: Contender, trial: Trial, x: np.ndarray) -> Cell:
     if not _has_both(y):
         return Cell(Status.MISSING_CLASS.label, message=Status.MISSING_CLASS.advice)
     folds = _folds(trial)
-    estimator = seeded(contender.method, trial)
-    grid = contender.grid_for(x.shape[1], trial.dataset.pattern_shape)
+    estimator = for_split(contender.method, trial)
+    grid = contender._grid_for(x.shape[1], trial.dataset.pattern_shape)
     with warnings.catch_warnings(action="ignore"):
         setting, fits = _search(estimator, grid, rows, y, folds, protocol.criterion)
         estimator.set_params(**clone(setting, safe=False))
-    is_structured = trial.dataset.groups is not None or trial.dataset.time is not None
-    if is_structured and isinstance(estimator, MethodClassifier):
-        estimator.set_params(cv=folds)  # Its own folds would mix groups or times.
+    follow_groups_and_time(estimator, trial)
     with warnings.catch_warnings(record=True, action="always") as caught:
         estimator.fit(rows, y)
         scores, predicted = _scores(estimator, x[test]), estimator.predict(x[test])
@@ -58,7 +58,7 @@ def _run_split(contender: Contender, trial: Trial, x: np.ndarray) -> Cell:
     )
     if protocol.calibrate and hasattr(estimator, "predict_proba"):
         cell = dataclasses.replace(cell, probabilities=estimator.predict_proba(x[test])[:, 1])
-    if not protocol.needs_held_out:
+    if not protocol._needs_held_out:
         return cell
     # An estimator that cross-validates itself has these scores already.
     held_out = getattr(estimator, "held_out_decision_function_", None)
@@ -89,12 +89,25 @@ def _folds(trial: Trial) -> Folds:
     ]
 
 
-def seeded(estimator: Any, trial: Trial) -> Any:
-    """A copy for a trial's one split, in which every `random_state` follows from the seed."""
+def for_split(estimator: Any, trial: Trial) -> Any:
+    """A copy for a trial's one split, in which every `random_state` follows from the seed.
+
+    One of our own estimators also takes the protocol's number of folds, unless it was given one.
+    """
+    estimator = clone(estimator)
+    if isinstance(estimator, MethodClassifier) and estimator.cv == _DEFAULT_CV:
+        estimator.set_params(cv=trial.protocol.num_folds)
     names = sorted(n for n in estimator.get_params() if n.split("__")[-1] == "random_state")
     random = np.random.default_rng([trial.protocol.seed, 2, trial.numbers[0]])
     seeds = random.integers(2**31 - 1, size=len(names))
-    return clone(estimator).set_params(**dict(zip(names, seeds.tolist(), strict=True)))
+    return estimator.set_params(**dict(zip(names, seeds.tolist(), strict=True)))
+
+
+def follow_groups_and_time(estimator: Any, trial: Trial) -> None:
+    """Gives one of our own estimators a split's inner folds, where its own would mix those."""
+    is_structured = trial.dataset.groups is not None or trial.dataset.time is not None
+    if is_structured and isinstance(estimator, MethodClassifier):
+        estimator.set_params(cv=_folds(trial))
 
 
 def _search(

@@ -15,17 +15,22 @@ import pandas as pd
 
 from ucml_jax import data
 from ucml_jax._errors import InputError, unknown_name
+from ucml_jax._files import check_output
 from ucml_jax.data._named import DIGITS, HELD_OUT
 from ucml_jax.study import _summaries
 from ucml_jax.study._contender import Contender
 from ucml_jax.study._environment import environment
 from ucml_jax.study._protocol import Protocol, Trial, check_metrics
-from ucml_jax.study._registry import contenders
+from ucml_jax.study._registry import check_method_name, check_positive_is_rare, contenders
 from ucml_jax.study._results import results_file, timings_file
 from ucml_jax.study._runner import evaluate
+from ucml_jax.study._store import FILE_NAME
 from ucml_jax.study._tables import Table, markdown_text, wrapped, write_text
 
 Config = Mapping[str, Any]
+
+_FILES = ("results.csv", "timings.csv", "correlations.csv", "manifest.json", "report.md", FILE_NAME)
+_FOLDERS = ("tables", "figures")
 
 
 class Experiment:
@@ -42,13 +47,21 @@ class Experiment:
         self.reference = _reference(config.get("reference"), list(self.labels))
         self.trials = [self.protocol.trial(dataset) for dataset in _load(config)]
         for trial in self.trials:
+            check_positive_is_rare(trial, self.contenders)
             if (count := trial.folds.train.shape[1]) < self.protocol.num_folds:
                 tell(f"note: {trial.dataset.name}: The rare class allows only {count} inner folds.")
         self.folder = Path(config["output_dir"]).expanduser()
+        _check_outputs(self.folder, config["dataset"])
         self.folder.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=self.folder).close()  # Fails now if it cannot be written.
         self._report: list[str] = []
         self._stems: dict[str, str] = {}
+
+    def leave_out(self, method: str, reason: str) -> None:
+        """Drops a method other than the reference, and says so."""
+        self.contenders = [each for each in self.contenders if each.name != method]
+        del self.labels[method]
+        self.say(f"{method} is left out, {reason}")
 
     def evaluate(self, trials: Sequence[Trial] | None = None) -> pd.DataFrame:
         """Runs the methods, writes `results.csv` and `timings.csv`, and gives every cell's row."""
@@ -149,7 +162,7 @@ class Experiment:
             "seed": self.protocol.seed,
             "data": {trial.dataset.name: trial.dataset.sha256 for trial in self.trials},
             **environment(),
-            "methods": {contender.name: contender.settings() for contender in self.contenders},
+            "methods": {contender.name: contender._settings() for contender in self.contenders},
             "seconds": round(time.perf_counter() - self._start, 3),
         }
 
@@ -157,6 +170,13 @@ class Experiment:
 def tell(line: str) -> None:
     """Reports progress or a notice, apart from the results."""
     print(line, file=sys.stderr, flush=True)
+
+
+def _check_outputs(folder: Path, inputs: Sequence[str]) -> None:
+    """Tables and figures are named as the run goes, so any file among them may be replaced."""
+    earlier = [path for name in _FOLDERS for path in (folder / name).glob("*") if path.is_file()]
+    for path in [*(folder / name for name in _FILES), *earlier]:
+        check_output("--output_dir", path, *inputs)
 
 
 def _load(config: Config) -> list[data.Dataset]:
@@ -178,15 +198,17 @@ def _load(config: Config) -> list[data.Dataset]:
 def _with_grids(found: list[Contender], config: Config) -> list[Contender]:
     """Applies the config's `grids` by method, then the `grid` flags, which may name no method."""
     by_name = {each.name: each.with_grid(config["grids"].get(each.name, {})) for each in found}
+    for name in config["grids"]:
+        check_method_name("method in grids", name, by_name)
     changes: dict[str, dict[str, Any]] = {name: {} for name in by_name}
     for target, values in config["grid"].items():
         method, _, parameter = target.rpartition(".")
         if method and method not in by_name:
             raise unknown_name("method in --grid", method, by_name)
         named = [by_name[method]] if method else found
-        takers = [each for each in named if parameter in each.parameters]
+        takers = [each for each in named if parameter in each._parameters]
         if not takers:
-            valid = dict.fromkeys(name for each in named for name in each.parameters)
+            valid = dict.fromkeys(name for each in named for name in each._parameters)
             raise unknown_name("parameter", parameter, valid)
         for each in takers:
             changes[each.name][parameter] = values

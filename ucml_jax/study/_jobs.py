@@ -1,16 +1,18 @@
 """Running a job: the one interface behind which records and estimators look alike."""
 
-import contextlib
 import dataclasses
-import time
-from collections.abc import Iterator
-from typing import Any
+import sys
+from pathlib import Path
 
 import jax
 import numpy as np
 
 from ucml_jax.study._cells import Cell, Job
+from ucml_jax.study._clock import timed_warm
 from ucml_jax.study._records import run_record
+
+# Linux allows a process 65,530 memory maps by default, and a large program takes over a thousand.
+_MAX_MAPS = 30_000
 
 
 def run_job(job: Job) -> list[Cell]:
@@ -19,18 +21,20 @@ def run_job(job: Job) -> list[Cell]:
         adapter = run_record
     else:
         from ucml_jax.study._estimators import run_estimator as adapter
-    with _compile_spans() as spans:
-        try:
-            batches = job.trial.by_width()
-            start = time.perf_counter()
-            cells: dict[int, Cell] = {}
-            for positions, x in batches:
-                answers = adapter(job.contender, job.trial.part(positions), x)
-                cells.update(zip(positions, answers, strict=True))
-        except Exception as error:  # One bad cell must not end a study.
-            return raised(job, error)
-        seconds = (time.perf_counter() - start) / len(cells)
-    compiling = _covered(spans) / len(cells)
+
+    def run(batches: list[tuple[list[int], np.ndarray]]) -> dict[int, Cell]:
+        cells: dict[int, Cell] = {}
+        for positions, x in batches:
+            answers = adapter(job.contender, job.trial._part(positions), x)
+            cells.update(zip(positions, answers, strict=True))
+        return cells
+
+    _release_programs_if_crowded()
+    try:
+        cells, warm, compiling = timed_warm(run, job.trial._by_width())
+    except Exception as error:  # One bad cell must not end a study.
+        return raised(job, error)
+    seconds, compiling = (warm + compiling) / len(cells), compiling / len(cells)
     return [
         dataclasses.replace(cells[position], seconds=seconds, compile_seconds=compiling)
         for position in sorted(cells)
@@ -59,25 +63,8 @@ def failed(job: Job, status: str, message: str, seconds: float = 0.0) -> list[Ce
     return [cell] * len(job.trial.numbers)
 
 
-@contextlib.contextmanager
-def _compile_spans() -> Iterator[list[tuple[float, float]]]:
-    spans = []
-
-    def listen(event: str, start_time: float, end_time: float, **details: Any) -> None:
-        if "/compile/" in event:
-            spans.append((start_time, end_time))
-
-    jax.monitoring.register_event_time_span_listener(listen)
-    try:
-        yield spans
-    finally:
-        jax.monitoring.unregister_event_time_span_listener(listen)
-
-
-def _covered(spans: list[tuple[float, float]]) -> float:
-    """The time inside any span. They nest, since a traced function traces those that it calls."""
-    total = reached = 0.0
-    for start, end in sorted(spans):
-        total += max(0.0, end - max(start, reached))
-        reached = max(reached, end)
-    return total
+def _release_programs_if_crowded() -> None:
+    """Frees the compiled programs, which pile up as estimators meet data of many shapes."""
+    maps = Path("/proc/self/maps")
+    if sys.platform == "linux" and maps.read_bytes().count(b"\n") > _MAX_MAPS:
+        jax.clear_caches()

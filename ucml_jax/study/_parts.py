@@ -11,7 +11,7 @@ from ucml_jax.auto._members import LEVELS, VIEWS
 from ucml_jax.estimators import AutoClassifier
 from ucml_jax.estimators._auto import padded_blend
 from ucml_jax.study._contender import Contender
-from ucml_jax.study._estimators import seeded
+from ucml_jax.study._estimators import follow_groups_and_time, for_split
 from ucml_jax.study._experiment import Config, Experiment, tell
 from ucml_jax.study._protocol import Trial
 from ucml_jax.study._results import measure
@@ -28,7 +28,7 @@ def parts(config: Config) -> None:
     contender, *more = experiment.contenders
     if more or not isinstance(contender.method, AutoClassifier):
         raise InputError("--methods must be one of auto, auto_small and auto_large.")
-    if any(len(values) > 1 for values in contender.grid_for(1, None).values()):
+    if any(len(values) > 1 for values in contender._grid_for(1, None).values()):
         raise InputError("This experiment tunes nothing. Give each --grid parameter one value.")
     calls = [functools.partial(_measure_trial, contender, trial) for trial in experiment.trials]
     frame = pd.concat(experiment.gather(calls), ignore_index=True)
@@ -59,10 +59,12 @@ def variants(fitted: list[str]) -> dict[str, Variant]:
 
 def _measure_trial(contender: Contender, trial: Trial) -> pd.DataFrame:
     rows: list[dict[str, Any]] = []
-    setting = {name: values[0] for name, values in contender.grid_for(1, None).items()}
+    setting = {name: values[0] for name, values in contender._grid_for(1, None).items()}
     for position, (train, test) in enumerate(zip(*trial.splits, strict=True)):
         x, y, number = trial.encoded(position), trial.dataset.y, trial.numbers[position]
-        model = seeded(contender.method, trial.part([position])).set_params(**setting, pos_label=1)
+        split = trial._part([position])
+        model = for_split(contender.method, split).set_params(**setting, pos_label=1)
+        follow_groups_and_time(model, split)
         scores = model.fit(x[train], y[train]).member_scores(x[test])
         trained = model._trained
         held_out, labels = trained.heads[0].sign * trained.members[0], trained.validation.codes == 1

@@ -61,7 +61,7 @@ class Protocol:
             estimators.choose_threshold([0, 1], [0, 1], self.tune_threshold)  # Checks the rule.
 
     @property
-    def needs_held_out(self) -> bool:
+    def _needs_held_out(self) -> bool:
         """Whether each method must score its training rows out of fold."""
         return self.calibrate or self.tune_threshold is not None
 
@@ -77,10 +77,18 @@ class Protocol:
     def trial_on(self, dataset: Dataset, splits: Splits, scheme: str = "given") -> "Trial":
         """Draws the folds inside splits of your own, which are masks [split, n]."""
         folds = _validation.inner(dataset, splits, self.num_folds, self.seed)
-        return Trial(dataset, self, scheme, splits, folds, tuple(range(len(splits.train))))
+        numbers = tuple(range(len(splits.train)))
+        return Trial(
+            dataset=dataset,
+            protocol=self,
+            scheme=scheme,
+            splits=splits,
+            folds=folds,
+            numbers=numbers,
+        )
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
+@dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
 class Trial:
     """A data set with the splits that all methods share. `Protocol.trial` makes one.
 
@@ -108,18 +116,18 @@ class Trial:
         return float(self.splits.test.sum() / self.splits.train.sum())
 
     @functools.cached_property
-    def data_hash(self) -> str:
+    def _data_hash(self) -> str:
         """A hash of the file, of how it was read, and of the values that came out."""
         rows = pd.util.hash_pandas_object(self.dataset.features, index=False).to_numpy()
         source = f"{self.dataset.sha256} {self.dataset.pattern_shape}".encode()
         return hashlib.sha256(source + rows.tobytes() + self.dataset.y.tobytes()).hexdigest()
 
-    def split_hash(self) -> str:
+    def _split_hash(self) -> str:
         """A hash of all that says which rows train, validate and test."""
         masks = b"".join(np.packbits(mask).tobytes() for mask in (*self.splits, *self.folds))
         return hashlib.sha256(masks + repr(self.numbers).encode()).hexdigest()
 
-    def part(self, positions: Sequence[int]) -> Self:
+    def _part(self, positions: Sequence[int]) -> Self:
         """The same trial with some of its splits."""
         at = list(positions)
         splits, folds = (Splits(s.train[at], s.test[at]) for s in (self.splits, self.folds))
@@ -132,7 +140,7 @@ class Trial:
         with warnings.catch_warnings(action="ignore", category=UnseenLevelWarning):
             return Encoder.fit(features[self.splits.train[position]]).transform(features)
 
-    def by_width(self) -> list[tuple[list[int], np.ndarray]]:
+    def _by_width(self) -> list[tuple[list[int], np.ndarray]]:
         """The splits that encode to each width, with their rows [split, n, width]."""
         tables = [self.encoded(position) for position in range(len(self.numbers))]
         groups: dict[int, list[int]] = {}

@@ -17,7 +17,7 @@ from ucml_jax.study._protocol import Trial
 def run_record(contender: Contender, trial: Trial, x: np.ndarray) -> list[Cell]:
     """Tunes, fits and scores on every split, given the encoded rows [split, n, width]."""
     method, protocol = contender.method, trial.protocol
-    grid = contender.grid_for(x.shape[-1], trial.dataset.pattern_shape)
+    grid = contender._grid_for(x.shape[-1], trial.dataset.pattern_shape)
     num_settings, num_folds = math.prod(map(len, grid.values())), trial.folds.train.shape[1]
     data = seed_key(protocol.seed), x, trial.dataset.y, trial.splits
     common: dict[str, Any] = {"metrics": (), "x_per_split": True}
@@ -31,7 +31,7 @@ def run_record(contender: Contender, trial: Trial, x: np.ndarray) -> list[Cell]:
         result = sweep.run(method.with_params(**settings[0]), *data, keep_scores=True, **common)
         codes, scores = result.status, np.asarray(result.scores)
 
-    fits = 1 + num_folds * (num_settings * (num_settings > 1) + protocol.needs_held_out)
+    fits = 1 + num_folds * (num_settings * (num_settings > 1) + protocol._needs_held_out)
     cells = []
     for setting, code, row, test in zip(settings, codes, scores, trial.splits.test, strict=True):
         status = Status(code)
@@ -46,7 +46,7 @@ def run_record(contender: Contender, trial: Trial, x: np.ndarray) -> list[Cell]:
                 devices=min(jax.local_device_count(), len(x)),
             )
         )
-    if not protocol.needs_held_out:
+    if not protocol._needs_held_out:
         return cells
     held_out = _out_of_fold(method, trial, x, settings)
     return [

@@ -7,13 +7,14 @@ import inspect
 import os
 import pkgutil
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from ucml_jax import deep, estimators, hokashyap, kernels, ucml
 from ucml_jax._errors import InputError, unknown_name
 from ucml_jax.study._contender import Contender, Values
+from ucml_jax.study._protocol import Trial
 
 
 def _shapes(width: int, pattern_shape: tuple[int, int] | None) -> list[tuple[int, int]]:
@@ -118,7 +119,7 @@ def contenders(names: str | Iterable[str]) -> list[Contender]:
     found: dict[str, Contender] = {}
     for name in dict.fromkeys([names] if isinstance(names, str) else names):
         for contender in _look_up(name):
-            if contender.settings() != found.setdefault(contender.name, contender).settings():
+            if contender._settings() != found.setdefault(contender.name, contender)._settings():
                 raise InputError(f"Two methods are called {contender.name}. Rename one of them.")
     if not found:
         raise InputError("No method is named. Give at least one, such as --methods=ucml.")
@@ -128,6 +129,30 @@ def contenders(names: str | Iterable[str]) -> list[Contender]:
 def is_ours(name: str) -> bool:
     """Whether a method is this library's own, and not a baseline or a plug-in."""
     return name in _OURS
+
+
+def check_method_name(kind: str, name: str, in_use: Collection[str]) -> None:
+    """Refuses a name that is not in use, nor that of a built-in method, nor an import path."""
+    if name in in_use or name in _OURS or ":" in name:
+        return
+    from ucml_jax.baselines import BASELINES
+
+    if name not in BASELINES:
+        raise unknown_name(kind, name, dict.fromkeys([*in_use, *_OURS, *BASELINES]))
+
+
+def check_positive_is_rare(trial: Trial, found: Iterable[Contender]) -> None:
+    """Refuses the methods that take label 1 for the minority, on data where it is not."""
+    if trial.dataset.y.mean() <= 0.5:
+        return
+    from ucml_jax.baselines._base import RareClassifier
+
+    if unfit := [c.name for c in found if c.is_record or isinstance(c.method, RareClassifier)]:
+        raise InputError(
+            f"{trial.dataset.name}: The positive class {trial.dataset.positive!r} is the larger "
+            f"one, but it must be the smaller for {', '.join(unfit)}. Name the rare class with "
+            "--positive, or use methods that take either, such as auto and logreg."
+        )
 
 
 def _groups() -> dict[str, tuple[str, ...]]:

@@ -25,7 +25,7 @@ CALIBRATED_METRICS = ("tuned_f1", "tuned_gmean", "brier", "own_brier")
 """The further columns of a protocol that calibrates."""
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
+@dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
 class Results:
     """The outcome of `evaluate`.
 
@@ -56,7 +56,7 @@ def collect(finished: Iterable[tuple[Job, list[Cell], bool]]) -> Results:
                 values |= _calibrated(cell, y[train], y[test])
             rows.append({**row, **values, **details, **trial.tags})
             scores.append(cell.scores)
-    return Results(pd.DataFrame(rows), scores)
+    return Results(frame=pd.DataFrame(rows), scores=scores)
 
 
 def _calibrated(cell: Cell, train_y: np.ndarray, y: np.ndarray) -> dict[str, float]:

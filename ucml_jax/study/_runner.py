@@ -16,6 +16,7 @@ from ucml_jax.study._cells import Cell, Job
 from ucml_jax.study._contender import Contender
 from ucml_jax.study._jobs import raised, run_job, run_job_at, uses_float64
 from ucml_jax.study._protocol import Trial
+from ucml_jax.study._registry import check_positive_is_rare
 from ucml_jax.study._results import Results, collect
 from ucml_jax.study._store import Key, Store, keys_of
 
@@ -90,11 +91,12 @@ def _plan(
         raise InputError("Two methods have the same name. Rename one of them.")
     jobs, keys = [], []
     for trial in trials:
-        singles = [trial.part([position]) for position in range(len(trial.numbers))]
+        check_positive_is_rare(trial, contenders)
+        singles = [trial._part([position]) for position in range(len(trial.numbers))]
         for contender in contenders:
             for part in [trial] if contender.is_record else singles:
                 jobs.append(Job(contender, part))
-                keys.append(keys_of(jobs[-1], trial.data_hash))
+                keys.append(keys_of(jobs[-1], trial._data_hash))
     if not jobs:
         raise InputError("There is nothing to run. Give at least one data set and one method.")
     return jobs, keys

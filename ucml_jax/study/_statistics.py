@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 LEVEL = 0.05
 
 
-class Test(NamedTuple):
+class TTestResult(NamedTuple):
     """A mean difference, the half-width of its 95% interval, its p-value and the pairs used."""
 
     difference: float
@@ -17,7 +17,7 @@ class Test(NamedTuple):
     pairs: int
 
 
-def corrected_t_test(first: ArrayLike, second: ArrayLike, test_ratio: float) -> Test:
+def corrected_t_test(first: ArrayLike, second: ArrayLike, test_ratio: float) -> TTestResult:
     """The corrected resampled t-test of Nadeau and Bengio (2003), two-sided.
 
     Splits of one data set share rows, so the variance of the mean of J differences is taken as
@@ -39,10 +39,12 @@ def corrected_t_test(first: ArrayLike, second: ArrayLike, test_ratio: float) -> 
     count = len(differences)
     mean = float(differences.mean()) if count else np.nan
     if count < 2:
-        return Test(mean, np.nan, np.nan, count)
+        return TTestResult(mean, np.nan, np.nan, count)
     error = float(np.sqrt((1 / count + test_ratio) * differences.var(ddof=1)))
     p = 2 * special.stdtr(count - 1, -abs(mean) / error) if error else float(mean == 0)
-    return Test(mean, float(special.stdtrit(count - 1, 1 - LEVEL / 2)) * error, float(p), count)
+    return TTestResult(
+        mean, float(special.stdtrit(count - 1, 1 - LEVEL / 2)) * error, float(p), count
+    )
 
 
 def holm(p_values: ArrayLike) -> np.ndarray:

@@ -13,11 +13,11 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 
 from ucml_jax._errors import InputError
 from ucml_jax.study._cells import Cell, Job
+from ucml_jax.study._jobs import uses_float64
 
 VERSION = 1
 FILE_NAME = "cells.sqlite"
@@ -62,13 +62,13 @@ def keys_of(job: Job, data_hash: str) -> list[Key]:
     """The keys of a job's cells. Each names all rows of the job, since a batch is padded as one."""
     contender, trial = job
     protocol = trial.protocol
-    settings = contender.settings() | {
+    settings = contender._settings() | {
         "criterion": protocol.criterion if contender.grid else None,
         "tune_threshold": protocol.tune_threshold,
-        "float64": jax.dtypes.canonicalize_dtype(float) == np.float64,
+        "float64": uses_float64(),
     }
     digest = hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()
-    shared = data_hash, contender.name, digest, trial.split_hash()
+    shared = data_hash, contender.name, digest, trial._split_hash()
     return [Key(*shared, number, protocol.seed) for number in trial.numbers]
 
 

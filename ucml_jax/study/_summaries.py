@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ucml_jax.study._protocol import Trial
-from ucml_jax.study._statistics import LEVEL, Test, corrected_t_test, holm
+from ucml_jax.study._statistics import LEVEL, TTestResult, corrected_t_test, holm
 from ucml_jax.study._tables import Table
 from ucml_jax.study._validation import SCHEMES
 
@@ -32,7 +32,7 @@ def mean_text(values: pd.Series, *, deviation: bool = True, digits: int = 3) -> 
     return text if count == len(values) else f"{text} ({count} of {len(values)})"
 
 
-def difference_text(test: Test) -> str:
+def difference_text(test: TTestResult) -> str:
     """A mean difference ± the half-width of its interval."""
     text = f"{test.difference:+.3f}" if test.pairs else "undefined"
     return f"{text} ± {test.margin:.3f}" if test.pairs > 1 else text
@@ -72,7 +72,7 @@ def cells_of(frame: pd.DataFrame, dataset: str, method: str) -> pd.DataFrame:
 class Contrast(NamedTuple):
     """A method minus the reference, with the p-value after Holm's adjustment."""
 
-    test: Test
+    test: TTestResult
     p: float
 
     @property

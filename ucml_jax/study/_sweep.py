@@ -98,7 +98,7 @@ def _sweep_all(experiment: Experiment) -> tuple[list[_Swept], pd.DataFrame]:
         if not contender.grid:
             raise InputError(
                 f"{contender.name} has no grid. Give --grid=PARAMETER=VALUE,... with one of: "
-                f"{', '.join(contender.parameters)}."
+                f"{', '.join(contender._parameters)}."
             )
     grids = experiment.gather(
         functools.partial(_sweep_one, trial, contender, experiment.metrics[0])
@@ -111,12 +111,12 @@ def _sweep_all(experiment: Experiment) -> tuple[list[_Swept], pd.DataFrame]:
 
 def _sweep_one(trial: Trial, contender: Contender, metric: str) -> _Swept:
     tell(f"{trial.dataset.name}, {contender.name}: sweeping {len(trial.numbers)} splits")
-    batches, key = trial.by_width(), seed_key(trial.protocol.seed)
-    grid = contender.grid_for(max(x.shape[-1] for _, x in batches), trial.dataset.pattern_shape)
+    batches, key = trial._by_width(), seed_key(trial.protocol.seed)
+    grid = contender._grid_for(max(x.shape[-1] for _, x in batches), trial.dataset.pattern_shape)
     grid = {name: list(dict.fromkeys(values)) for name, values in grid.items()}
     y, method = trial.dataset.y, contender.method
     parts = [
-        sweeps.run(method, key, x, y, trial.part(positions).splits, grid, x_per_split=True)
+        sweeps.run(method, key, x, y, trial._part(positions).splits, grid, x_per_split=True)
         for positions, x in batches
     ]
     order = np.argsort(np.concatenate([positions for positions, _ in batches]))

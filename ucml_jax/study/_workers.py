@@ -25,6 +25,9 @@ _INHERITED = (
     *("jax_enable_x64", "jax_compilation_cache_dir", "jax_compilation_cache_max_size"),
     "jax_persistent_cache_min_compile_time_secs",
 )
+# With psutil installed, loky replaces a worker that has grown by 300 MB, as any does that compiles.
+# `run_job` bounds the compiled programs, so this is only for a plug-in that really leaks.
+_LEAK_BYTES = 4_000_000_000
 
 
 class Workers:
@@ -83,6 +86,8 @@ def _environment() -> dict[str, str]:
     """Workers stay off the GPU, where each would claim most of the memory."""
     settings = {name.upper(): getattr(jax.config, name) for name in _INHERITED}
     environment = {name: str(value) for name, value in settings.items() if value is not None}
+    if "LOKY_MAX_MEMORY_LEAK_SIZE" not in os.environ:
+        environment["LOKY_MAX_MEMORY_LEAK_SIZE"] = str(_LEAK_BYTES)
     return environment | dict.fromkeys(_THREAD_LIMITS, "1") | {"JAX_PLATFORMS": "cpu"}
 
 

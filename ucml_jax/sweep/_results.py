@@ -65,7 +65,7 @@ class Result:
         ]
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, kw_only=True)
 class Selection:
     """The outcome of `select`.
 

@@ -14,6 +14,7 @@ import numpy as np
 
 from ucml_jax import data, splits
 from ucml_jax._errors import InputError
+from ucml_jax.study._clock import timed_warm
 
 # A child starts with its parent's peak memory, so this small parent stands in between.
 _PEAK = """
@@ -80,26 +81,6 @@ def timed(function: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
     start = time.perf_counter()
     result = jax.block_until_ready(function(*arguments))
     return result, time.perf_counter() - start
-
-
-def timed_warm(function: Callable[..., Any], *arguments: Any) -> tuple[Any, float, float]:
-    """A call's result, and its seconds outside and inside JAX's tracing and compiling."""
-    spans = []
-
-    def note(event: str, start_time: float, end_time: float, **_: Any) -> None:
-        if event.startswith("/jax/core/compile/"):
-            spans.append((start_time, end_time))
-
-    jax.monitoring.register_event_time_span_listener(note)
-    try:
-        result, seconds = timed(function, *arguments)
-    finally:
-        jax.monitoring.unregister_event_time_span_listener(note)
-    compiling = reached = 0.0
-    for start, end in sorted(spans):  # One span may lie inside another.
-        compiling += max(0, end - max(start, reached))
-        reached = max(reached, end)
-    return result, seconds - compiling, compiling
 
 
 def fit_and_predict(model: Any, train: tuple[Any, Any], test: tuple[Any, Any]) -> Run:

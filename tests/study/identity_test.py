@@ -1,0 +1,58 @@
+"""The store tells a script's or a notebook's methods apart by their code."""
+
+import copy
+
+import pytest
+
+from ucml_jax.study import Contender
+
+SCRIPT = """
+import functools
+from sklearn.pipeline import make_pipeline
+from tests.study.plug_ins import Centroids
+from ucml_jax import Method
+
+LIMITS = {"low": 11}
+
+def helper(x, power=12):
+    return helper(x**power) if x in {"a", "b"} else LIMITS["low"]
+
+class Base(Centroids):
+    rate = 13
+
+    @staticmethod
+    def scale():
+        return 14
+
+class Mine(Base):
+    def fit(self, x, y):
+        return super().fit([helper(row) + 15 for row in x], y)
+
+estimator = make_pipeline(Mine())
+record = Method(fit=functools.partial(helper, power=16), score=max)
+"""
+
+
+def settings(script, name, module="__main__"):
+    names = {"__name__": module}
+    exec(script, names)
+    return Contender("mine", names[name])._settings(), names
+
+
+@pytest.mark.parametrize("module", ["__main__", "my_methods"])
+@pytest.mark.parametrize("number", ["11", "12", "13", "14", "15"])
+def test_an_edit_to_all_that_a_class_reaches_is_seen(module, number):
+    before, _ = settings(SCRIPT, "estimator", module)
+    assert settings(SCRIPT.replace(number, "99"), "estimator", module)[0] != before
+
+
+@pytest.mark.parametrize("number", ["11", "16"])
+def test_an_edit_to_a_records_function_is_seen(number):
+    assert settings(SCRIPT.replace(number, "99"), "record")[0] != settings(SCRIPT, "record")[0]
+
+
+def test_other_edits_and_use_change_nothing():
+    before, names = settings(SCRIPT, "estimator")
+    assert settings(f"# A comment.\nother = 1\n{SCRIPT}", "estimator")[0] == before
+    copy.deepcopy(names["estimator"])
+    assert Contender("mine", names["estimator"])._settings() == before
