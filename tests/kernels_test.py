@@ -85,7 +85,7 @@ def test_balance_is_a_power_of_the_class_ratio(balance):
     [
         ({"kernel": "laplace"}, "laplacian"),
         ({"gamma": 0}, "gamma must be positive"),
-        ({"num_landmarks": 10**6}, "from 2 to 4096"),
+        ({"num_landmarks": 10**6}, "from 2 to 4,096"),
     ],
 )
 def test_bad_settings_are_refused(options, message):

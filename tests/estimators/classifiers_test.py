@@ -112,7 +112,7 @@ def test_weighted_vectors_match_a_linear_svm(blobs):
     model.fit(x, y, weight)
     rows = StandardScaler().fit_transform(x)
     svm = LinearSVC(C=1 / (2 * 2.0 * 3), intercept_scaling=100, tol=1e-8)
-    svm.fit(rows, y, weight * np.asarray(hokashyap.entropy_membership(rows, y)))
+    svm.fit(rows, y, weight / weight.mean() * np.asarray(hokashyap.entropy_membership(rows, y)))
     slope = model._trained.heads[0].calibration.slope
     assert model.decision_function(x) / slope == pytest.approx(
         svm.decision_function(rows), abs=2e-3
@@ -261,7 +261,7 @@ def test_contributions_recover_planted_columns(classifier):
     [
         ({"threshold": 1.5}, "between 0 and 1"),
         ({"prevalence": 2}, "share between 0 and 1"),
-        ({"pos_label": "x"}, "the classes are '0', '1'"),
+        ({"pos_label": "x"}, "the classes are 0, 1"),
         ({"cv": 1}, "from 2 to 100"),
         ({"c": -1}, "c must be positive"),
         ({"shape": (1, 2)}, "cannot hold 3 features"),

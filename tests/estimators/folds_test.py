@@ -12,6 +12,7 @@ from ucml_jax.estimators._folds import make_folds
 from ucml_jax.estimators._padding import shared_bounds
 
 CLASSES = np.array(["ok", "fraud"])
+ALL = np.ones(300, bool)
 
 
 def labels(seed, rows=300):
@@ -21,7 +22,7 @@ def labels(seed, rows=300):
 @pytest.mark.parametrize("seed", range(5))
 def test_folds_partition_the_rows_and_share_out_each_class(seed):
     y = labels(seed)
-    train, test = make_folds(5, CLASSES, y, None, None, seed).masks
+    train, test = make_folds(5, CLASSES, y, None, None, ALL, seed).masks
     assert (test.sum(0) == 1).all()
     assert np.array_equal(train, ~test)
     assert set(test.sum(1)) == {60}
@@ -31,7 +32,7 @@ def test_folds_partition_the_rows_and_share_out_each_class(seed):
 @pytest.mark.parametrize("seed", range(5))
 def test_groups_stay_whole_and_every_fold_has_positives(seed):
     y, groups = labels(seed), np.random.default_rng(seed + 9).integers(40, size=300)
-    for train, test in zip(*make_folds(5, CLASSES, y, groups, None, seed).masks, strict=True):
+    for train, test in zip(*make_folds(5, CLASSES, y, groups, None, ALL, seed).masks, strict=True):
         assert not set(groups[train]) & set(groups[test])
         assert y[test].any()
 
@@ -40,7 +41,7 @@ def test_groups_stay_whole_and_every_fold_has_positives(seed):
 def test_time_order_trains_on_the_past_only(seed):
     y, random = labels(seed), np.random.default_rng(seed + 9)
     time, groups = random.integers(50, size=300), random.integers(150, size=300)
-    masks = make_folds(4, CLASSES, y, groups, time, 0).masks
+    masks = make_folds(4, CLASSES, y, groups, time, ALL, 0).masks
     assert masks.test.sum(0).max() == 1
     for train, test in zip(*masks, strict=True):
         assert time[train].max() < time[test].min()
@@ -51,9 +52,9 @@ def test_time_order_trains_on_the_past_only(seed):
 def test_positives_in_one_group_or_at_one_time_are_refused():
     y = labels(0)
     with pytest.raises(InputError, match="'fraud' has 1 group"):
-        make_folds(5, CLASSES, y, np.where(y, 0, np.arange(300)), None, 0)
+        make_folds(5, CLASSES, y, np.where(y, 0, np.arange(300)), None, ALL, 0)
     with pytest.raises(InputError, match="share one time"):
-        make_folds(5, CLASSES, y, None, y, 0)
+        make_folds(5, CLASSES, y, None, y, ALL, 0)
 
 
 def test_groups_keep_copies_from_flattering_the_validation(blobs):

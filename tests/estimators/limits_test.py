@@ -5,15 +5,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from ucml_jax import InputError
-from ucml_jax.estimators import (
-    AutoClassifier,
-    EMatMHKSClassifier,
-    UCMLClassifier,
-    _auto,
-    _sampling,
-    load,
-    save,
-)
+from ucml_jax.estimators import EMatMHKSClassifier, UCMLClassifier, _sampling, load, save
 from ucml_jax.estimators._padding import padded_rows, padded_width, shared_bounds
 
 
@@ -34,12 +26,11 @@ def test_a_sample_lies_in_its_part_and_keeps_each_class_total(limits):
         assert thinning / y[sample].mean() - thinning == pytest.approx(1 / y[part].mean() - 1)
 
 
-def test_probabilities_stay_calibrated_when_the_majority_is_sampled(blobs, monkeypatch):
+def test_the_folds_that_calibrate_a_sampled_fit_have_its_class_ratio():
     """Early periods have few rows. If each filled the limit, it would be the more imbalanced."""
-    monkeypatch.setitem(_auto._ROW_LIMITS, "small", (100, 400))
-    (x, y), (new, _) = blobs(100, 3900, gap=1), blobs(100, 3900, gap=1, seed=1)
-    model = AutoClassifier(effort="small", n_landmarks=32).fit(x, y, time=np.arange(len(y)))
-    assert model.predict_proba(new)[:, 1].mean() == pytest.approx(0.025, rel=0.15)
+    y, parts = np.arange(40_000) % 40 == 0, np.arange(40_000) < np.c_[[10_000, 20_000, 40_000]]
+    samples = _sampling.sampled(y, parts, (1_000, 4_000), seed=0)
+    assert [y[sample].mean() for sample in samples] == pytest.approx([0.2] * 3, rel=0.1)
 
 
 def test_a_sampled_fit_is_close_to_the_whole_one_and_validates_every_row(blobs):

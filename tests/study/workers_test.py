@@ -9,7 +9,8 @@ from tests.study.plug_ins import Awkward, Centroids, centroid_record
 from ucml_jax.study import Contender, Protocol, _jobs, evaluate
 
 
-def test_a_hang_or_a_crash_costs_only_its_own_cell(make_dataset, tmp_path):
+def test_a_hang_or_a_crash_costs_only_its_own_cell(make_dataset, tmp_path, monkeypatch):
+    monkeypatch.delenv("OMP_NUM_THREADS")  # The workers must limit their threads themselves.
     trials = [Protocol(num_splits=1).trial(make_dataset())]
     awkward = [Contender(habit, Awkward(habit)) for habit in ("hang", "report", "crash")]
     sound = Contender("centroids", Centroids())
