@@ -2,6 +2,6 @@
 
 from ucml_jax.report._evaluation import Evaluation, evaluate, evaluate_file
 from ucml_jax.report._page import write_html
-from ucml_jax.report._statistics import Estimate
+from ucml_jax.report._statistics import Confusion, Estimate
 
-__all__ = ["Estimate", "Evaluation", "evaluate", "evaluate_file", "write_html"]
+__all__ = ["Confusion", "Estimate", "Evaluation", "evaluate", "evaluate_file", "write_html"]

@@ -18,7 +18,7 @@ from ucml_jax.estimators._summary import notes, percent
 from ucml_jax.estimators._tables import collecting_unseen, empty_column_notices, reading_options
 from ucml_jax.estimators._thresholds import parse_rule
 from ucml_jax.report import _statistics
-from ucml_jax.report._statistics import Estimate, Outcome
+from ucml_jax.report._statistics import Confusion, Estimate
 
 _RATES = {
     "recall": "Recall",
@@ -56,7 +56,7 @@ class Evaluation:
     y: np.ndarray = dataclasses.field(repr=False)
     probability: np.ndarray = dataclasses.field(repr=False)
     flagged: np.ndarray = dataclasses.field(repr=False)
-    counts: Outcome
+    counts: Confusion
     metrics: dict[str, Estimate]
     cost: float
     seed: int
@@ -113,7 +113,7 @@ def evaluate(
 
     truth, log_odds = (labels == label).to_numpy(), model._log_odds(x)
     probability, flagged = model._probabilities(log_odds)[:, index], model._codes(log_odds) == index
-    counts = Outcome.of(truth, flagged)
+    counts = Confusion.of(truth, flagged)
     metrics = counts.rates() | _statistics.ranking(truth, probability, seed)
     metrics["brier"] = _statistics.brier(truth, probability)
     if len(x) == model._sizes.sum() and np.abs(x.mean(0)).max() < 1e-9:

@@ -14,7 +14,7 @@ from ucml_jax.estimators import choose_threshold
 from ucml_jax.estimators._summary import percent, rule_text, title
 from ucml_jax.report._evaluation import Evaluation, count_rows, headline, metric_rows
 from ucml_jax.report._plots import draw_all
-from ucml_jax.report._statistics import RESAMPLES, Outcome
+from ucml_jax.report._statistics import RESAMPLES, Confusion
 
 _MOST_COLUMNS = 30
 _UNDEFINED = "<p>This needs rows of both classes.</p>"
@@ -82,11 +82,11 @@ def _threshold_rows(evaluation: Evaluation) -> list[Sequence[str]]:
         texts = (f"{exact:.{digits}g}" for digits in range(3, 18))
         text = next(t for t in texts if np.array_equal(probability >= float(t), flagged))
         if flagged.any():
-            rows.append(_threshold_row(aim, text, Outcome.of(y, flagged)))
+            rows.append(_threshold_row(aim, text, Confusion.of(y, flagged)))
     return rows
 
 
-def _threshold_row(aim: str, threshold: str, outcome: Outcome) -> Sequence[str]:
+def _threshold_row(aim: str, threshold: str, outcome: Confusion) -> Sequence[str]:
     rates = outcome.rates()
     return (
         aim,

@@ -18,7 +18,7 @@ class Estimate(NamedTuple):
     high: float = np.nan
 
 
-class Outcome(NamedTuple):
+class Confusion(NamedTuple):
     """The confusion matrix of one threshold."""
 
     caught: int
@@ -28,6 +28,7 @@ class Outcome(NamedTuple):
 
     @classmethod
     def of(cls, y: np.ndarray, flagged: np.ndarray) -> Self:
+        """Counts boolean labels against boolean flags."""
         cells = y & flagged, y & ~flagged, ~y & flagged, ~y & ~flagged
         return cls(*(int(cell.sum()) for cell in cells))
 

@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 
 from ucml_jax._files import replacing
 from ucml_jax.study._statistics import LEVEL
-from ucml_jax.study._tables import printable
+from ucml_jax.study._tables import one_line
 
 _STYLE: dict[Any, Any] = {
     "text.parse_math": False,
@@ -59,10 +59,10 @@ def curves(title: str, x_label: str, panels: Sequence[Panel]) -> Figure:
             shade = {"color": lines[-1].get_color(), "alpha": 0.13, "linewidth": 0}
             axes.fill_between(x, mean - spread, mean + spread, **shade)
         _ticks(axes.xaxis, curve.index)
-        axes.set(xlabel=printable(x_label), ylabel=panel.metric)
+        axes.set(xlabel=one_line(x_label), ylabel=panel.metric)
         axes.grid(alpha=0.25)
     if len(lines) > 1:
-        names = list(map(printable, panels[0].curves))
+        names = list(map(one_line, panels[0].curves))
         columns = 2 * len(panels) + 1
         figure.legend(lines, names, loc="outside lower center", ncols=columns, frameon=False)
     _title(figure, title)
@@ -106,7 +106,7 @@ def strips(title: str, panels: Mapping[str, Mapping[str, pd.Series]]) -> Figure:
                 axes.text(1, place - 0.2, count, transform=where, ha="right", size=7, color="C3")
         axes.set(xlabel=metric, ylim=(len(names) - 0.5, -0.5))
         axes.grid(axis="x", alpha=0.25)
-    row[0].set_yticks(range(len(names)), map(printable, names))
+    row[0].set_yticks(range(len(names)), map(one_line, names))
     _title(figure, title)
     return figure
 
@@ -118,7 +118,7 @@ def critical_difference(title: str, ranks: pd.Series, p_values: pd.DataFrame) ->
     Each method has a row of its own, so a bar touches its members alone, even where ranks tie.
     """
     ranks = ranks.sort_values(kind="stable")
-    names, rows = list(map(printable, ranks.index)), range(len(ranks))
+    names, rows = list(map(one_line, ranks.index)), range(len(ranks))
     alike = p_values.loc[ranks.index, ranks.index].to_numpy() >= LEVEL
     bars = _alike_runs(alike)
     figure = Figure((7.5, 1.5 + 0.24 * len(ranks)), layout="constrained")
@@ -161,8 +161,8 @@ def _alike_runs(alike: np.ndarray) -> list[range]:
 
 def _ticks(axis: Any, labels: Sequence[str]) -> None:
     step = math.ceil(len(labels) / _MAX_TICKS)
-    axis.set_ticks(range(0, len(labels), step), map(printable, labels[::step]))
+    axis.set_ticks(range(0, len(labels), step), map(one_line, labels[::step]))
 
 
 def _title(figure: Figure, title: str) -> None:
-    figure.suptitle(textwrap.fill(printable(title), int(13 * figure.get_figwidth())), size=10)
+    figure.suptitle(textwrap.fill(one_line(title), int(13 * figure.get_figwidth())), size=10)

@@ -34,7 +34,7 @@ class Table:
 
     def text(self) -> str:
         """Aligned columns."""
-        lines = [[printable(cell) for cell in row] for row in (self.header, *self.rows)]
+        lines = [[one_line(cell) for cell in row] for row in (self.header, *self.rows)]
         widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
         lines.insert(1, ["-" * width for width in widths])
         body = ["  ".join(map(str.ljust, line, widths)).rstrip() for line in lines]
@@ -80,23 +80,23 @@ def write_text(text: str, path: Path) -> None:
         scratch.write_text(text + "\n", encoding="utf-8")
 
 
-def printable(text: str) -> str:
+def one_line(text: str) -> str:
     """Text on one line, without control characters."""
     return "".join(letter if letter.isprintable() else " " for letter in text)
 
 
 def wrapped(text: str) -> str:
     """A paragraph for the terminal."""
-    return textwrap.fill(printable(text), 100, break_on_hyphens=False, break_long_words=False)
+    return textwrap.fill(one_line(text), 100, break_on_hyphens=False, break_long_words=False)
 
 
 def markdown_text(text: str) -> str:
     """Text in which Markdown finds no markup."""
-    return re.sub(r"[\\`*\[\]<>|$&~#]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", printable(text))
+    return re.sub(r"[\\`*\[\]<>|$&~#]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", one_line(text))
 
 
 def _latex(text: str) -> str:
     return "".join(
         _LATEX.get(letter) or (letter if _SETTABLE.match(letter) else f"(U+{ord(letter):04X})")
-        for letter in printable(text)
+        for letter in one_line(text)
     )

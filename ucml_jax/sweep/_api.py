@@ -166,4 +166,7 @@ def _labelled(task: Task, grid: Axes, lanes: tuple[int, ...], cells: Cell) -> Re
     values = {name: cells.metrics[name].reshape(shape) for name in task.metrics}
     scores = None if cells.scores is None else cells.scores.reshape(*shape, -1)
     info = {name: field.reshape(shape) for name, field in cells.info.items()}
-    return Result(task.method, axes, values, cells.status.reshape(shape), info, scores)
+    status = cells.status.reshape(shape)
+    return Result(
+        method=task.method, axes=axes, metrics=values, status=status, info=info, scores=scores
+    )

@@ -15,7 +15,7 @@ from ucml_jax.sweep._programs import best_cell
 _SMALLER_IS_BETTER = ("fp", "fn")
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, kw_only=True)
 class Result:
     """The outcome of `run`.
 
