@@ -50,11 +50,11 @@ def test_a_case_is_not_taken_for_totals(save, read, content):
     assert len(read(save(content), kinds=KINDS)) == 31
 
 
-def test_rows_of_empty_cells_are_kept_and_blank_lines_are_not(save, read):
+def test_rows_of_empty_cells_are_kept_but_for_blank_lines_and_those_at_the_end(save, read):
     content = text().replace("c0,", ",,,\nc0,").replace("c20,", "\n  \n , ,,\nc20,") + ",,,\n\n"
     frame = read(save(content), kinds=KINDS)
-    np.testing.assert_array_equal(frame["a"], [np.nan, *range(20), np.nan, *range(20, 30), np.nan])
-    assert frame.index[frame["a"].isna()].tolist() == [2, 25, 36]
+    np.testing.assert_array_equal(frame["a"], [np.nan, *range(20), np.nan, *range(20, 30)])
+    assert frame.index[frame["a"].isna()].tolist() == [2, 25]
     frame = read(save("\n,\n1,2\n"), kinds={"column1": "number"}, header_line=0)
     np.testing.assert_array_equal(frame["column1"], [np.nan, 1])
 

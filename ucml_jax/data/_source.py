@@ -78,13 +78,13 @@ def in_batches(
 ) -> Iterator[Batch]:
     """Checks each row's width, skips blank lines, and gathers the rest into columns.
 
-    A row of empty cells is skipped too, unless `keep_empty`. A `Batch` among the rows is known to
-    be regular, and is passed on as it is.
+    A row of empty cells is skipped too, unless `keep_empty` and a filled row follows it. A `Batch`
+    among the rows is known to be regular, and is passed on as it is.
     """
     lines: list[int] = []
     cells: list[str] = []
     size = blank = skipped = 0
-    for item in rows:
+    for item in _without_empty_tail(rows, width) if keep_empty else rows:
         if isinstance(item, Batch):
             yield from [_gather(lines, cells, width), item] if lines else [item]
             lines, cells, size, skipped = [], [], 0, blank
@@ -113,6 +113,17 @@ def in_batches(
         notices.append(f"Skipped {count(skipped, 'empty row')}.")
     if lines:
         yield _gather(lines, cells, width)
+
+
+def _without_empty_tail(rows: Iterable[Row | Batch], width: int) -> Iterator[Row | Batch]:
+    """Drops the lines of bare separators that a spreadsheet saves below a table."""
+    held: list[Row] = []
+    for item in rows:
+        if isinstance(item, Batch) or extent(item[1]) or (width == 1 and item[1] == [""]):
+            yield from (*held, item)
+            held.clear()
+        else:
+            held.append((item[0], item[1][:2]))  # Two cells tell it from a blank line.
 
 
 def wrong_width(name: str, unit: str, row: Row, width: int) -> InputError:
