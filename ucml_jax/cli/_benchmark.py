@@ -1,6 +1,6 @@
 """Times the library beside its peers in one run, and checks that their answers agree.
 
-Run it on an idle machine. The default cases take twenty minutes or more on two cores.
+Run it on an idle machine. The default cases take half an hour or more on two cores.
 
 --cases takes any of these:
 
