@@ -122,7 +122,7 @@ def _formulas(path: Path, title: str) -> Generator[tuple[int, set[str]], None, N
 def _rows(
     sheet: Any, path: Path, decimal: str, formulas: Iterator[tuple[int, set[str]]] | None = None
 ) -> Iterator[Row]:
-    """Yields rows down to the last that holds anything. With `formulas`, each needs a value."""
+    """Yields each row, and an empty one without cells. With `formulas`, each needs a value."""
 
     def spell(value: object) -> str:
         if isinstance(value, float):
@@ -131,7 +131,6 @@ def _rows(
 
     sheet.reset_dimensions()  # Some programs store wrong ones, which would cut the table short.
     with _damage_reported(path, "an Excel workbook"):
-        done = 0
         for number, cells in enumerate(sheet.iter_rows(), 1):
             _limits.check_size(path, number, 0)
             if formulas and (blanks := [cell.coordinate for cell in cells if _is_blank(cell)]):
@@ -143,10 +142,7 @@ def _rows(
                         "spreadsheet and save it again."
                     )
             row = [spell(cell.value) for cell in cells]
-            if extent(row):
-                yield from ((empty, []) for empty in range(done + 1, number))
-                yield number, row
-                done = number
+            yield number, row if extent(row) else []
 
 
 def _is_blank(cell: Any) -> bool:

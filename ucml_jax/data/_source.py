@@ -116,7 +116,7 @@ def in_batches(
 
 
 def _without_empty_tail(rows: Iterable[Row | Batch], width: int) -> Iterator[Row | Batch]:
-    """Drops the lines of bare separators that a spreadsheet saves below a table."""
+    """Drops the empty rows that a spreadsheet saves below a table, in a workbook or as text."""
     held: list[Row] = []
     for item in rows:
         if isinstance(item, Batch) or extent(item[1]) or (width == 1 and item[1] == [""]):
