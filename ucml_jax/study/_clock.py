@@ -7,6 +7,13 @@ from typing import Any
 import jax
 
 
+def timed(function: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
+    """A call's result and its seconds, having waited for any work on the device."""
+    start = time.perf_counter()
+    result = jax.block_until_ready(function(*arguments))
+    return result, time.perf_counter() - start
+
+
 def timed_warm(function: Callable[..., Any], *arguments: Any) -> tuple[Any, float, float]:
     """A call's result, and its seconds outside and inside JAX's tracing and compiling."""
     spans = []
@@ -17,9 +24,7 @@ def timed_warm(function: Callable[..., Any], *arguments: Any) -> tuple[Any, floa
 
     jax.monitoring.register_event_time_span_listener(note)
     try:
-        start = time.perf_counter()
-        result = jax.block_until_ready(function(*arguments))
-        seconds = time.perf_counter() - start
+        result, seconds = timed(function, *arguments)
     finally:
         jax.monitoring.unregister_event_time_span_listener(note)
     compiling = reached = 0.0

@@ -6,7 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from ucml_jax import data
-from ucml_jax.study._benchmark._measure import Comparison, Workload, python, timed, with_peak
+from ucml_jax.study._benchmark._measure import Comparison, Workload, python, with_peak
+from ucml_jax.study._clock import timed
 from ucml_jax.study._tables import Table
 
 # The peer's whole program. It is given the rows and splits ready made, and imports no JAX.

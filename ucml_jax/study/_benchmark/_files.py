@@ -8,7 +8,8 @@ import pandas as pd
 
 from ucml_jax._errors import InputError
 from ucml_jax.study._benchmark._generated import Size, generate
-from ucml_jax.study._benchmark._measure import Plan, python, timed, with_peak
+from ucml_jax.study._benchmark._measure import Plan, python, with_peak
+from ucml_jax.study._clock import timed
 from ucml_jax.study._tables import Table
 
 _UCML = "-c", "import sys; from ucml_jax.cli import main; sys.exit(main())"

@@ -4,7 +4,6 @@ import os
 import statistics
 import subprocess
 import sys
-import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,7 +13,7 @@ import numpy as np
 
 from ucml_jax import data, splits
 from ucml_jax._errors import InputError
-from ucml_jax.study._clock import timed_warm
+from ucml_jax.study._clock import timed, timed_warm
 
 # A child starts with its parent's peak memory, so this small parent stands in between.
 _PEAK = """
@@ -74,13 +73,6 @@ class Workload:
         result, first = timed(function)
         warm = statistics.median(timed(function)[1] for _ in range(self.repeats))
         return result, warm, max(0.0, first - warm)
-
-
-def timed(function: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
-    """A call's result and its seconds, having waited for any work on the device."""
-    start = time.perf_counter()
-    result = jax.block_until_ready(function(*arguments))
-    return result, time.perf_counter() - start
 
 
 def fit_and_predict(model: Any, train: tuple[Any, Any], test: tuple[Any, Any]) -> Run:

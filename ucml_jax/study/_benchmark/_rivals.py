@@ -12,7 +12,8 @@ from ucml_jax._arrays import on_cpu
 from ucml_jax._errors import InputError
 from ucml_jax.estimators._registry import estimator_class
 from ucml_jax.study._benchmark._generated import FRAUD, Size, generate
-from ucml_jax.study._benchmark._measure import Plan, fit_and_predict, timed
+from ucml_jax.study._benchmark._measure import Plan, fit_and_predict
+from ucml_jax.study._clock import timed
 from ucml_jax.study._tables import Table
 
 _SEARCHED = Size(32_500, 30, 500)

@@ -12,7 +12,8 @@ import numpy as np
 from ucml_jax import TrainingSet, hokashyap, sweep, training_set, ucml
 from ucml_jax._method import Params
 from ucml_jax.study._benchmark import _numpy
-from ucml_jax.study._benchmark._measure import Comparison, Workload, timed
+from ucml_jax.study._benchmark._measure import Comparison, Workload
+from ucml_jax.study._clock import timed
 
 _C_GRID = {"c": hokashyap.C_VALUES}
 
