@@ -9,8 +9,8 @@ import scipy.sparse
 from sklearn.impute import SimpleImputer
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
-from ucml_jax import InputError
-from ucml_jax.data import Encoder, UnseenLevelWarning, _limits
+from ucml_jax import InputError, _limits
+from ucml_jax.data import Encoder, UnseenLevelWarning
 
 
 def encode(table):

@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 from scipy.io import arff
 
-from ucml_jax import InputError
-from ucml_jax.data import _limits, _named, load, read_chunks, read_table
+from ucml_jax import InputError, _limits
+from ucml_jax.data import _named, load, read_chunks, read_table
 
 KEEL = """% A comment.
 @relation toy

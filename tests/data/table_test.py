@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from ucml_jax import InputError
-from ucml_jax.data import Encoder, _header, _limits, _source, read_chunks, read_labelled, read_table
+from ucml_jax import InputError, _limits
+from ucml_jax.data import Encoder, _header, _source, read_chunks, read_labelled, read_table
 
 CLEAN = """id,amount,city,joined,member
 001,1234.5,Zürich,2024-01-15,true

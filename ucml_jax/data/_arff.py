@@ -4,10 +4,10 @@ import itertools
 import re
 from collections.abc import Iterator
 
+from ucml_jax import _limits
 from ucml_jax._errors import InputError
-from ucml_jax.data import _limits
+from ucml_jax._text import locate, quote
 from ucml_jax.data._source import Row, Source, in_batches
-from ucml_jax.data._text import locate, quote
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _ATTRIBUTE = re.compile(rf"({_QUOTED}|[^\s{{]+)\s*(?:\{{(.*)\}}|([a-zA-Z]+))")

@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
+from ucml_jax import _limits
 from ucml_jax._errors import InputError
-from ucml_jax.data import _limits
-from ucml_jax.data._text import as_text, factorize, fold, listing, locate, quote, tally
+from ucml_jax._text import as_text, fold, listing, locate, quote
+from ucml_jax.data._levels import factorize, tally
 
 KINDS = ("number", "date", "text", "empty", "unused")
 ID_NOTICE = "Left out as ID-like, since most values occur once"

@@ -16,8 +16,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
 
+from ucml_jax import _limits
 from ucml_jax._errors import InputError
-from ucml_jax.data import _limits, _source
+from ucml_jax.data import _source
 from ucml_jax.data._header import looks_numeric, take_head, with_header
 from ucml_jax.data._options import Options
 from ucml_jax.data._source import PADDING, Batch, Row, Source, extent

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from ucml_jax._errors import InputError
+from ucml_jax._text import aligned, count, fold, listing, printable, quote
 from ucml_jax.data import _columns, _named
 from ucml_jax.data._labelled import (
     Labelled,
@@ -17,8 +18,8 @@ from ucml_jax.data._labelled import (
     label_key,
     split_table,
 )
+from ucml_jax.data._levels import tally
 from ucml_jax.data._roles import parse_arguments
-from ucml_jax.data._text import aligned, count, fold, listing, printable, quote, tally
 
 
 class _Summary(NamedTuple):

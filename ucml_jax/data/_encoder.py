@@ -9,11 +9,12 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from ucml_jax import _limits
 from ucml_jax._errors import InputError
-from ucml_jax.data import _columns, _limits
+from ucml_jax._text import count, listing, match_columns, quote
+from ucml_jax.data import _columns
 from ucml_jax.data._columns import Column
 from ucml_jax.data._moments import blocks, moments
-from ucml_jax.data._text import count, listing, match_columns, quote
 
 # Encoded values stop at this many deviations, so that their squares are finite in float32.
 _LARGEST = 1e6
@@ -69,6 +70,18 @@ class Encoder:
                 f"Every column looks like an ID ({listing(names)}). Add some measurements."
             )
         return cls(*_measured(columns, frame), by_name)
+
+    def refit(self, table: Any) -> Self:
+        """Learns the levels, means and scales anew on some of the rows that it was fitted on.
+
+        Each column keeps its kind. On fewer rows, a text column could otherwise pass for an ID.
+        """
+        frame = _as_frame(table)
+        columns = tuple(
+            _columns.with_levels(c.name, frame.iloc[:, index]) if c.kind == "text" else c
+            for index, c in enumerate(self.columns)
+        )
+        return type(self)(*_measured(columns, frame), self.by_name)
 
     def transform(self, table: Any) -> np.ndarray:
         """Encodes rows as a float64 array [rows, width]. Each row's result depends on it alone."""
@@ -172,19 +185,6 @@ class Encoder:
                 "Add them, with empty cells where the values are unknown."
             )
         return positions
-
-
-def refitted(encoder: Encoder, table: Any) -> Encoder:
-    """Learns the levels, means and scales anew on some of the rows that `encoder` was fitted on.
-
-    Each column keeps its kind. On fewer rows, a text column could otherwise pass for an ID.
-    """
-    frame = _as_frame(table)
-    columns = tuple(
-        _columns.with_levels(column.name, frame.iloc[:, index]) if column.kind == "text" else column
-        for index, column in enumerate(encoder.columns)
-    )
-    return Encoder(*_measured(columns, frame), encoder.by_name)
 
 
 def _measured(

@@ -6,11 +6,12 @@ import statistics
 from collections import Counter
 from collections.abc import Callable, Iterator
 
+from ucml_jax import _limits
 from ucml_jax._errors import InputError
-from ucml_jax.data import _limits
+from ucml_jax._text import count, listing
+from ucml_jax.data._levels import MISSING_NUMBER
 from ucml_jax.data._options import Options
 from ucml_jax.data._source import PADDING, Batch, Row, Source, extent, in_batches, wrong_width
-from ucml_jax.data._text import MISSING_NUMBER, count, listing
 
 HEAD_ROWS = 1000
 HEAD_CELLS = 30_000

@@ -10,20 +10,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ucml_jax import _limits
 from ucml_jax._errors import InputError
-from ucml_jax.data import _columns, _limits
+from ucml_jax._text import as_text, count, fold, listing, quote
+from ucml_jax.data import _columns
+from ucml_jax.data._levels import MISSING_TEXT, tally
 from ucml_jax.data._options import as_tuple
 from ucml_jax.data._roles import Roles, parse_arguments
 from ucml_jax.data._table import Table
-from ucml_jax.data._text import (
-    MISSING_TEXT,
-    as_text,
-    count,
-    fold,
-    listing,
-    quote,
-    tally,
-)
 
 
 @dataclasses.dataclass(frozen=True, eq=False, kw_only=True)

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ucml_jax._errors import InputError
+from ucml_jax._text import fold, listing, quote
 from ucml_jax.data import _named
 from ucml_jax.data._columns import ID_NOTICE
 from ucml_jax.data._dataset import Dataset
@@ -17,7 +18,6 @@ from ucml_jax.data._labelled import Labelled, split_table
 from ucml_jax.data._options import Options, as_tuple, parse_options
 from ucml_jax.data._roles import Roles
 from ucml_jax.data._table import fold_files
-from ucml_jax.data._text import fold, listing, quote
 
 
 def load(

@@ -11,9 +11,9 @@ import numpy as np
 import pandas as pd
 
 from ucml_jax._errors import InputError, unknown_name
+from ucml_jax._text import locate
 from ucml_jax.data._derived import DERIVED
 from ucml_jax.data._table import Table, read_table
-from ucml_jax.data._text import locate
 
 # The paper's name for each data set, its file, and that file's SHA-256.
 _PAPER_FILES = {

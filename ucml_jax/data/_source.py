@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ucml_jax._errors import InputError
-from ucml_jax.data._text import count
+from ucml_jax._text import count
 
 BATCH_CELLS = 1_000_000
 BATCH_BYTES = 50_000_000

@@ -13,12 +13,13 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from ucml_jax import _limits
 from ucml_jax._errors import InputError
-from ucml_jax.data import _arff, _binary, _delimited, _limits
+from ucml_jax._text import count, find_column, listing, match_columns
+from ucml_jax.data import _arff, _binary, _delimited
 from ucml_jax.data._cells import Cells
 from ucml_jax.data._options import Options, parse_options
 from ucml_jax.data._source import Batch, Source
-from ucml_jax.data._text import count, find_column, listing, match_columns
 from ucml_jax.data._totals import Totals
 
 T = TypeVar("T")

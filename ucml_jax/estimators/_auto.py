@@ -10,12 +10,12 @@ from sklearn.utils.validation import check_is_fitted
 from ucml_jax import auto, kernels
 from ucml_jax._errors import InputError
 from ucml_jax._method import Method, require_count
+from ucml_jax._text import printable
 from ucml_jax._training_set import bucket_size
 from ucml_jax.auto._blend import check_blend
 from ucml_jax.auto._machines import Machines
 from ucml_jax.auto._members import LEVELS
 from ucml_jax.auto._views import Views
-from ucml_jax.data._text import printable
 from ucml_jax.estimators import _summary
 from ucml_jax.estimators._base import MethodClassifier
 from ucml_jax.estimators._deep import DeepUCMLClassifier

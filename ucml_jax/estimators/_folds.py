@@ -9,7 +9,7 @@ from sklearn.model_selection import check_cv
 
 from ucml_jax import splits
 from ucml_jax._errors import InputError
-from ucml_jax.data._text import count, quote
+from ucml_jax._text import count, quote
 
 
 class Folds(NamedTuple):

@@ -9,9 +9,9 @@ from sklearn.utils import check_array, check_random_state, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
 from ucml_jax._errors import InputError
+from ucml_jax._limits import MAX_CLASSES
+from ucml_jax._text import count, quote
 from ucml_jax.data._columns import to_days
-from ucml_jax.data._limits import MAX_CLASSES
-from ucml_jax.data._text import count, quote
 
 Table: TypeAlias = pd.DataFrame | np.ndarray
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from sklearn.metrics import average_precision_score, roc_auc_score
 
-from ucml_jax.data._text import aligned, printable, quote
+from ucml_jax._text import aligned, printable, quote
 from ucml_jax.estimators._heads import OWN_THRESHOLD
 from ucml_jax.estimators._registry import SHARED_PARAMS
 from ucml_jax.estimators._thresholds import parse_rule

@@ -17,11 +17,11 @@ from sklearn.utils.validation import check_is_fitted
 from ucml_jax import data
 from ucml_jax._errors import InputError
 from ucml_jax._files import check_output
+from ucml_jax._limits import check_size
+from ucml_jax._text import count, listing, locate, match_columns, quote
 from ucml_jax.data._columns import row_name
-from ucml_jax.data._limits import check_size
 from ucml_jax.data._options import as_tuple, parse_options
 from ucml_jax.data._roles import parse_arguments
-from ucml_jax.data._text import count, listing, locate, match_columns, quote
 from ucml_jax.estimators import _explain, _summary
 from ucml_jax.estimators._base import MethodClassifier, Origin
 from ucml_jax.estimators._progress import progress

@@ -11,10 +11,9 @@ import pandas as pd
 from ucml_jax._errors import InputError
 from ucml_jax._method import Method
 from ucml_jax._status import Status
+from ucml_jax._text import count, quote
 from ucml_jax._training_set import Bounds
 from ucml_jax.data import Encoder, UnseenLevelWarning
-from ucml_jax.data._encoder import refitted
-from ucml_jax.data._text import count, quote
 from ucml_jax.estimators import _padding, _sampling
 from ucml_jax.estimators._calibration import calibrate, fenced
 from ucml_jax.estimators._folds import Folds
@@ -182,7 +181,7 @@ def _encoded(
     for fold, part in enumerate(trains):
         if not part.any():
             continue
-        own = encoder if fold == len(trains) - 1 else refitted(encoder, _rows(table, part))
+        own = encoder if fold == len(trains) - 1 else encoder.refit(_rows(table, part))
         with warnings.catch_warnings(action="ignore", category=UnseenLevelWarning):
             x = own.transform(_rows(table, needed[fold]))
         x = x.astype(jax.dtypes.canonicalize_dtype(np.float64), copy=False)

@@ -11,7 +11,7 @@ import pandas as pd
 
 from ucml_jax import data
 from ucml_jax._errors import InputError
-from ucml_jax.data._text import aligned, as_text, count, listing, locate, quote
+from ucml_jax._text import aligned, as_text, count, listing, locate, quote
 from ucml_jax.estimators import MethodClassifier, _explain
 from ucml_jax.estimators._heads import OWN_THRESHOLD
 from ucml_jax.estimators._summary import notes, percent
