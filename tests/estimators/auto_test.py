@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from ucml_jax import InputError
+from ucml_jax import InputError, auto
 from ucml_jax.estimators import AutoClassifier, EMatMHKSClassifier, UCMLClassifier, load, save
 
 KEPT = Path(__file__).parent / "version_1"
@@ -37,6 +37,13 @@ def test_held_out_scores_are_those_of_a_fit_without_the_fold():
     model = AutoClassifier(**settings, cv=[(fit, held)]).fit(x, y)
     alone = AutoClassifier(**settings).fit(x[fit], y[fit]).member_scores(x[held])
     assert np.isnan(model.held_out_decision_function_[fit]).all()
+    members = model.held_out_member_scores_
+    assert tuple(members) == auto.effort_members("small")
+    assert members.iloc[fit].isna().all(axis=None)
+    assert members.iloc[held].to_numpy() == pytest.approx(alone.to_numpy(), abs=1e-5)
+    assert auto.fit_blend(members, y, "best").share.argmax() == list(members).index(
+        model.members_["member"][0]
+    )
     expected = alone[model.members_["member"][0]]
     assert np.array_equal(np.argsort(model.held_out_decision_function_[held]), np.argsort(expected))
 

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from ucml_jax.estimators._registry import METHODS, estimator_class
+from ucml_jax.estimators import METHODS, estimator_class
 
 # Settings for the estimators whose defaults would make the batteries slow.
 QUICK = {

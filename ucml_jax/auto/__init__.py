@@ -3,16 +3,19 @@
 Each member is fitted on every fold. Their out-of-fold scores then decide how much each counts.
 """
 
-from ucml_jax.auto._blend import BLENDS, Blend, choose_blend
-from ucml_jax.auto._members import EFFORTS
+from ucml_jax.auto._blend import BLENDS, Blend, choose_blend, fit_blend
+from ucml_jax.auto._members import EFFORTS, VIEWS, effort_members
 from ucml_jax.auto._record import Model, member_names, member_scores, members, method
 
 __all__ = [
     "BLENDS",
     "EFFORTS",
+    "VIEWS",
     "Blend",
     "Model",
     "choose_blend",
+    "effort_members",
+    "fit_blend",
     "member_names",
     "member_scores",
     "members",

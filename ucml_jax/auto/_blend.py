@@ -1,15 +1,17 @@
 """How much each member counts, from out-of-fold scores."""
 
 import functools
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.typing import ArrayLike
 
 from ucml_jax import metrics
 from ucml_jax._arrays import as_float, class_masks, keep_rows, safe_sqrt
-from ucml_jax._errors import unknown_name
+from ucml_jax._errors import InputError, unknown_name
+from ucml_jax._training_set import bucket_size
 
 BLENDS = ("weighted", "mean", "best")
 """Weights that follow the evidence, equal weights, or the single best member."""
@@ -18,6 +20,7 @@ _SHARPNESS = 1.5
 # A member with a smaller share is left out, and then costs nothing to score.
 _LEAST_SHARE = 0.01
 _NEWTON_STEPS = 12
+_LEAST_PADDED_ROWS = 4_096
 
 
 class Blend(NamedTuple):
@@ -77,6 +80,26 @@ def choose_blend(
         share = jnp.where((share >= _LEAST_SHARE) | (share == share.max()), share, 0)
         share /= share.sum()
     return Blend(share * factor, share, *(figure.astype(loss.dtype) for figure in figures))
+
+
+def fit_blend(scores: Any, y: Any, blend: str = "weighted") -> Blend:
+    """Runs `choose_blend` from the host, padded so that tables of most sizes share one program.
+
+    Args:
+        scores: Each member's out-of-fold scores [n, member]. A row with a NaN is left out.
+        y: Labels [n]: 1 for the minority, else 0.
+        blend: One of `BLENDS`.
+
+    Returns:
+        The blend, as NumPy arrays.
+    """
+    scores, y = np.asarray(scores), np.asarray(y)
+    if scores.ndim != 2 or y.shape != scores.shape[:1]:
+        raise InputError(f"Give scores [n, member] and y [n], not {scores.shape} and {y.shape}.")
+    extra = max(_LEAST_PADDED_ROWS, bucket_size(len(y))) - len(y)
+    mask = np.pad(~np.isnan(scores).any(1), (0, extra))
+    padded = np.pad(scores, ((0, extra), (0, 0))), np.pad(y, (0, extra))
+    return jax.tree.map(np.array, choose_blend(*padded, mask, blend=blend))
 
 
 def check_blend(blend: str) -> None:

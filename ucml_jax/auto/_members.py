@@ -3,10 +3,13 @@
 from typing import NamedTuple
 
 from ucml_jax import deep, kernels, ucml
+from ucml_jax._errors import unknown_name
 from ucml_jax._method import Method
 
 # Model files hold places in these two lists, so add to their ends only.
 VIEWS = ("standard", "whitened", "ranked", "learned", "screened")
+"""The scalings on which the kernel machines work. A machine's name starts with its view."""
+
 KERNELS = ("rbf", "laplacian", "exponential", "linear")
 
 
@@ -73,3 +76,18 @@ OTHERS: dict[str, Method] = {
         ucml.method(soft=True, scaler=None), "rbf", num_landmarks=128, scaler=None
     ).with_params(ridge=0.3, max_sets=32, max_set_size=128),
 }
+
+
+def effort_members(effort: str) -> tuple[str, ...]:
+    """Names the members of an effort level, without fitting them.
+
+    Args:
+        effort: One of `EFFORTS`.
+
+    Returns:
+        The names in the order of `member_scores`. A kernel machine's starts with one of `VIEWS`
+        and its kernel, and a member of another family has one word, such as `deep_ucml`.
+    """
+    if effort not in EFFORTS:
+        raise unknown_name("effort", effort, EFFORTS)
+    return *(machine.name for machine in LEVELS[effort].machines), *sorted(LEVELS[effort].others)

@@ -39,7 +39,10 @@ PAPER_DATASETS = tuple(_PAPER_FILES)
 DIGITS = tuple(f"digits{digit}" for digit in range(10))
 
 HELD_OUT = (*DERIVED, "digits8", "lymphography-normal-fibrosis")
-"""Ten problems whose sources the benchmark suite lacks, and on which nothing was designed."""
+
+DATASET_GROUPS = {"all": PAPER_DATASETS, "digits": DIGITS, "held_out": HELD_OUT}
+"""Names for several data sets at once: the paper's five, each digit against the rest, and ten
+problems whose sources the benchmark suite lacks and on which nothing was designed."""
 
 _STRAY_FILES = ("test", "cleveland-0_vs_4_no_null")  # The package's copies of other sets.
 

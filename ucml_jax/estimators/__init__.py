@@ -1,6 +1,7 @@
 """Classifiers with scikit-learn's interface, calibrated probabilities and a chosen threshold.
 
-Names load on first use, so that `choose_threshold` needs neither JAX nor scikit-learn.
+Names load on first use, so that `choose_threshold` and `platt_scaling` need neither JAX nor
+scikit-learn.
 
 >>> import numpy as np
 >>> from ucml_jax.estimators import UCMLClassifier
@@ -18,15 +19,19 @@ from ucml_jax._lazy import lazy_names
 if TYPE_CHECKING:
     from ucml_jax.estimators._auto import AutoClassifier
     from ucml_jax.estimators._base import MethodClassifier
+    from ucml_jax.estimators._calibration import Calibration, platt_scaling
     from ucml_jax.estimators._deep import DeepUCMLClassifier
     from ucml_jax.estimators._ematmhks import EMatMHKSClassifier
     from ucml_jax.estimators._model_file import load, save
+    from ucml_jax.estimators._registry import METHODS, estimator_class
     from ucml_jax.estimators._tables import Predictions, fit_file, predict_file
     from ucml_jax.estimators._thresholds import Threshold, choose_threshold
     from ucml_jax.estimators._ucml import UCMLClassifier
 
 __all__ = [
+    "METHODS",
     "AutoClassifier",
+    "Calibration",
     "DeepUCMLClassifier",
     "EMatMHKSClassifier",
     "MethodClassifier",
@@ -34,14 +39,18 @@ __all__ = [
     "Threshold",
     "UCMLClassifier",
     "choose_threshold",
+    "estimator_class",
     "fit_file",
     "load",
+    "platt_scaling",
     "predict_file",
     "save",
 ]
 
 _HOMES = {
+    "METHODS": "_registry",
     "AutoClassifier": "_auto",
+    "Calibration": "_calibration",
     "DeepUCMLClassifier": "_deep",
     "EMatMHKSClassifier": "_ematmhks",
     "MethodClassifier": "_base",
@@ -49,8 +58,10 @@ _HOMES = {
     "Threshold": "_thresholds",
     "UCMLClassifier": "_ucml",
     "choose_threshold": "_thresholds",
+    "estimator_class": "_registry",
     "fit_file": "_tables",
     "load": "_model_file",
+    "platt_scaling": "_calibration",
     "predict_file": "_tables",
     "save": "_model_file",
 }

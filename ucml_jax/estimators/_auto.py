@@ -11,7 +11,6 @@ from ucml_jax import auto, kernels
 from ucml_jax._errors import InputError
 from ucml_jax._method import Method, require_count
 from ucml_jax._text import printable
-from ucml_jax._training_set import bucket_size
 from ucml_jax.auto._blend import check_blend
 from ucml_jax.auto._machines import Machines
 from ucml_jax.auto._members import LEVELS
@@ -26,7 +25,6 @@ from ucml_jax.estimators._ucml import UCMLClassifier
 
 # The most minority and majority rows that a fit trains on.
 _ROW_LIMITS = {"small": (1_024, 3_072), "default": (2_048, 10_240), "large": (2_048, 22_528)}
-_LEAST_PADDED = 4_096
 
 
 class AutoClassifier(MethodClassifier):
@@ -87,6 +85,17 @@ class AutoClassifier(MethodClassifier):
             tables.append(table.sort_values("share", ascending=False, kind="stable"))
         return pd.concat(tables, ignore_index=True)
 
+    @property
+    def held_out_member_scores_(self) -> pd.DataFrame:
+        """The training rows' `member_scores` out of fold; NaN for a row that no fold tested."""
+        check_is_fitted(self)
+        (head, *more), members = self._trained.heads, self._trained.members
+        if more or members is None:
+            raise AttributeError("held_out_member_scores_ needs a fit on two classes, not a file.")
+        scores = np.full((len(self._trained.scored), members.shape[-1]), np.nan)
+        scores[self._trained.scored] = head.sign * members[0]
+        return pd.DataFrame(scores, columns=auto.member_names(head.model))
+
     def member_scores(self, X: Any) -> pd.DataFrame:
         """Each member's uncalibrated scores, higher for the positive one of two classes."""
         x, (head, *more) = self._encode(X), self._trained.heads
@@ -103,7 +112,7 @@ class AutoClassifier(MethodClassifier):
 
     def _blender(self) -> Blender:
         def blended(model: auto.Model, y: np.ndarray, scores: np.ndarray) -> tuple[Any, np.ndarray]:
-            blend = padded_blend(scores, y, self.blend)
+            blend = auto.fit_blend(scores, y, self.blend)
             return model._replace(blend=blend), scores @ blend.weights
 
         return Blender(auto.member_scores, blended)
@@ -138,12 +147,7 @@ class AutoClassifier(MethodClassifier):
         return auto.Model(Machines(*machines), others, auto.Blend(*blend))
 
 
-def padded_blend(scores: np.ndarray, y: np.ndarray, blend: str) -> auto.Blend:
-    """`auto.choose_blend` in NumPy arrays, padded so that most data shares one program."""
-    extra = max(_LEAST_PADDED, bucket_size(len(y))) - len(y)
-    padded = np.pad(scores, ((0, extra), (0, 0))), np.pad(y, (0, extra))
-    chosen = auto.choose_blend(*padded, np.arange(len(y) + extra) < len(y), blend=blend)
-    return jax.tree.map(np.array, chosen)
+padded_blend = auto.fit_blend
 
 
 def _other_layout(name: str) -> Any:

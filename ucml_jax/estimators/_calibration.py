@@ -3,32 +3,52 @@
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import optimize, special
+
+from ucml_jax.estimators._thresholds import checked_scores
 
 # The least slope, in log-odds per standard deviation of the scores.
 _LEAST_SLOPE = 0.01
 # Log-odds beyond this grow logarithmically, so that far rows keep their order as probabilities.
 _LINEAR_RANGE = 15.0
 # How far beyond the classes' quartiles a score counts, in multiples of their range.
-_FENCE = 2.0
+_OUTLIER_REACH = 2.0
 # The number of values that a float16 can take. More rows than this are pooled.
 _POOLS = 2**16
 
 
 class Calibration(NamedTuple):
-    """log-odds = slope·score + intercept. `informative` is false if the slope had to be held up."""
+    """A rising logistic curve: log-odds = slope·score + intercept.
+
+    `informative` is false if the scores are no better than chance, and the slope is at its floor.
+    """
 
     slope: float
     intercept: float
     informative: bool
 
 
-def calibrate(y: np.ndarray, scores: np.ndarray, weight: np.ndarray) -> Calibration:
-    """Fits a logistic curve to out-of-fold scores, at the rows' own prevalence.
+def platt_scaling(y: ArrayLike, scores: ArrayLike, weight: ArrayLike | None = None) -> Calibration:
+    """Fits a rising logistic curve to out-of-fold scores, at the rows' own prevalence.
 
-    Platt's smoothed targets keep the slope finite where the classes are separable.
-    `CalibratedClassifierCV` does not serve, since its slope may be negative.
+    It minimises the log loss against Platt's targets, (n₊ + 1) / (n₊ + 2) and 1 / (n₋ + 2), which
+    keep the slope finite where the classes are separable. Scores far outside both classes'
+    quartiles are clipped first. `CalibratedClassifierCV` differs in that its slope may be negative.
+
+    Args:
+        y: Labels [n]: 1 for the positive class, else 0.
+        scores: Scores [n], higher for the positive class. NaN rows are left out.
+        weight: How much each row counts.
+
+    Returns:
+        The curve. A score's probability is `expit(slope * score + intercept)`.
     """
+    y, scores, weight = checked_scores(y, scores, weight, "Platt scaling")
+    return calibrate(y, _clip_outliers(y, scores), weight)
+
+
+def calibrate(y: np.ndarray, scores: np.ndarray, weight: np.ndarray) -> Calibration:
     share = weight / weight.sum()
     positives, negatives = len(y) * share[y].sum(), len(y) * share[~y].sum()
     target = np.where(y, (positives + 1) / (positives + 2), 1 / (negatives + 2))
@@ -56,13 +76,13 @@ def calibrate(y: np.ndarray, scores: np.ndarray, weight: np.ndarray) -> Calibrat
     return Calibration(float(slope / spread), float(intercept), bool(slope > _LEAST_SLOPE))
 
 
-def fenced(y: np.ndarray, scores: np.ndarray) -> np.ndarray:
-    """Draws in the scores that lie far outside both classes' quartiles.
+def _clip_outliers(y: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """Clips the scores that lie far outside both classes' quartiles.
 
     A linear model scores a wild cell without bound, and one such row would flatten the curve.
     """
     quartiles = np.array([np.quantile(scores[side], [0.25, 0.75]) for side in (y, ~y)])
-    reach = _FENCE * np.ptp(quartiles)
+    reach = _OUTLIER_REACH * np.ptp(quartiles)
     return scores.clip(quartiles.min() - reach, quartiles.max() + reach) if reach else scores
 
 

@@ -20,6 +20,8 @@ METHODS = {
     "ematmhks": Entry("EMatMHKSClassifier", "the entropy-weighted Ho-Kashyap machine"),
     "deep_ucml": Entry("DeepUCMLClassifier", "UCML on the features of a small network (ours)"),
 }
+"""The names that `ucml fit --method` takes, each with its `class_name` and `title`."""
+
 DEFAULT_METHOD = "auto"
 
 SHARED_PARAMS = ("threshold", "prevalence", "pos_label", "cv", "random_state", "verbose")
@@ -27,7 +29,14 @@ SHARED_PARAMS = ("threshold", "prevalence", "pos_label", "cv", "random_state", "
 
 
 def estimator_class(method: str) -> Any:
-    """The class that a method's name stands for."""
+    """Looks up an estimator by the name that `ucml fit --method` takes.
+
+    Args:
+        method: A key of `METHODS`.
+
+    Returns:
+        The estimator's class.
+    """
     if method not in METHODS:
         raise unknown_name("method", method, METHODS)
     return getattr(estimators, METHODS[method].class_name)

@@ -83,7 +83,7 @@ def choose_threshold(
     name, number = parse_rule(rule)
     if name == "probability":
         raise InputError(f"{rule!r} is a threshold already. To choose one, use {_USAGE}.")
-    curve = _checked_curve(y, scores, sample_weight)
+    curve = Curve.of(*checked_scores(y, scores, sample_weight, "A threshold"))
     merit, shortfall = _merit(curve, name, number)
     gaps = np.concatenate([[0], -np.diff(curve.scores), [0]])
     passed = int(np.argmax(np.where(merit >= merit.max() - _ROUNDING, gaps, -1)))
@@ -126,11 +126,14 @@ def parse_number(text: str) -> float:
         return math.nan
 
 
-def _checked_curve(y: ArrayLike, scores: ArrayLike, weight: ArrayLike | None) -> Curve:
+def checked_scores(
+    y: ArrayLike, scores: ArrayLike, weight: ArrayLike | None, purpose: str
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Returns the boolean labels, scores and weights of the rows that have a score and a weight."""
     labels, values = np.asarray(y), np.asarray(scores, float)
     weights = np.ones(labels.shape) if weight is None else np.asarray(weight, float)
     if not (labels.ndim == 1 and labels.shape == values.shape == weights.shape):
-        raise InputError("y, scores and sample_weight must be vectors of one length.")
+        raise InputError("y, the scores and the weights must be vectors of one length.")
     if not np.isin(labels, (0, 1)).all():
         raise InputError("y must hold 1 for the positive class and 0 for the rest.")
     if np.isinf(values).any() or not (np.isfinite(weights) & (weights >= 0)).all():
@@ -139,10 +142,10 @@ def _checked_curve(y: ArrayLike, scores: ArrayLike, weight: ArrayLike | None) ->
     positive = labels[used] == 1
     if positive.all() or not positive.any():
         raise InputError(
-            f"A threshold needs scores of both classes, but there are {positive.sum():,} positive "
+            f"{purpose} needs scores of both classes, but there are {positive.sum():,} positive "
             f"and {(~positive).sum():,} negative rows."
         )
-    return Curve.of(positive, values[used], weights[used])
+    return positive, values[used], weights[used]
 
 
 def _merit(curve: Curve, name: str, number: float) -> tuple[np.ndarray, str | None]:

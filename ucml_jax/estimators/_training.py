@@ -15,7 +15,7 @@ from ucml_jax._text import count, quote
 from ucml_jax._training_set import Bounds
 from ucml_jax.data import Encoder, UnseenLevelWarning
 from ucml_jax.estimators import _padding, _sampling
-from ucml_jax.estimators._calibration import calibrate, fenced
+from ucml_jax.estimators._calibration import platt_scaling
 from ucml_jax.estimators._folds import Folds
 from ucml_jax.estimators._heads import Head, Validation
 from ucml_jax.estimators._inputs import Table
@@ -146,7 +146,7 @@ def train(learner: Learner, problem: Problem, seed: int, verbose: bool) -> Train
         if learner.blender:
             model, scores = learner.blender.blended(model, y[scored], scores)
         sign = 1 if y[codes == index].all() else -1
-        calibration = calibrate(y[scored], fenced(y[scored], scores), validation.weight)
+        calibration = platt_scaling(y[scored], scores, validation.weight)
         heads.append(Head(index, sign, model, scores, calibration, int(status[-1])))
     notices = [*encoder.notices, *filter(None, [problem.folds.notice])]
     for index, y, sample in zip(problem.wanted, sides, samples[:, -1], strict=True):
