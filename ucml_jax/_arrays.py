@@ -2,12 +2,13 @@
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import chex
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.typing import ArrayLike
 
 from ucml_jax._errors import InputError
@@ -51,6 +52,17 @@ def class_masks(y: ArrayLike, mask: ArrayLike | None) -> tuple[jax.Array, jax.Ar
 def keep_rows(mask: jax.Array, x: jax.Array, fill: ArrayLike = 0) -> jax.Array:
     """Replaces the rows of `x` outside `mask`, whatever they hold, with `fill`."""
     return jnp.where(mask.reshape(mask.shape + (1,) * (x.ndim - mask.ndim)), x, fill)
+
+
+def pad_to(array: np.ndarray, shape: Sequence[int]) -> np.ndarray:
+    """Pads a host array with zeros at the end of each axis; a short `shape` is the leading ones.
+
+    >>> pad_to(np.ones((1, 2), int), [2]).tolist()
+    [[1, 1], [0, 0]]
+    """
+    padded = np.zeros((*shape, *array.shape[len(shape) :]), array.dtype)
+    padded[tuple(map(slice, array.shape))] = array
+    return padded
 
 
 def as_rows(x: jax.Array) -> jax.Array:

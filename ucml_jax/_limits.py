@@ -1,4 +1,4 @@
-"""The largest inputs that are accepted. `docs/data.md` states them."""
+"""The largest inputs that are accepted. The docs state them."""
 
 from ucml_jax._errors import InputError
 
@@ -11,6 +11,10 @@ MAX_CLASSES = 100
 MAX_FILE_BYTES = 2_000_000_000
 MAX_WORKBOOK_BYTES = 500_000_000  # Once unzipped.
 MAX_LINE_CHARACTERS = 5_000_000
+
+MAX_GRID_CELLS = 1_000_000
+MAX_LANDMARKS = 4096
+MAX_DEEP_SETS = 128
 
 
 def check_size(source: object, rows: int, columns: int) -> None:

@@ -4,15 +4,19 @@ import dataclasses
 import functools
 import math
 import numbers
-from collections.abc import Callable, Mapping
-from typing import Any, Self
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, NamedTuple, Self
 
 import jax
+import numpy as np
 
 from ucml_jax._errors import InputError, unknown_name
+from ucml_jax._limits import MAX_GRID_CELLS
 from ucml_jax._training_set import Bounds, TrainingSet
 
 Params = Mapping[str, Any]
+Grid = Mapping[str, Iterable[Any]]
+Axes = dict[str, tuple[Any, ...]]
 
 
 def _unprepared(key: jax.Array, data: TrainingSet, params: Params) -> TrainingSet:
@@ -98,6 +102,22 @@ class Method:
         return _train(self, structure, key, data, numeric)
 
 
+class Composed(NamedTuple):
+    """The model of a composed method: the transform's state, and the inner method's model."""
+
+    transform: Any
+    model: Any
+
+
+def refuse_composed(model: Any) -> None:
+    """For a function of a method's own model, which cannot apply the transform."""
+    if isinstance(model, Composed):
+        raise InputError(
+            "This model includes its transform. Use the record's score, or train with scaler=None "
+            "on rows that you have standardised."
+        )
+
+
 def prepared(method: Method, key: jax.Array, data: TrainingSet, params: Params) -> Any:
     """Calls `method.prepare` with the parameters that it has declared."""
     return method.prepare(key, data, {name: params[name] for name in method.prepare_params})
@@ -115,6 +135,32 @@ def _plain(value: Any) -> Any:
     """An array's scalar as a Python one, and a list as a tuple, so that it can be hashed."""
     value = value.tolist() if hasattr(value, "tolist") else value
     return tuple(value) if isinstance(value, list) else value
+
+
+def listed_axes(grid: Grid | None) -> dict[str, list[Any]]:
+    """The grid's values by name. An axis that is empty or no list is refused, as is a vast grid."""
+    axes = {}
+    for name, values in (grid or {}).items():
+        if isinstance(values, str) or not np.iterable(values):
+            raise InputError(f"The grid for {name} must be a list of values, not {values!r}.")
+        listed = list(values)
+        if not listed:
+            raise InputError(f"The grid for {name} is empty: give it a value, or leave it out.")
+        axes[name] = listed
+    if math.prod(map(len, axes.values())) > MAX_GRID_CELLS:
+        raise InputError(f"The grid has more than {MAX_GRID_CELLS:,} cells: sweep it in parts.")
+    return axes
+
+
+def checked_axes(method: Method, grid: Grid | None) -> Axes:
+    """`listed_axes`, with each value checked against the method."""
+    axes = listed_axes(grid)
+    # A value is checked beside the other axes' first values, since those replace the defaults.
+    first = method.with_params(**{name: values[0] for name, values in axes.items()})
+    return {
+        name: tuple(first.with_params(**{name: value}).params[name] for value in values)
+        for name, values in axes.items()
+    }
 
 
 def require(condition: bool, name: str, params: Params, expected: str) -> None:

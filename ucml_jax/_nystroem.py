@@ -29,32 +29,32 @@ DISTANCES = {"rbf": squared_distances, "laplacian": manhattan, "exponential": eu
 """The distance d of each kernel exp(-rate·d)."""
 
 
-class Deck(NamedTuple):
+class ShuffledClasses(NamedTuple):
     """Row indices [n]: the minority in random order, then the majority likewise, then padding."""
 
     order: jax.Array
     minority: jax.Array
     majority: jax.Array
 
-    def deal(self, count: int, turn: ArrayLike = 0) -> tuple[jax.Array, jax.Array]:
-        """Indices [count] of different rows, and which of them are real.
+    def minibatch(self, count: int, step: ArrayLike = 0) -> tuple[jax.Array, jax.Array]:
+        """A stratified sample [count] of different rows' indices, and which of them are real.
 
-        The classes get half each, unless one has too few rows. Each `turn` deals the next ones.
+        The classes get half each, unless one has too few rows. Each `step` takes the next ones.
         """
         rare = jnp.minimum(self.minority, jnp.maximum(count // 2, count - self.majority))
         slot = jnp.arange(count, dtype=jnp.int32)
-        in_minority = (slot + turn * rare) % self.minority.clip(1)
-        in_majority = (slot - rare + turn * (count - rare)) % self.majority.clip(1)
+        in_minority = (slot + step * rare) % self.minority.clip(1)
+        in_majority = (slot - rare + step * (count - rare)) % self.majority.clip(1)
         place = jnp.where(slot < rare, in_minority, self.minority + in_majority)
         return self.order[place], slot < self.minority + self.majority
 
 
-def deck_of(key: jax.Array, y: jax.Array, mask: jax.Array) -> Deck:
+def shuffle_classes(key: jax.Array, y: jax.Array, mask: jax.Array) -> ShuffledClasses:
     """Shuffles each class. Masking a row gives the order that deleting it would."""
     minority, majority = class_masks(y, mask)
     order = shuffled(key, mask)
     order = order[jnp.argsort(~minority[order], stable=True)]
-    return Deck(order, minority.sum(dtype=jnp.int32), majority.sum(dtype=jnp.int32))
+    return ShuffledClasses(order, minority.sum(dtype=jnp.int32), majority.sum(dtype=jnp.int32))
 
 
 def inverse_root(kernel: jax.Array, real: jax.Array) -> jax.Array:

@@ -1,6 +1,8 @@
 """How a fit ended. Inside `jit` this is an integer per run, which the host turns into advice."""
 
 import enum
+from collections.abc import Mapping
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -60,6 +62,18 @@ def first_status(*checks: tuple[ArrayLike, Status]) -> jax.Array:
     for condition, status in reversed(checks):
         code = jnp.where(condition, int(status), code)
     return code
+
+
+def info_fields(info: Any) -> Mapping[str, Any]:
+    """The fields of a fit's info by name, whether it is a named tuple, a dict or `None`."""
+    if isinstance(info, Mapping):
+        return info
+    return info._asdict() if hasattr(info, "_asdict") else getattr(info, "__dict__", {})
+
+
+def status_of(info: Any) -> Any:
+    """The `Status` code in a fit's info, which may be traced; `OK` if it has none."""
+    return info_fields(info).get("status", getattr(info, "status", int(Status.OK)))
 
 
 def has_failed(code: ArrayLike) -> jax.Array:

@@ -7,6 +7,7 @@ import jax
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ucml_jax._arrays import pad_to
 from ucml_jax._errors import InputError
 
 
@@ -63,13 +64,10 @@ def training_set(
     rows = float_rows(x, len(labels))
     used = np.ones(len(labels), bool) if mask is None else np.asarray(mask, bool)
     weights = np.where(used, sample_weights(weight, len(labels)), 0).astype(rows.dtype)
-    extra = bucket_size(len(labels)) - len(labels) if bucket else 0
-
-    def padded(array: np.ndarray) -> jax.Array:
-        return jax.device_put(np.pad(array, [(0, extra)] + [(0, 0)] * (array.ndim - 1)))
-
-    bounds = bounds_of(labels, used, bucket)
-    return TrainingSet(padded(rows), padded(labels), padded(used), padded(weights), bounds)
+    size = bucket_size(len(labels)) if bucket else len(labels)
+    arrays = {"x": rows, "y": labels, "mask": used, "weight": weights}
+    padded = {name: jax.device_put(pad_to(array, [size])) for name, array in arrays.items()}
+    return TrainingSet(**padded, bounds=bounds_of(labels, used, bucket))
 
 
 def binary_labels(y: ArrayLike) -> np.ndarray:

@@ -27,8 +27,9 @@ from ucml_jax._arrays import (
     shuffled,
 )
 from ucml_jax._errors import unknown_name
+from ucml_jax._limits import MAX_LANDMARKS
 from ucml_jax._method import Method, Params, require, require_count
-from ucml_jax._nystroem import DISTANCES, deck_of, inverse_root
+from ucml_jax._nystroem import DISTANCES, inverse_root, shuffle_classes
 from ucml_jax._training_set import TrainingSet
 
 __all__ = ["KERNELS", "FeatureMap", "kernelize", "nystroem"]
@@ -36,7 +37,6 @@ __all__ = ["KERNELS", "FeatureMap", "kernelize", "nystroem"]
 KERNELS = tuple(DISTANCES)
 """exp(-γ·d / mean d), where d is the squared Euclidean, the Manhattan or the Euclidean distance."""
 
-MAX_LANDMARKS = 4096
 # The bandwidth, the features' mean and their scale are measured on this many random rows.
 _SAMPLE = 512
 
@@ -101,7 +101,7 @@ def kernelize(
 
 def _fit(kernel: str, key: jax.Array, data: TrainingSet, params: Params) -> FeatureMap:
     x, count = keep_rows(data.mask, as_rows(data.x)), params["num_landmarks"]
-    chosen, real = deck_of(key, data.y, data.mask).deal(count)
+    chosen, real = shuffle_classes(key, data.y, data.mask).minibatch(count)
     landmarks = keep_rows(real, x[chosen])
     sample = shuffled(jax.random.fold_in(key, 1), data.mask)[:_SAMPLE]
     share = data.mask[sample].astype(x.dtype) / data.mask[sample].sum().clip(1).astype(x.dtype)

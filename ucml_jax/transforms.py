@@ -9,7 +9,7 @@ import jax.numpy as jnp
 
 from ucml_jax._arrays import check_row_shape, keep_rows, safe_sqrt
 from ucml_jax._errors import InputError
-from ucml_jax._method import Method, Params, accept, prepared, same_width
+from ucml_jax._method import Composed, Method, Params, accept, prepared, same_width
 from ucml_jax._training_set import Bounds, TrainingSet
 
 __all__ = ["Composed", "Scaling", "Transform", "compose", "min_max", "standardize"]
@@ -34,22 +34,6 @@ class Transform:
     structural: tuple[str, ...] = ()
     check: Callable[[Params], None] = accept
     width: Callable[[Params, int], int] = same_width
-
-
-class Composed(NamedTuple):
-    """The model of a composed method: the transform's state, and the inner method's model."""
-
-    transform: Any
-    model: Any
-
-
-def _refuse_composed(model: Any) -> None:
-    """For a function of a method's own model, which cannot apply the transform."""
-    if isinstance(model, Composed):
-        raise InputError(
-            "This model includes its transform. Use the record's score, or train with scaler=None "
-            "on rows that you have standardised."
-        )
 
 
 @dataclasses.dataclass(frozen=True)

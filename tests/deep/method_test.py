@@ -7,7 +7,7 @@ import pytest
 from sklearn.metrics import average_precision_score
 
 from ucml_jax import Bounds, InputError, Status, deep, training_set
-from ucml_jax.deep._deck import Deck
+from ucml_jax.deep._sampler import SetSampler
 
 KEY = jax.random.key(0)
 METHOD = deep.method(scaler=None).with_params(num_sets=4, hidden_units=32)
@@ -61,12 +61,12 @@ def test_scores_come_from_each_set_s_nearest_rows_in_angle():
 def test_each_set_reads_its_own_share_of_the_majority_and_all_the_minority(majority, minority):
     rows = np.arange(64)
     data = training_set(rows[:, None], rows < minority, mask=rows < minority + majority)
-    deal = jax.jit(Deck.deal, static_argnums=(2, 3))
-    deck = jax.jit(Deck.of)(KEY, dataclasses.replace(data, bounds=Bounds(1, 1)))
-    dealt = np.concatenate([deal(deck, turn, 4, 4) for turn in range(4)])[..., 0].T
-    assert set(dealt[4]) == set(range(minority))
-    assert set(dealt[:4].ravel()) == set(range(minority, minority + majority))
-    assert {len(set(block)) for block in dealt[:4]} == {max(minority, -(-majority // 4))}
+    minibatch = jax.jit(SetSampler.minibatch, static_argnums=(2, 3))
+    sampler = jax.jit(SetSampler.of)(KEY, dataclasses.replace(data, bounds=Bounds(1, 1)))
+    drawn = np.concatenate([minibatch(sampler, turn, 4, 4) for turn in range(4)])[..., 0].T
+    assert set(drawn[4]) == set(range(minority))
+    assert set(drawn[:4].ravel()) == set(range(minority, minority + majority))
+    assert {len(set(block)) for block in drawn[:4]} == {max(minority, -(-majority // 4))}
 
 
 def test_masked_rows_and_added_columns_change_nothing_under_vmap_in_float64():

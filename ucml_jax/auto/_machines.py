@@ -23,7 +23,7 @@ from ucml_jax._arrays import (
     map_lanes,
     on_cpu,
 )
-from ucml_jax._nystroem import DISTANCES, deck_of, inverse_root
+from ucml_jax._nystroem import DISTANCES, inverse_root, shuffle_classes
 from ucml_jax._status import Status, first_status, has_failed
 from ucml_jax._training_set import TrainingSet
 from ucml_jax.auto._members import KERNELS, VIEWS, Machine
@@ -59,9 +59,9 @@ def fit_machines(
 ) -> tuple[Machines, jax.Array]:
     """Fits each machine to standardised rows, and gives the worst failure's `Status` code."""
     x, mask = keep_rows(data.mask, as_rows(data.x)), data.mask
-    deck = deck_of(key, data.y, mask)
-    chosen, real = deck.deal(num_landmarks)
-    views, rows = fit_views(deck, x, data.y, mask, chosen, real)
+    classes = shuffle_classes(key, data.y, mask)
+    chosen, real = classes.minibatch(num_landmarks)
+    views, rows = fit_views(classes, x, data.y, mask, chosen, real)
     landmarks = jnp.where(real[None, :, None], rows[:, chosen], 0)
     share, landmark_share = (_shares(kept.astype(x.dtype)) for kept in (mask, real))
     minority, majority = class_masks(data.y, mask)

@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from ucml_jax import kernels, transforms
+from ucml_jax import transforms
 from ucml_jax._arrays import as_rows, einsum, keep_rows
 from ucml_jax._errors import unknown_name
-from ucml_jax._method import Method, Params, require_count
-from ucml_jax._nystroem import deck_of
+from ucml_jax._limits import MAX_LANDMARKS
+from ucml_jax._method import Method, Params, refuse_composed, require_count
+from ucml_jax._nystroem import shuffle_classes
 from ucml_jax._status import has_failed
 from ucml_jax._training_set import Bounds, TrainingSet
 from ucml_jax.auto._blend import Blend, check_blend, choose_blend
@@ -63,13 +64,13 @@ def method(
 
 def member_scores(model: Model, x: jax.Array) -> jax.Array:
     """Each member's scores [n, member] of standardised rows; zero is its own threshold."""
-    transforms._refuse_composed(model)
+    refuse_composed(model)
     return _scores(model, x, None)
 
 
 def member_names(model: Model) -> list[str]:
     """The members' names, in the order of `member_scores`."""
-    transforms._refuse_composed(model)
+    refuse_composed(model)
     return [machine.name for machine in machines_of(model.machines)] + sorted(model.others)
 
 
@@ -105,7 +106,9 @@ def _fit_members(key: jax.Array, data: TrainingSet, params: Params) -> tuple[Mod
 
 def _fit_blend(key: jax.Array, data: TrainingSet, params: Params) -> tuple[Model, Info]:
     count = params["num_folds"]
-    fold_of = jnp.argsort(deck_of(jax.random.fold_in(key, 1), data.y, data.mask).order) % count
+    # These rows and their mask are traced, so the host's `splits.folds` cannot draw the folds.
+    classes = shuffle_classes(jax.random.fold_in(key, 1), data.y, data.mask)
+    fold_of = jnp.argsort(classes.order) % count
     # A fold has as few as half of the minority's rows, and so more of UCML's sets.
     bounds = Bounds(data.bounds.minority, 2 * data.bounds.ratio)
 
@@ -140,7 +143,7 @@ def _score(model: Model, x: jax.Array) -> jax.Array:
 def _check(params: Params) -> None:
     if params["effort"] not in tuple(LEVELS):
         raise unknown_name("effort", params["effort"], LEVELS)
-    require_count("num_landmarks", params, 2, kernels.MAX_LANDMARKS)
+    require_count("num_landmarks", params, 2, MAX_LANDMARKS)
     if "blend" in params:
         check_blend(params["blend"])
         require_count("num_folds", params, 2, 100)

@@ -12,7 +12,7 @@ import optax
 
 from ucml_jax import _linalg
 from ucml_jax._arrays import class_masks, einsum, keep_rows, safe_sqrt
-from ucml_jax._nystroem import Deck
+from ucml_jax._nystroem import ShuffledClasses
 
 _ROWS = 64
 _STEPS = 30
@@ -26,12 +26,12 @@ _CLIP = 3.0
 _SPARE_WEIGHT = 10.0
 
 
-def relevance(deck: Deck, x: jax.Array, y: jax.Array) -> jax.Array:
+def relevance(classes: ShuffledClasses, x: jax.Array, y: jax.Array) -> jax.Array:
     """A positive weight [dim] for each column's share of the distance; 1 is the prior's."""
 
     def step(turn: jax.Array, state: tuple[jax.Array, optax.OptState]) -> tuple[jax.Array, object]:
         logs, moments = state
-        chosen, real = deck.deal(_ROWS, turn.astype(jnp.int32))
+        chosen, real = classes.minibatch(_ROWS, turn.astype(jnp.int32))
         rows, count = x[chosen], real.sum().clip(1).astype(x.dtype)
         labels = keep_rows(real, y[chosen].astype(x.dtype))
         share = labels.sum() / count

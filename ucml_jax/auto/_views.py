@@ -7,7 +7,7 @@ import jax.numpy as jnp
 
 from ucml_jax import _linalg
 from ucml_jax._arrays import einsum, keep_rows, safe_sqrt
-from ucml_jax._nystroem import Deck
+from ucml_jax._nystroem import ShuffledClasses
 from ucml_jax.auto._relevance import relevance, screening
 
 # Added to the covariance's eigenvalues, so that whitening does not blow up mere rounding.
@@ -39,7 +39,12 @@ class Views(NamedTuple):
 
 
 def fit_views(
-    deck: Deck, x: jax.Array, y: jax.Array, mask: jax.Array, chosen: jax.Array, real: jax.Array
+    classes: ShuffledClasses,
+    x: jax.Array,
+    y: jax.Array,
+    mask: jax.Array,
+    chosen: jax.Array,
+    real: jax.Array,
 ) -> tuple[Views, jax.Array]:
     """Fits the scalings to rows whose padding is zero, and gives those rows [view, n, dim] too."""
     share = mask.astype(x.dtype) / mask.sum().clip(1).astype(x.dtype)
@@ -58,7 +63,7 @@ def fit_views(
         knots=knots,
         knot_weights=weights,
         rank_factor=jnp.where(spread > 1e-3, 1 / spread.clip(1e-3), 0),
-        relevance=relevance(deck, x, y),
+        relevance=relevance(classes, x, y),
         screening=screening(x, y, mask),
     )
     return views, _stacked(views, x, ranks)

@@ -8,11 +8,9 @@ import jax.numpy as jnp
 from ucml_jax import _linalg, transforms, ucml
 from ucml_jax._arrays import all_finite, chunk_elements, einsum, keep_rows, map_chunks
 from ucml_jax._method import Method, Params, require
+from ucml_jax._multiset import Sets, cleaned, factorise, ridge_size
 from ucml_jax._status import Status, first_status
 from ucml_jax._training_set import TrainingSet
-from ucml_jax.ucml._fast import factorise
-from ucml_jax.ucml._matrices import ridge_size
-from ucml_jax.ucml._sets import Sets, cleaned
 
 # An eigenvalue below this share of the largest is rounding error.
 _NEGLIGIBLE = 1e-6

@@ -11,9 +11,9 @@ from ucml_jax._arrays import all_finite, einsum, keep_rows
 from ucml_jax._method import Params
 from ucml_jax._status import Status, first_status, has_failed
 from ucml_jax._training_set import TrainingSet
-from ucml_jax.deep._deck import Deck
 from ucml_jax.deep._model import COMPONENTS, Model, hidden_layer
 from ucml_jax.deep._objective import between_term, uncorrelated_term, within_term
+from ucml_jax.deep._sampler import SetSampler
 
 
 class Info(NamedTuple):
@@ -35,7 +35,7 @@ class Info(NamedTuple):
 class Prepared(NamedTuple):
     """What a grid shares: the shuffled rows, their `Status`, which columns vary, and a key."""
 
-    deck: Deck
+    sampler: SetSampler
     status: jax.Array
     varies: jax.Array
     key: jax.Array
@@ -44,39 +44,39 @@ class Prepared(NamedTuple):
 def prepare(key: jax.Array, data: TrainingSet, params: Params) -> Prepared:
     """Shuffles the rows and checks all of them, since training may read only some."""
     order_key, network_key = jax.random.split(key)
-    deck = Deck.of(order_key, data)
-    varies = keep_rows(data.mask, deck.x != deck.x[deck.order[0, 0]][None], False).any(0)
+    sampler = SetSampler.of(order_key, data)
+    varies = keep_rows(data.mask, sampler.x != sampler.x[sampler.order[0, 0]][None], False).any(0)
     status = first_status(
-        (deck.sizes.min() == 0, Status.MISSING_CLASS),
-        (~all_finite(keep_rows(data.mask, deck.x)), Status.NON_FINITE),
+        (sampler.sizes.min() == 0, Status.MISSING_CLASS),
+        (~all_finite(keep_rows(data.mask, sampler.x)), Status.NON_FINITE),
         (~varies.any(), Status.NO_VARIANCE),
     )
-    return Prepared(deck, status, varies, network_key)
+    return Prepared(sampler, status, varies, network_key)
 
 
 def fit(state: Prepared, params: Params) -> tuple[Model, Info]:
     """Takes `steps` steps of AdamW, with a learning rate that falls linearly to zero."""
-    steps, rows_per_class = params["steps"], jnp.maximum(state.deck.sizes.min(), 1)
+    steps, rows_per_class = params["steps"], jnp.maximum(state.sampler.sizes.min(), 1)
     optimiser = optax.adamw(
         lambda done: params["learning_rate"] * (1 - done / steps),
         # A decay that suits ten minority rows would keep thousands from being fitted.
         weight_decay=params["weight_decay"] / jnp.sqrt(rows_per_class.astype(steps.dtype)),
     )
 
-    def step(turn: jax.Array, carry: tuple[jax.Array, optax.OptState, jax.Array]) -> tuple:
+    def update(step: jax.Array, carry: tuple[jax.Array, optax.OptState, jax.Array]) -> tuple:
         network, moments, _ = carry
-        rows = state.deck.deal(turn, params["batch_size"], params["num_sets"])
+        rows = state.sampler.minibatch(step, params["batch_size"], params["num_sets"])
         rows = jnp.where(state.varies[None, None], rows, 0)
-        slopes, terms = jax.grad(_loss, has_aux=True)(network, rows, params)
-        updates, moments = optimiser.update(slopes, moments, network)
+        gradients, terms = jax.grad(_loss, has_aux=True)(network, rows, params)
+        updates, moments = optimiser.update(gradients, moments, network)
         return optax.apply_updates(network, updates), moments, terms
 
     network = _initial_network(state, params)
     start = network, optimiser.init(network), jnp.zeros(3, network.dtype)
-    network, _, terms = jax.lax.fori_loop(jnp.int32(0), jnp.int32(steps), step, start)
+    network, _, terms = jax.lax.fori_loop(jnp.int32(0), jnp.int32(steps), update, start)
     diverged = first_status((~all_finite(network), Status.NON_FINITE))
     status = jnp.where(has_failed(state.status), state.status, diverged)
-    return _model_of(network, state.deck, params), Info(status, *terms)
+    return _model_of(network, state.sampler, params), Info(status, *terms)
 
 
 def _initial_network(state: Prepared, params: Params) -> jax.Array:
@@ -85,7 +85,7 @@ def _initial_network(state: Prepared, params: Params) -> jax.Array:
     The columns' weights come last, so that added columns leave the other draws as they were: with
     JAX's default generator, a longer draw begins with the shorter one.
     """
-    hidden, dtype = params["hidden_units"], state.deck.x.dtype
+    hidden, dtype = params["hidden_units"], state.sampler.x.dtype
     outputs = params["num_sets"] * COMPONENTS
     varies = state.varies.astype(dtype)
     deviations = jnp.concatenate(
@@ -106,7 +106,7 @@ def _parts(network: jax.Array, params: Params) -> tuple[jax.Array, jax.Array, ja
 
 
 def _loss(network: jax.Array, rows: jax.Array, params: Params) -> tuple[jax.Array, jax.Array]:
-    """The weighted sum of the terms, and the terms, on rows from `Deck.deal`."""
+    """The weighted sum of the terms, and the terms, on rows from `SetSampler.minibatch`."""
     weights, bias, maps = _parts(network, params)
     n, v = len(rows), len(maps)
     features = einsum("nsh,vkh->nsvk", hidden_layer(weights, bias, rows), maps)
@@ -124,12 +124,12 @@ def _loss(network: jax.Array, rows: jax.Array, params: Params) -> tuple[jax.Arra
     return total, jnp.stack([within, between, uncorrelated])
 
 
-def _model_of(network: jax.Array, deck: Deck, params: Params) -> Model:
+def _model_of(network: jax.Array, sampler: SetSampler, params: Params) -> Model:
     """Each set keeps as many rows of each class as the smaller has, up to `max_set_size`."""
     weights, bias, maps = _parts(network, params)
     size = params["max_set_size"] // 2
-    hidden = jnp.swapaxes(hidden_layer(weights, bias, deck.deal(0, size, len(maps))), 0, 1)
-    kept = jnp.arange(size, dtype=jnp.int32) < deck.sizes.min()
+    hidden = jnp.swapaxes(hidden_layer(weights, bias, sampler.minibatch(0, size, len(maps))), 0, 1)
+    kept = jnp.arange(size, dtype=jnp.int32) < sampler.sizes.min()
     centre = keep_rows(kept, hidden[:-1].mean(0) + hidden[-1]).sum(0)
     centre /= 2 * jnp.maximum(kept.sum(dtype=hidden.dtype), 1)
     hidden -= centre[None, None]

@@ -7,8 +7,9 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
-from ucml_jax import transforms, ucml
+from ucml_jax import ucml
 from ucml_jax._arrays import as_rows, check_row_shape, chunk_elements, einsum, map_chunks
+from ucml_jax._method import refuse_composed
 
 COMPONENTS = 3
 """The number of features in each set, as in a UCML model."""
@@ -55,7 +56,7 @@ def vote_share(model: Model, x: ArrayLike) -> jax.Array:
 def _through_network(
     function: Callable[[ucml.Model, jax.Array], jax.Array], model: Model, x: ArrayLike
 ) -> jax.Array:
-    transforms._refuse_composed(model)
+    refuse_composed(model)
     rows = as_rows(jnp.asarray(x, model.weights.dtype))
     check_row_shape(rows, model.weights.shape[:1])
 

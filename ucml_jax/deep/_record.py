@@ -1,18 +1,18 @@
 """DeepUCML as a `Method`."""
 
 from ucml_jax import transforms
+from ucml_jax._limits import MAX_DEEP_SETS
 from ucml_jax._method import Method, Params, require, require_count
 from ucml_jax._training_set import Bounds
 from ucml_jax.deep._fit import fit, prepare
 from ucml_jax.deep._model import COMPONENTS, soft_score, vote_share
 
-MAX_SETS = 128
 _MAX_STEPS = 1_000_000
 
 # Each structural parameter's default, least and greatest value.
 _SIZES = {
     "hidden_units": (64, 1, 1024),
-    "num_sets": (16, 1, MAX_SETS),
+    "num_sets": (16, 1, MAX_DEEP_SETS),
     "max_set_size": (128, 2, 2048),
     "batch_size": (16, 2, 512),
 }

@@ -7,8 +7,8 @@ import jax
 import numpy as np
 
 from ucml_jax import deep, ucml
+from ucml_jax._limits import MAX_DEEP_SETS
 from ucml_jax._method import Method, require_count
-from ucml_jax.deep._record import MAX_SETS
 from ucml_jax.estimators._multiset import MultisetClassifier, is_soft
 from ucml_jax.estimators._sampling import RowLimits, Sizes
 
@@ -85,7 +85,7 @@ class DeepUCMLClassifier(MultisetClassifier):
         return model.sets.set_mask
 
     def _method(self, fill: float) -> Method:
-        require_count("n_sets", vars(self), 1, MAX_SETS)
+        require_count("n_sets", vars(self), 1, MAX_DEEP_SETS)
         method = deep.method(soft=is_soft(self.soft), scaler=None)
         values = vars(self) | {"num_sets": self.n_sets}
         return method.with_params(**{name: values[name] for name in method.params})

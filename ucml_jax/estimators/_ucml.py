@@ -7,13 +7,13 @@ import numpy as np
 
 from ucml_jax import ucml
 from ucml_jax._method import Method
+from ucml_jax._multiset import block_size, check_limits
 from ucml_jax._text import count
 from ucml_jax._training_set import bucket_size, rounded_ratio
 from ucml_jax.estimators import _kernel
 from ucml_jax.estimators._multiset import MultisetClassifier, is_soft
 from ucml_jax.estimators._sampling import EXACT_ROWS, RowLimits, Sizes
 from ucml_jax.transforms import Composed
-from ucml_jax.ucml._sets import block_size, check_limits
 
 AUTO_SET_SIZE = 2_000
 AUTO_SETS = 16

@@ -6,16 +6,15 @@ import jax
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ucml_jax._arrays import pad_to
 from ucml_jax._errors import InputError, unknown_name
-from ucml_jax._method import Method
+from ucml_jax._method import Axes, Grid, Method, checked_axes
+from ucml_jax._programs import release_programs_if_crowded
 from ucml_jax._training_set import binary_labels, bucket_size, float_rows, sample_weights
 from ucml_jax.metrics import NAMES
 from ucml_jax.splits import Splits
 from ucml_jax.sweep._lanes import Table, flattened, make_lanes, spread_scores
 from ucml_jax.sweep._plan import (
-    Axes,
-    Grid,
-    checked_axes,
     choose_widths,
     distance_from_defaults,
     make_plan,
@@ -23,7 +22,6 @@ from ucml_jax.sweep._plan import (
 from ucml_jax.sweep._programs import (
     Cell,
     Task,
-    release_programs_if_many,
     run_program,
     select_program,
 )
@@ -74,7 +72,7 @@ def run(
     widths = choose_widths(method, plan, table.x, bounds, chunk_size, memory_budget)
     task = Task(method, bounds, widths, _checked(metrics), keep_scores)
     flat = flattened(lanes)
-    release_programs_if_many()
+    release_programs_if_crowded()
     cells = jax.device_get(run_program(task, key, table, plan, flat))
     if keep_scores:
         cells = cells._replace(scores=spread_scores(cells.scores, flat.test, len(labels)))
@@ -124,7 +122,7 @@ def select(
     outer = Task(method, outer_bounds, widths, _checked(metrics), True)
     inner = Task(method, inner_bounds, widths, (criterion,), False)
     distance, lanes = distance_from_defaults(method, axes), (outer_lanes, inner_lanes)
-    release_programs_if_many()
+    release_programs_if_crowded()
     validation, chosen, final = jax.device_get(
         select_program(outer, inner, key, table, plan, distance, lanes)
     )
@@ -146,9 +144,8 @@ def _table(
     weights = sample_weights(weight, len(y)).astype(rows.dtype)
     if not bucket:
         return Table(rows, y, weights)
-    extra = (0, bucket_size(len(y)) - len(y))
-    rows = np.pad(rows, [(0, 0), extra] + [(0, 0)] * (rows.ndim - 2))
-    return Table(rows, np.pad(y, extra), np.pad(weights, extra))
+    size = bucket_size(len(y))
+    return Table(pad_to(rows, [len(rows), size]), pad_to(y, [size]), pad_to(weights, [size]))
 
 
 def _checked(metrics: Sequence[str]) -> tuple[str, ...]:

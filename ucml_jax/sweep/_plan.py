@@ -3,21 +3,15 @@
 import dataclasses
 import itertools
 import math
-from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
 from ucml_jax._arrays import chunk_elements, on_cpu
-from ucml_jax._errors import InputError
-from ucml_jax._method import Method
+from ucml_jax._method import Axes, Method, checked_axes, listed_axes  # noqa: F401
 from ucml_jax._training_set import Bounds
 
-Grid = Mapping[str, Iterable[Any]]
-Axes = dict[str, tuple[Any, ...]]
-
-MAX_CELLS = 1_000_000
 _CPU_BUDGET = 2**30
 
 
@@ -53,32 +47,6 @@ class Widths(NamedTuple):
     prepare: int
     fit: int
     score: int
-
-
-def listed_axes(grid: Grid | None) -> dict[str, list[Any]]:
-    """The grid's values by name. An axis that is empty or no list is refused, as is a vast grid."""
-    axes = {}
-    for name, values in (grid or {}).items():
-        if isinstance(values, str) or not np.iterable(values):
-            raise InputError(f"The grid for {name} must be a list of values, not {values!r}.")
-        listed = list(values)
-        if not listed:
-            raise InputError(f"The grid for {name} is empty: give it a value, or leave it out.")
-        axes[name] = listed
-    if math.prod(map(len, axes.values())) > MAX_CELLS:
-        raise InputError(f"The grid has more than {MAX_CELLS:,} cells: sweep it in parts.")
-    return axes
-
-
-def checked_axes(method: Method, grid: Grid | None) -> Axes:
-    """`listed_axes`, with each value checked against the method."""
-    axes = listed_axes(grid)
-    # A value is checked beside the other axes' first values, since those replace the defaults.
-    first = method.with_params(**{name: values[0] for name, values in axes.items()})
-    return {
-        name: tuple(first.with_params(**{name: value}).params[name] for value in values)
-        for name, values in axes.items()
-    }
 
 
 def make_plan(method: Method, axes: Axes, dtype: np.dtype) -> Plan:

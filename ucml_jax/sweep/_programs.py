@@ -12,17 +12,13 @@ from jax.sharding import Mesh, PartitionSpec
 from ucml_jax import metrics
 from ucml_jax._arrays import keep_rows, map_chunks, map_lanes
 from ucml_jax._method import Method, Params, prepared
-from ucml_jax._status import Status, has_failed
+from ucml_jax._status import Status, has_failed, info_fields, status_of
 from ucml_jax._training_set import Bounds, TrainingSet
 from ucml_jax.sweep._lanes import Lanes, Table
 from ucml_jax.sweep._plan import Plan, Stage, Widths
 
 # Validation scores closer than this are a tie, so that rounding never decides.
 _TIE = 1e-6
-
-# On a CPU each program holds over a thousand memory mappings, and Linux aborts a process at 65,530.
-_MAX_PROGRAMS = 12
-_compiled: list["Task"] = []
 
 
 class Task(NamedTuple):
@@ -47,7 +43,6 @@ class Cell(NamedTuple):
 @functools.partial(jax.jit, static_argnums=0)
 def run_program(task: Task, key: jax.Array, table: Table, plan: Plan, lanes: Lanes) -> Cell:
     """Cells [lane, grid cell]."""
-    _compiled.append(task)
 
     def run_lane(shared: tuple[Any, ...], lane: Lanes) -> Cell:
         key, table, plan = shared
@@ -67,7 +62,6 @@ def select_program(
     lanes: tuple[Lanes, Lanes],
 ) -> tuple[Cell, jax.Array, Cell]:
     """Per split: the validation cells [fold, grid cell], the chosen cell and its test result."""
-    _compiled.append(outer)
     fold_width = min(inner.widths.splits, lanes[1].split.shape[1])
 
     def run_split(shared: tuple[Any, ...], lane: tuple[Lanes, Lanes]) -> tuple[Any, ...]:
@@ -80,14 +74,6 @@ def select_program(
 
     shared = key, table, plan, distance
     return _over_devices(run_split, shared, lanes, inner.widths.splits // fold_width)
-
-
-def release_programs_if_many() -> None:
-    """Frees the compiled sweeps once there are many, as in a study over dozens of data sets."""
-    if len(_compiled) > _MAX_PROGRAMS:
-        _compiled.clear()
-        for program in (run_program, select_program):
-            program.clear_cache()  # type: ignore[attr-defined, union-attr]
 
 
 @jax.jit
@@ -176,9 +162,8 @@ class _Lane:
     def _fit(self, state: Any, params: Params) -> tuple[Any, dict[str, jax.Array]]:
         """The model, and the scalar fields of its info."""
         model, info = self.method.fit(state, params)
-        fields = info._asdict() if hasattr(info, "_asdict") else dict(info or {})
-        scalars = {n: jnp.asarray(v) for n, v in fields.items() if jnp.isscalar(v)}
-        return model, scalars | {"status": jnp.asarray(fields.get("status", 0), jnp.int32)}
+        scalars = {n: jnp.asarray(v) for n, v in info_fields(info).items() if jnp.isscalar(v)}
+        return model, scalars | {"status": jnp.asarray(status_of(info), jnp.int32)}
 
     def _judge(self, model: Any, info: dict[str, jax.Array]) -> Cell:
         test, train, status = self.test, self.train, info["status"]

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from ucml_jax._errors import InputError, unknown_name
-from ucml_jax._method import Method
+from ucml_jax._method import Axes, Method
 from ucml_jax._status import Status
-from ucml_jax.sweep._plan import Axes, distance_from_defaults
+from ucml_jax.sweep._plan import distance_from_defaults
 from ucml_jax.sweep._programs import best_cell
 
 _SMALLER_IS_BETTER = ("fp", "fn")

@@ -5,12 +5,13 @@ balanced set. All sets' projections are learned together, and then the sets vote
 neighbour. UCML is not translation invariant, so standardise the rows first; `method` does.
 """
 
+from ucml_jax._multiset import Multiset
 from ucml_jax.ucml._dense import Solution, solve_dense
 from ucml_jax.ucml._fit import ABLATIONS, Info, Params, fit
 from ucml_jax.ucml._matrices import between_scatter, uncorrelated_matrix, within_scatter
 from ucml_jax.ucml._neighbours import Model, build_model, project, soft_score, vote_share
+from ucml_jax.ucml._partition import partition
 from ucml_jax.ucml._record import SIGMA2_SCALES, mean_square_distance, method, sets_of
-from ucml_jax.ucml._sets import Multiset, partition
 
 __all__ = [
     "ABLATIONS",

@@ -10,9 +10,9 @@ from jax.typing import ArrayLike
 
 from ucml_jax import _linalg
 from ucml_jax._arrays import all_finite, as_float, einsum, keep_rows
+from ucml_jax._multiset import Sets
 from ucml_jax._status import Status, first_status, has_failed
 from ucml_jax.ucml._matrices import dense_uncorrelated, dense_within, mean_gap
-from ucml_jax.ucml._sets import Sets
 
 
 class Solution(NamedTuple):

@@ -15,22 +15,13 @@ import jax.numpy as jnp
 
 from ucml_jax import _linalg
 from ucml_jax._arrays import einsum
+from ucml_jax._multiset import Factors, Sets
 from ucml_jax.ucml._dense import top_eigenvectors
-from ucml_jax.ucml._matrices import residual_weights, ridge_size
-from ucml_jax.ucml._sets import Sets
+from ucml_jax.ucml._matrices import residual_weights
 
 # The cost may use this share of the room that keeps A positive definite.
 _COST_HEADROOM = 0.9
 _MAX_ROOT_STEPS = 30
-
-
-class Factors(NamedTuple):
-    """All that depends on neither σ² nor the cost."""
-
-    ridge: jax.Array  # ε
-    solved_rows: jax.Array  # (G_j + εI)⁻¹ x for each row of each set [v, 2m, dim]
-    solved_means: jax.Array  # (G_j + εI)⁻¹ μ_ij [v, 2, dim]
-    mean_products: jax.Array  # Σ_j μ_ijᵀ (G_j + εI)⁻¹ μ_lj [2, 2]
 
 
 class Reduced(NamedTuple):
@@ -42,18 +33,6 @@ class Reduced(NamedTuple):
     t_inverse: jax.Array  # T⁻¹ [2, 2]
     ones: jax.Array  # 1 for a real set, else 0 [v]
     scale: jax.Array
-
-
-def factorise(sets: Sets, ridge: jax.Array, ridge_floor: jax.Array) -> Factors:
-    """Solves each set's ridge system, through the dual when features outnumber its rows."""
-    rows, size = sets.rows(), ridge_size(sets, ridge, ridge_floor)
-    v, n, dim = rows.shape
-    tall = rows if dim <= n else jnp.swapaxes(rows, 1, 2)
-    gram = einsum("vka,vkb->vab", tall, tall) + size * jnp.eye(min(n, dim), dtype=rows.dtype)[None]
-    solved = _linalg.solve_many_positive(gram.T, tall.T).T
-    solved = solved if dim <= n else jnp.swapaxes(solved, 1, 2)
-    solved_means = solved.reshape(v, 2, n // 2, dim).sum(2) / sets.m
-    return Factors(size, solved, solved_means, einsum("vid,vld->il", sets.means(), solved_means))
 
 
 def largest_cost(sets: Sets, factors: Factors) -> jax.Array:

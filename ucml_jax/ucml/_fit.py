@@ -10,10 +10,10 @@ from jax.typing import ArrayLike
 from ucml_jax._arrays import all_finite, einsum, keep_rows
 from ucml_jax._errors import InputError, unknown_name
 from ucml_jax._method import is_count
+from ucml_jax._multiset import Factors, Multiset, Sets, cleaned, factorise
 from ucml_jax._status import Status, first_status, has_failed
 from ucml_jax.ucml import _dense, _fast
 from ucml_jax.ucml._neighbours import Model, model_of
-from ucml_jax.ucml._sets import Multiset, Sets, cleaned
 
 ABLATIONS = ("nocost", "nowei", "noboth")
 """Table 8's variants: without the costs, without the uncorrelated constraint, and without both."""
@@ -88,7 +88,7 @@ def fit(
     check_options(n_components, solver, ablation)
     clean = cleaned(sets)
     params = jax.tree.map(lambda value: jnp.asarray(value, clean.blocks.dtype), params)
-    factors = _fast.factorise(clean, jnp.asarray(params.ridge), jnp.asarray(params.ridge_floor))
+    factors = factorise(clean, jnp.asarray(params.ridge), jnp.asarray(params.ridge_floor))
     return fit_factorised(clean, factors, params, n_components, solver, ablation)
 
 
@@ -104,7 +104,7 @@ def check_options(n_components: int | None, solver: str, ablation: str | None) -
 
 def fit_factorised(
     sets: Sets,
-    factors: _fast.Factors,
+    factors: Factors,
     params: Params,
     n_components: int | None,
     solver: str,
@@ -143,7 +143,7 @@ def fit_factorised(
 
 def _solve(
     sets: Sets,
-    factors: _fast.Factors,
+    factors: Factors,
     sigma2: jax.Array,
     total_cost: jax.Array,
     n_components: int | None,

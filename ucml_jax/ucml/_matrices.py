@@ -15,7 +15,7 @@ from ucml_jax._arrays import (
     keep_rows,
     squared_distances,
 )
-from ucml_jax.ucml._sets import Multiset, Sets, cleaned
+from ucml_jax._multiset import Multiset, Sets, cleaned
 
 _LARGE_BLOCK = 96
 
@@ -78,14 +78,6 @@ def mean_gap(sets: Sets) -> jax.Array:
     """Δ/v [v·dim], whose outer product is D at a total cost of 1."""
     means = sets.means()
     return (means[:, 0] - means[:, 1]).ravel() / sets.v
-
-
-def ridge_size(sets: Sets, ridge: jax.Array, floor: jax.Array) -> jax.Array:
-    """ε = max(floor, ridge·tr(S)/(v·dim)), and never so small that rounding hides it."""
-    total = (sets.blocks**2).sum() + sets.v * (sets.minority**2).sum()
-    trace = total - sets.m / sets.v * (sets.means() ** 2).sum()
-    size = jnp.maximum(ridge * trace, 8 * jnp.finfo(total.dtype).eps * total)
-    return jnp.maximum(size / (sets.v * sets.blocks.shape[-1]), floor)
 
 
 def block_diagonal(blocks: jax.Array) -> jax.Array:

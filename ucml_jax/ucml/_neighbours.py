@@ -8,7 +8,6 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
-from ucml_jax import transforms
 from ucml_jax._arrays import (
     as_float,
     chunk_elements,
@@ -18,7 +17,8 @@ from ucml_jax._arrays import (
     map_chunks,
     safe_sqrt,
 )
-from ucml_jax.ucml._sets import Multiset, Sets, cleaned
+from ucml_jax._method import refuse_composed
+from ucml_jax._multiset import Multiset, Sets, cleaned
 
 # Padding sits here in every coordinate, further from a unit vector than any other unit vector.
 _FAR = 4.0
@@ -97,7 +97,7 @@ def soft_score(model: Model, x: ArrayLike) -> jax.Array:
 
 
 def _queries(model: Model, x: ArrayLike) -> jax.Array:
-    transforms._refuse_composed(model)
+    refuse_composed(model)
     rows = jnp.asarray(x, model.projections.dtype)
     chex.assert_shape(rows, (None, model.projections.shape[1]))
     return rows

@@ -11,11 +11,11 @@ from ucml_jax import transforms
 from ucml_jax._arrays import as_float, as_mask, as_rows, keep_rows
 from ucml_jax._method import Method, require
 from ucml_jax._method import Params as Values
+from ucml_jax._multiset import Factors, Multiset, Sets, block_size, check_limits, cleaned, factorise
 from ucml_jax._training_set import Bounds, TrainingSet
-from ucml_jax.ucml import _fast
 from ucml_jax.ucml._fit import Info, Params, check_options, fit_factorised
 from ucml_jax.ucml._neighbours import Model, soft_score, vote_share
-from ucml_jax.ucml._sets import Multiset, Sets, block_size, check_limits, cleaned, partition
+from ucml_jax.ucml._partition import partition
 
 SIGMA2_SCALES = (0.125, 0.25, 0.5, 1.0, 2.0, 4.0, 8.0)
 """The paper's grid for σ², in multiples of σ₀²."""
@@ -25,7 +25,7 @@ _LIMITS = ("max_sets", "max_set_size")
 
 class _Prepared(NamedTuple):
     sets: Sets
-    factors: _fast.Factors
+    factors: Factors
     sigma0_squared: jax.Array
 
 
@@ -107,7 +107,7 @@ def _most_sets(bounds: Bounds, max_sets: int | None, max_set_size: int | None) -
 
 def _prepare(key: jax.Array, data: TrainingSet, params: Values) -> _Prepared:
     sets = cleaned(sets_of(key, data, **{name: params[name] for name in _LIMITS}))
-    factors = _fast.factorise(sets, params["ridge"], params["ridge_floor"])
+    factors = factorise(sets, params["ridge"], params["ridge_floor"])
     return _Prepared(sets, factors, mean_square_distance(data.x, data.mask))
 
 

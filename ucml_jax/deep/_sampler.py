@@ -9,12 +9,13 @@ from ucml_jax._arrays import as_rows, class_masks, shuffled
 from ucml_jax._training_set import TrainingSet
 
 
-class Deck(NamedTuple):
+class SetSampler(NamedTuple):
     """The rows [n, dim], and each class's shuffled indices [2, n] and size [2], majority first.
 
     Of v sets, set j owns the j-th of v equal stretches of the shuffled majority. A stretch shorter
     than the minority runs on into the next ones, so any class ratio gives v sets. `ucml.partition`
-    would give as many as the ratio, and would leave out the rows past a limit.
+    would give as many as the ratio, and would leave out the rows past a limit. Landmarks
+    are shuffled by other draws, on which fitted models depend, so `ShuffledClasses` stays apart.
     """
 
     x: jax.Array
@@ -28,14 +29,14 @@ class Deck(NamedTuple):
         order = jax.vmap(shuffled, in_axes=(None, 0))(key, masks)
         return cls(as_rows(data.x), order, masks.sum(1, dtype=jnp.int32))
 
-    def deal(self, turn: jax.Array | int, count: int, num_sets: int) -> jax.Array:
+    def minibatch(self, step: jax.Array | int, count: int, num_sets: int) -> jax.Array:
         """Rows [count, num_sets + 1, dim]: each set's own majority rows, and last the minority's.
 
-        Each turn goes on from where the last one ended, and starts again when rows run out.
+        Each step goes on from where the last one ended, and starts again when rows run out.
         """
         n, m = jnp.maximum(self.sizes, 1)
         sets = jnp.arange(num_sets + 1, dtype=jnp.int32)[None, :]
-        places = turn * count + jnp.arange(count, dtype=jnp.int32)[:, None]
+        places = step * count + jnp.arange(count, dtype=jnp.int32)[:, None]
         start = sets * (n // num_sets) + sets * (n % num_sets) // num_sets
         stretch = jnp.maximum(m, -(-n // num_sets))
         ranks = jnp.where(sets < num_sets, (start + places % stretch) % n, places % m)

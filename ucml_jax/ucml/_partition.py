@@ -1,7 +1,6 @@
 """Cutting imbalanced rows into balanced sets."""
 
 import functools
-from typing import NamedTuple
 
 import chex
 import jax
@@ -11,57 +10,8 @@ from jax.typing import ArrayLike
 
 from ucml_jax._arrays import as_float, as_mask, keep_rows, shuffled
 from ucml_jax._errors import InputError
-from ucml_jax._method import is_count
+from ucml_jax._multiset import Multiset, block_size, check_limits
 from ucml_jax._training_set import rounded_ratio
-
-
-class Multiset(NamedTuple):
-    """v balanced sets: set j is `blocks[j]` plus the whole minority.
-
-    Attributes:
-        blocks: Majority rows [v, m, dim].
-        minority: Minority rows [m, dim].
-        row_mask: Which of the m rows are real, in the minority and in every block; all if `None`.
-        set_mask: Which of the v sets are real; all if `None`.
-    """
-
-    blocks: jax.Array
-    minority: jax.Array
-    row_mask: jax.Array | None = None
-    set_mask: jax.Array | None = None
-
-
-class Sets(NamedTuple):
-    """A `Multiset` ready for arithmetic: padding is zero, and v and m count the real ones."""
-
-    blocks: jax.Array
-    minority: jax.Array
-    row_mask: jax.Array
-    set_mask: jax.Array
-    v: jax.Array
-    m: jax.Array
-
-    def rows(self) -> jax.Array:
-        """Each set's rows [v, 2m, dim], the block first."""
-        minority = keep_rows(self.set_mask, jnp.broadcast_to(self.minority, self.blocks.shape))
-        return jnp.concatenate([self.blocks, minority], axis=1)
-
-    def means(self) -> jax.Array:
-        """Each set's majority mean and minority mean [v, 2, dim]."""
-        blocks = self.blocks.sum(1)
-        minority = keep_rows(self.set_mask, jnp.broadcast_to(self.minority.sum(0), blocks.shape))
-        return jnp.stack([blocks, minority], axis=1) / self.m
-
-
-def cleaned(sets: Multiset) -> Sets:
-    """Checks the shapes, fills in the masks and zeroes the padding."""
-    blocks, minority = as_float(sets.blocks), as_float(sets.minority)
-    chex.assert_rank(blocks, 3)
-    chex.assert_shape(minority, blocks.shape[1:])
-    row_mask, set_mask = as_mask(sets.row_mask, len(minority)), as_mask(sets.set_mask, len(blocks))
-    v, m = (jnp.maximum(mask.sum(), 1).astype(blocks.dtype) for mask in (set_mask, row_mask))
-    blocks = keep_rows(set_mask[:, None] & row_mask[None, :], blocks)
-    return Sets(blocks, keep_rows(row_mask, minority), row_mask, set_mask, v, m)
 
 
 def partition(
@@ -105,18 +55,6 @@ def partition(
         real = m if minority_mask is None else np.count_nonzero(np.asarray(minority_mask))
         max_sets = int(rounded_ratio(np.asarray(n), np.asarray(min(real, size))))
     return _partition(key, majority, minority, majority_mask, minority_mask, max_sets, size)
-
-
-def check_limits(max_sets: int | None, max_set_size: int | None) -> None:
-    """Refuses limits that leave no set."""
-    for name, limit, least in (("max_sets", max_sets, 1), ("max_set_size", max_set_size, 2)):
-        if limit is not None and not (is_count(limit) and limit >= least):
-            raise InputError(f"{name} must be None or an integer from {least} up, not {limit!r}.")
-
-
-def block_size(minority: int, max_set_size: int | None) -> int:
-    """m, under a limit on the size of a set."""
-    return minority if max_set_size is None else min(minority, max_set_size // 2)
 
 
 @functools.partial(jax.jit, static_argnums=(5, 6))
