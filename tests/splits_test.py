@@ -39,3 +39,77 @@ def test_unusable_labels_are_refused():
         splits.stratified([1, 0, 0, 0])
     with pytest.raises(InputError, match="1 for the minority"):
         splits.folds(["fraud", "ok"])
+
+
+def problem(seed, rows=240):
+    """Labels, groups, and times with ties."""
+    random = np.random.default_rng(seed)
+    y = random.permutation(rows) < 40
+    return y, random.integers(90, size=rows), random.integers(60, size=rows)
+
+
+def pairs(masks):
+    return zip(*(side.reshape(-1, side.shape[-1]) for side in masks), strict=True)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_grouped_folds_partition_each_training_part_into_whole_groups(seed):
+    y, groups, _ = problem(seed)
+    halves = splits.stratified(y, 3, seed=seed)
+    folds = splits.folds(y, 4, seed=seed, within=halves, groups=groups.astype(str))
+    np.testing.assert_array_equal(folds.test.sum(1), halves.train)
+    np.testing.assert_array_equal(folds.train, halves.train[:, None] & ~folds.test)
+    for train, test in pairs(folds):
+        assert not set(groups[train]) & set(groups[test])
+        assert y[test].any()
+
+
+def test_time_ordered_splits_are_scikit_learns_on_the_later_half():
+    expected = splits.from_indices(TimeSeriesSplit(4, test_size=10).split(range(80)), 80)
+    order = np.random.default_rng(0).permutation(80)
+    found = splits.time_ordered(np.datetime64("2024-01-01") + order, 4)
+    np.testing.assert_array_equal(found, np.array(expected)[..., order])
+
+
+def test_time_folds_share_the_rare_class_and_not_the_rows_evenly():
+    y = np.isin(np.arange(20), [0, 1, 2, 3, 7, 10])
+    train, test = splits.folds(y, 2, time=np.arange(20))
+    assert [np.flatnonzero(rows).tolist() for rows in train] == [[0, 1], [0, 1, 2, 3]]
+    assert [np.flatnonzero(rows).tolist() for rows in test] == [[2, 3], list(range(4, 20))]
+
+
+@pytest.mark.parametrize("grouped", [False, True])
+@pytest.mark.parametrize("seed", range(10))
+def test_time_order_never_trains_on_the_future_or_on_a_tested_group(seed, grouped):
+    y, groups, time = problem(seed)
+    groups, time = groups if grouped else None, time // (1 + seed % 5)
+    outer = splits.time_ordered(time, 3, groups)
+    folds = splits.folds(y, 5, within=outer, groups=groups, time=time)
+    assert not ((folds.train | folds.test) & ~outer.train[:, None]).any()
+    assert (folds.test & y).any(-1).all()
+    for train, test in [*pairs(outer), *pairs(folds)]:
+        assert time[train].max() < time[test].min()
+        assert groups is None or not set(groups[train]) & set(groups[test])
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"groups": np.arange(20) // 5}, "at least 2 groups"),
+        ({"groups": np.arange(19)}, "one value for each row"),
+        ({"groups": [None, *"abcdefghijklmnopqrs"]}, "missing value"),
+        ({"time": np.r_[np.nan, 1:20]}, "missing value"),
+        ({"time": np.arange(20).astype(str)}, "numbers or datetime64"),
+        ({"time": np.arange(20) // 5}, "share one time"),
+        ({"within": splits.stratified(np.arange(30) < 9)}, r"masks \[split, 20\]"),
+    ],
+)
+def test_unusable_groups_times_and_splits_are_refused(arguments, message):
+    with pytest.raises(InputError, match=message):
+        splits.folds(np.arange(20) < 5, **arguments)
+
+
+@pytest.mark.parametrize(("time", "groups"), [([1, 1, 2, 2], None), ([1, 2, 3, 4], [0, 0, 0, 0])])
+def test_a_time_ordered_split_without_training_rows_is_refused(time, groups):
+    with pytest.raises(InputError, match="too few different times"):
+        splits.time_ordered(time, 2, groups)

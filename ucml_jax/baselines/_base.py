@@ -58,7 +58,8 @@ def draw_seed(rng: np.random.Generator) -> int:
 def validation_folds(y: np.ndarray, n_folds: int, rng: np.random.Generator) -> Folds:
     """Cuts up to `n_folds` stratified folds, each with both classes on both sides.
 
-    A class of one row cannot be held out, so then the training rows also validate.
+    A class of one row cannot be held out, so then the training rows also validate. The draws
+    are scikit-learn's and not those of `splits.folds`, since the published figures rest on them.
     """
     n_folds = min(n_folds, np.bincount(y).min())
     if n_folds < 2:

@@ -1,4 +1,4 @@
-"""The inner folds, whose scores calibrate a model and set its threshold."""
+"""The inner folds, whose scores calibrate a model and set its threshold, with their description."""
 
 import numbers
 from typing import Any, NamedTuple
@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from sklearn.model_selection import check_cv
 
-from ucml_jax import splits
+from ucml_jax import _folds, splits
 from ucml_jax._errors import InputError
 from ucml_jax._text import count, quote
 
@@ -43,9 +43,7 @@ def make_folds(
             if time is None
             else _in_time_order(int(cv), classes, codes[used], groups, time[used])
         )
-        spread = np.zeros((2, len(folds.masks.train), len(used)), bool)
-        spread[..., used] = folds.masks
-        return folds._replace(masks=splits.Splits(*spread))
+        return folds._replace(masks=splits.Splits(*_folds.on_all_rows(folds.masks, used)))
     if time is not None:
         raise InputError("time makes its own folds. Give cv as a number, or leave time out.")
     pairs = check_cv(cv).split(np.empty((len(codes), 1)), codes, groups)
@@ -58,52 +56,32 @@ def make_folds(
 def _stratified(
     wanted: int, classes: np.ndarray, codes: np.ndarray, groups: np.ndarray | None, seed: int
 ) -> Folds:
-    """Deals out the groups in turn, by their rarest class and then by how much of it they hold.
-
-    Nothing depends on the classes' names. `StratifiedGroupKFold` does, and loops over the groups.
-    """
     unit = "row" if groups is None else "group"
     groups = np.arange(len(codes)) if groups is None else groups
-    _, first, sizes = np.unique(codes, return_index=True, return_counts=True)
-    rarity = np.argsort(np.lexsort((first, sizes)))[codes]
-    rarest = np.full(groups.max() + 1, len(classes))
-    np.minimum.at(rarest, groups, rarity)
-    held = np.bincount(groups, rarity == rarest[groups])
-    order = np.argsort(np.random.default_rng(seed).random(len(held)))
-    turn = np.empty_like(order)
-    turn[order[np.lexsort((-held[order], rarest[order]))]] = np.arange(len(order))
-
-    spread = [int(np.count_nonzero(np.bincount(groups[codes == k]))) for k in range(len(classes))]
+    spread = _folds.groups_per_class(codes, groups, len(classes))
     fewest = f"The class {quote(classes[np.argmin(spread)])} has {count(min(spread), unit)}"
     if min(spread) < 2:
         raise InputError(f"{fewest}, and validation needs at least 2. Use finer groups, or none.")
     number = min(wanted, *spread)
-    test = turn[groups] % number == np.arange(number)[:, None]
+    fold_of = _folds.stratify_classes(codes, groups, number, np.random.default_rng(seed))
     description = f"{number} stratified folds" + (" of whole groups" if unit == "group" else "")
     notice = f"{fewest}, so there are {number} folds, not {wanted}." if number < wanted else None
-    return Folds(splits.Splits(~test, test), description, notice)
+    return Folds(splits.Splits(*_folds.held_out(fold_of, number)), description, notice)
 
 
 def _in_time_order(
     wanted: int, classes: np.ndarray, codes: np.ndarray, groups: np.ndarray | None, time: np.ndarray
 ) -> Folds:
-    """Cuts time into periods that share the rarest class evenly, and tests each on its past."""
     rare = np.bincount(codes).argmin()
-    moments = np.sort(time[codes == rare])
-    parts = np.array_split(moments, min(wanted + 1, len(moments)))
-    ends = np.unique([part[-1] for part in parts])[:-1]
+    ends = _folds.period_ends(time[codes == rare], wanted)
     name = quote(classes[rare])
     if not len(ends):
         raise InputError(
             f"Nearly all rows of {name} share one time, so none can be tested on earlier ones. "
             "Use a finer time, or none."
         )
-    period = np.searchsorted(ends, time)
-    tested = np.arange(1, len(ends) + 1)[:, None]
-    train, test = period < tested, period == tested
-    if groups is not None:
-        train &= np.array([~np.isin(groups, groups[rows]) for rows in test])
     notice = f"The times of {name} allow {count(len(ends), 'fold')}, not {wanted}."
     description = f"{count(len(ends), 'fold')} in time order"
     description += "" if groups is None else ", with groups kept apart"
-    return Folds(splits.Splits(train, test), description, notice if len(ends) < wanted else None)
+    masks = splits.Splits(*_folds.expanding_windows(time, ends, groups))
+    return Folds(masks, description, notice if len(ends) < wanted else None)

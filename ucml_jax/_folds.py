@@ -1,0 +1,91 @@
+"""The rules that assign rows to folds, for `splits` and for the estimators.
+
+Each gives a fold or a period for every row. The three random rules have different contracts, and
+published figures and users' models depend on the draws of each.
+"""
+
+import heapq
+
+import numpy as np
+
+
+def stratify_rows(y: np.ndarray, num_folds: int, random: np.random.Generator) -> np.ndarray:
+    """Shuffles each of two classes, and gives its rows to the folds in turn."""
+    order = np.concatenate([random.permutation(np.flatnonzero(side)) for side in (y, ~y)])
+    return np.argsort(order) % num_folds
+
+
+def stratify_groups(
+    y: np.ndarray, groups: np.ndarray, num_folds: int, random: np.random.Generator
+) -> np.ndarray:
+    """Takes whole groups in random order, and gives each to the fold with the least of its class.
+
+    scikit-learn's `StratifiedGroupKFold` sorts groups by size, so its repeats can be all alike.
+    """
+    codes = np.unique(groups, return_inverse=True)[1]
+    positives, negatives = np.bincount(codes, y), np.bincount(codes, ~y)
+    fold_of = np.full(len(positives), -1)
+    for counts in (positives, negatives):
+        heap = sorted((counts[fold_of == fold].sum(), fold) for fold in range(num_folds))
+        for group in random.permutation(np.flatnonzero((counts > 0) & (fold_of < 0))):
+            total, fold = heap[0]
+            heapq.heapreplace(heap, (total + counts[group], fold))
+            fold_of[group] = fold
+    return fold_of[codes]
+
+
+def stratify_classes(
+    codes: np.ndarray, groups: np.ndarray, num_folds: int, random: np.random.Generator
+) -> np.ndarray:
+    """Gives groups to the folds in turn, by their rarest class and by how much of it they hold.
+
+    It takes any number of classes, and nothing depends on their names, as an estimator requires.
+    """
+    _, first, sizes = np.unique(codes, return_index=True, return_counts=True)
+    rarity = np.argsort(np.lexsort((first, sizes)))[codes]
+    rarest = np.full(groups.max() + 1, len(sizes))
+    np.minimum.at(rarest, groups, rarity)
+    held = np.bincount(groups, rarity == rarest[groups])
+    order = np.argsort(random.random(len(held)))
+    return np.argsort(order[np.lexsort((-held[order], rarest[order]))])[groups] % num_folds
+
+
+def groups_per_class(codes: np.ndarray, groups: np.ndarray, num_classes: int) -> list[int]:
+    """In how many groups each class occurs, which is the most folds that can all hold it."""
+    return [int(np.count_nonzero(np.bincount(groups[codes == k]))) for k in range(num_classes)]
+
+
+def period_ends(rare_times: np.ndarray, num_folds: int) -> np.ndarray:
+    """The times that end all but the last of `num_folds + 1` periods with equally many rare rows.
+
+    Rows of one time stay together, so there may be fewer.
+    """
+    parts = np.array_split(np.sort(rare_times), min(num_folds + 1, len(rare_times)))
+    return np.unique([part[-1] for part in parts])[:-1]
+
+
+def expanding_windows(
+    time: np.ndarray, ends: np.ndarray, groups: np.ndarray | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Masks [len(ends), n] that test each period after the first on all the rows before it.
+
+    The groups in a test period are withheld from its training rows.
+    """
+    period, tested = np.searchsorted(ends, time), np.arange(1, len(ends) + 1)[:, None]
+    train, test = period < tested, period == tested
+    if groups is not None:
+        train &= np.array([~np.isin(groups, groups[rows]) for rows in test])
+    return train, test
+
+
+def held_out(fold_of: np.ndarray, num_folds: int) -> tuple[np.ndarray, np.ndarray]:
+    """Masks [fold, n] that test each fold on all the others."""
+    test = fold_of == np.arange(num_folds)[:, None]
+    return ~test, test
+
+
+def on_all_rows(masks: tuple[np.ndarray, np.ndarray], used: np.ndarray) -> np.ndarray:
+    """Widens masks of the `used` rows to masks [2, fold, n] that leave the other rows out."""
+    widened = np.zeros((2, len(masks[0]), len(used)), bool)
+    widened[..., used] = masks
+    return widened
