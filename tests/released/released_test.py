@@ -1,0 +1,101 @@
+"""Holds today's code to each release that record.py has recorded. Additions are allowed."""
+
+import contextlib
+import json
+import shutil
+import sqlite3
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from tests.released import record
+from ucml_jax import estimators
+
+RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/api.txt"))
+FLAGS = [
+    pytest.param(command, flags, id=f"{release.name}-{command}")
+    for release in RELEASES
+    for command, flags in json.loads((release / "flags.json").read_text("utf-8")).items()
+]
+EXPERIMENTS = "ablation benchmark imbalance_ratio parts reproduce sigma suite sweep".split()  # noqa: SIM905
+PREDICTIONS = [
+    json.loads(line)
+    for release in RELEASES
+    for line in (release / "predictions.jsonl").read_text("utf-8").splitlines()
+]
+KEY = ["data", "method", "rows", "split", "seed"]
+
+each_release = pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)
+
+
+def test_the_first_release_is_pinned():
+    assert "22a1e75" in [release.name for release in RELEASES]
+
+
+@each_release
+def test_names_parameters_methods_and_configs_stay(release):
+    old, new = set((release / "api.txt").read_text("utf-8").splitlines()), set(record.api_facts())
+    # A parameter may gain a default, but an old callable may not gain a parameter without one.
+    lost = [fact for fact in old - new if not fact.endswith(" is required")]
+    needed = [f for f in new - old if f.endswith(" is required") and f.partition("(")[0] in old]
+    assert sorted(lost + needed) == []
+
+
+@pytest.mark.parametrize(("command", "flags"), FLAGS)
+def test_flags_and_their_defaults_stay(command, flags):
+    found = record.flags_in(record.help_text(command))
+    assert {name: found.get(name, "removed") for name in flags} == flags
+
+
+@pytest.mark.parametrize("name", EXPERIMENTS)
+def test_an_experiment_run_as_a_module_has_its_commands_flags(name):
+    command = [sys.executable, "-m", f"experiments.{name}", "--help"]
+    done = subprocess.run(command, capture_output=True, text=True, cwd=record.TESTS.parent)
+    assert record.flags_in(done.stdout) == record.flags_in(record.help_text(name)), done.stderr
+
+
+@pytest.mark.parametrize("kept", PREDICTIONS, ids=lambda kept: kept["model"])
+def test_model_files_keep_their_scores_and_attributes(kept):
+    model = estimators.load(record.TESTS / kept["model"])
+    assert [name for name in kept["attributes"] if not hasattr(model, name)] == []
+    found = record.outputs(model, record.TESTS / kept["table"])
+    for name, expected in kept["outputs"].items():
+        if name in ("predict", "prediction"):
+            assert found[name] == expected
+        else:
+            np.testing.assert_allclose(found[name], expected, rtol=1e-3, atol=1e-4, err_msg=name)
+
+
+def read_tables(folder):
+    with contextlib.closing(sqlite3.connect(folder / "cells.sqlite")) as database:
+        names = database.execute("SELECT name FROM sqlite_master WHERE type = 'table'").fetchall()
+        return {name: pd.read_sql(f"SELECT * FROM {name}", database) for (name,) in names}
+
+
+@each_release
+def test_a_store_keeps_its_cells_and_new_ones_agree_with_them(release, tmp_path):
+    for name in ("shared", "empty"):
+        (tmp_path / name).mkdir()
+    shutil.copy(release / "cells.sqlite", tmp_path / "shared")
+    old = read_tables(tmp_path / "shared")
+    assert len(old["cells"]) == len(old["extras"]) == 4
+    record.run_study(tmp_path / "shared")
+    for name, after in read_tables(tmp_path / "shared").items():
+        if name in old:
+            assert len(old[name].merge(after)) == len(old[name]), name
+
+    record.run_study(tmp_path / "empty")
+    new = read_tables(tmp_path / "empty")
+    before, after = (
+        tables["cells"].merge(tables["extras"], on=[*KEY, "settings"]).sort_values(KEY)
+        for tables in (old, new)
+    )
+    for name in (*KEY, "status", "params", "predicted", "fits"):
+        assert list(after[name]) == list(before[name]), name
+    for name in ("scores", "held_out", "probabilities"):
+        found, expected = (np.frombuffer(b"".join(each[name].dropna())) for each in (after, before))
+        np.testing.assert_allclose(found, expected, rtol=1e-4, atol=1e-5, err_msg=name)
