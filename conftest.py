@@ -1,8 +1,9 @@
 """Settings for the tests and the docstring examples."""
 
 import os
-import tempfile
+import platform
 from importlib.metadata import version
+from pathlib import Path
 
 # Subprocesses inherit these. Two host devices put every sweep through sharding, and the tests
 # spend their time compiling, which is much quicker without the optimiser and with one cache.
@@ -11,7 +12,17 @@ os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")
 os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.2")
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # Each core already has a test process.
 os.environ.setdefault("MPLBACKEND", "agg")
-_CACHE = tempfile.TemporaryDirectory(prefix="ucml-test-cache-")
-os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", _CACHE.name)
 if version("jaxlib").startswith("0.10."):  # Later ones abort on this flag.
     os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false")
+
+if "JAX_COMPILATION_CACHE_DIR" not in os.environ:  # The xdist workers inherit this choice.
+    # JAX keys each entry by its program, compiler version and flags, so none can go stale. The
+    # host's name keeps machine code from reaching another processor through a shared disk.
+    _CACHE = Path(__file__).parent / ".jax_cache" / platform.node()
+    os.environ["JAX_COMPILATION_CACHE_DIR"] = str(_CACHE)
+    # With a size limit JAX also locks the folder, so no process reads half an entry.
+    os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", str(2**30))
+    for _entry in _CACHE.glob("*-cache"):
+        # JAX writes the time last. An entry without one was cut short, and would block all writes.
+        if not _entry.with_name(_entry.name.removesuffix("cache") + "atime").exists():
+            _entry.unlink(missing_ok=True)
