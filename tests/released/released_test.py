@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tests.released import record
+from tests.released import compare_results, record
 from ucml_jax import estimators
 
 RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/api.txt"))
@@ -21,7 +21,10 @@ FLAGS = [
     for release in RELEASES
     for command, flags in json.loads((release / "flags.json").read_text("utf-8")).items()
 ]
-EXPERIMENTS = "ablation benchmark imbalance_ratio parts reproduce sigma suite sweep".split()  # noqa: SIM905
+EXPERIMENTS = [
+    *("ablation", "benchmark", "imbalance_ratio", "parts"),
+    *("reproduce", "sigma", "suite", "sweep"),
+]
 PREDICTIONS = [
     json.loads(line)
     for release in RELEASES
@@ -99,3 +102,16 @@ def test_a_store_keeps_its_cells_and_new_ones_agree_with_them(release, tmp_path)
     for name in ("scores", "held_out", "probabilities"):
         found, expected = (np.frombuffer(b"".join(each[name].dropna())) for each in (after, before))
         np.testing.assert_allclose(found, expected, rtol=1e-4, atol=1e-5, err_msg=name)
+
+
+def test_the_tolerance_for_the_main_job_allows_rounding_and_catches_a_changed_method():
+    """The changed results are from release 22a1e75 with 1 for every weight 1 - α_pq of H."""
+    here = Path(__file__).parent
+    kept = pd.read_csv(here / "22a1e75" / "results.csv")
+    changed = pd.read_csv(here / "results_without_h_weights.csv")
+    assert compare_results.differences(changed, kept)
+
+    rounded = pd.concat([changed[:2], kept[2:].assign(fp=kept["fp"] + 1, tn=kept["tn"] - 1)])
+    assert compare_results.differences(rounded, kept) == []
+    assert compare_results.differences(rounded.assign(f1=rounded["f1"].shift()), kept)
+    assert compare_results.differences(kept[:-1], kept)
