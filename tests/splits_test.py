@@ -96,7 +96,7 @@ def test_time_order_never_trains_on_the_future_or_on_a_tested_group(seed, groupe
     ("arguments", "message"),
     [
         ({"groups": np.arange(20) // 5}, "at least 2 groups"),
-        ({"groups": np.arange(19)}, "one value for each row"),
+        ({"groups": np.arange(19)}, "one value for each of the 20 rows"),
         ({"groups": [None, *"abcdefghijklmnopqrs"]}, "missing value"),
         ({"time": np.r_[np.nan, 1:20]}, "missing value"),
         ({"time": np.arange(20).astype(str)}, "numbers or datetime64"),

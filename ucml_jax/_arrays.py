@@ -38,14 +38,43 @@ def as_float(x: ArrayLike) -> jax.Array:
 
 def as_mask(mask: ArrayLike | None, length: int) -> jax.Array:
     """Returns a boolean mask, in which `None` keeps everything."""
+    check_per_row("mask", mask, length)
     return jnp.ones(length, bool) if mask is None else jnp.asarray(mask, bool)
 
 
+def check_per_row(name: str, values: Any, length: int) -> None:
+    """Refuses values, unless `None`, that are not one for each row."""
+    shape = (len(values),) if isinstance(values, list | tuple) else np.shape(values)
+    if values is not None and shape != (length,):
+        raise InputError(f"{name} must hold one value for each of the {length:,} rows.")
+
+
+def holds(condition: Callable[..., Any], message: str, *values: Any) -> Any:
+    """Whether traced values meet a condition. Concrete ones that do not are refused."""
+    if any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(values)):
+        return condition(*map(jnp.asarray, values))
+    if not condition(*map(np.asarray, values)):
+        raise InputError(message)
+    return True
+
+
+def holds_for_labels(y: ArrayLike, mask: ArrayLike | None) -> Any:
+    """`holds`, for the rule that the real rows' labels are 1 and 0, or 1 and -1."""
+
+    def are_binary(y: Any, used: Any) -> Any:
+        settled = (y == 1) | ~used.astype(bool)
+        return (settled | (y == 0)).all() | (settled | (y.astype(float) == -1)).all()
+
+    message = "y must be 1 for the minority class, and 0 (or -1) for all other rows."
+    is_boolean = getattr(y, "dtype", None) == np.dtype(bool)
+    return is_boolean or holds(are_binary, message, y, True if mask is None else mask)
+
+
 def class_masks(y: ArrayLike, mask: ArrayLike | None) -> tuple[jax.Array, jax.Array]:
-    """Masks of the real rows whose label [n] is above 0, and of the other real rows."""
+    """Masks of the real rows with label 1, and of the others. Invalid traced labels empty both."""
     positive = jnp.asarray(y).astype(jnp.int32) > 0
     chex.assert_rank(positive, 1)
-    used = as_mask(mask, len(positive))
+    used = as_mask(mask, len(positive)) & holds_for_labels(y, mask)
     return used & positive, used & ~positive
 
 
@@ -92,6 +121,11 @@ def all_finite(tree: Any) -> jax.Array:
     return jnp.stack([jnp.isfinite(leaf).all() for leaf in jax.tree.leaves(tree)]).all()
 
 
+def none_negative(tree: Any) -> jax.Array:
+    """Whether every scalar in a pytree is zero or more, which NaN is not."""
+    return jnp.stack([jnp.asarray(leaf >= 0) for leaf in jax.tree.leaves(tree)]).all()
+
+
 def safe_sqrt(x: jax.Array) -> jax.Array:
     """A square root whose value and gradient are 0, not NaN, where `x` is not positive."""
     return jnp.where(x > 0, jnp.sqrt(jnp.where(x > 0, x, 1)), 0)
@@ -118,11 +152,11 @@ def map_chunks(function: Callable[[Any], Any], rows: Any, limit: int) -> Any:
     return jax.tree.map(lambda x: x.reshape(len(x) * x.shape[1], *x.shape[2:])[:length], results)
 
 
-def map_lanes(function: Callable[[Any], Any], lanes: Any, width: int) -> Any:
-    """Like `vmap`, but runs at most `width` lanes side by side."""
+def chunked_vmap(function: Callable[[Any], Any], batch: Any, width: int) -> Any:
+    """Like `vmap`, but runs at most `width` elements of the batch side by side."""
     if width <= 1:
-        return jax.lax.map(function, lanes)
-    return map_chunks(jax.vmap(function), lanes, width)
+        return jax.lax.map(function, batch)
+    return map_chunks(jax.vmap(function), batch, width)
 
 
 def squared_distances(a: jax.Array, b: jax.Array) -> jax.Array:

@@ -20,7 +20,7 @@ _SMALL = 24
 
 
 def unbatched(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Wraps a function of arrays so that, on a CPU, `vmap` runs it one lane at a time."""
+    """Wraps a function of arrays so that, on a CPU, `vmap` runs it on one element at a time."""
     sequential = jax.custom_jvp(jax.custom_batching.sequential_vmap(function))
     sequential.defjvp(functools.partial(jax.jvp, function))
     return lambda *arrays: (sequential if on_cpu() else function)(*arrays)

@@ -57,7 +57,7 @@ class Method:
         prepare_params: The parameters that `prepare` reads.
         check: `(params) -> None`, run on the host; raises `InputError` for invalid values.
         cpu_lanes: The most fits to run side by side on a CPU. Raise it for a closed form whose
-            fits share work; the lanes of an iterative solver would wait for the slowest.
+            fits share work; an iterative solver's fits would wait for the slowest.
         workspace: `(params, bounds, dim) -> count` of the values that one fit holds beyond some
             copies of its rows, for a sweep's memory budget. It sees the structural parameters.
         width: `(params, dim) -> count` of the columns in those copies, if it maps its rows.

@@ -26,6 +26,7 @@ class Status(enum.IntEnum):
     NO_VARIANCE = 11
     MISSING_CLASS = 12
     INDEFINITE = 13
+    INVALID_INPUT = 14
 
     @property
     def label(self) -> str:
@@ -53,6 +54,7 @@ _ADVICE = {
     Status.NO_VARIANCE: "All training rows are equal, so there is nothing to learn from.",
     Status.MISSING_CLASS: "The training rows must hold both classes.",
     Status.INDEFINITE: "S - D + ridge is not positive definite: lower D or raise the ridge.",
+    Status.INVALID_INPUT: "A label, a membership or a parameter is outside its range: correct it.",
 }
 
 

@@ -7,7 +7,7 @@ import jax
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ucml_jax._arrays import pad_to
+from ucml_jax._arrays import check_per_row, pad_to
 from ucml_jax._errors import InputError
 
 
@@ -62,6 +62,7 @@ def training_set(
     """
     labels = binary_labels(y)
     rows = float_rows(x, len(labels))
+    check_per_row("mask", mask, len(labels))
     used = np.ones(len(labels), bool) if mask is None else np.asarray(mask, bool)
     weights = np.where(used, sample_weights(weight, len(labels)), 0).astype(rows.dtype)
     size = bucket_size(len(labels)) if bucket else len(labels)

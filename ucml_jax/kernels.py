@@ -107,7 +107,8 @@ def _fit(kernel: str, key: jax.Array, data: TrainingSet, params: Params) -> Feat
     share = data.mask[sample].astype(x.dtype) / data.mask[sample].sum().clip(1).astype(x.dtype)
     apart = DISTANCES[kernel](jnp.concatenate([landmarks, x[sample]]), landmarks)
     mean = einsum("n,nm,m->", share, apart[count:], real.astype(x.dtype))
-    rate = params["gamma"] * real.sum().astype(x.dtype) / jnp.where(mean > 0, mean, 1)
+    gamma = jnp.where(params["gamma"] > 0, params["gamma"], jnp.nan)  # A traced one is unchecked.
+    rate = gamma * real.sum().astype(x.dtype) / jnp.where(mean > 0, mean, 1)
     near = jnp.exp(-rate * apart)
     mixing = inverse_root(near[:count], real)
     features = einsum("nm,mk->nk", near[count:], mixing)

@@ -18,6 +18,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ucml_jax import _folds
+from ucml_jax._arrays import check_per_row
 from ucml_jax._errors import InputError
 from ucml_jax._training_set import binary_labels
 
@@ -188,8 +189,7 @@ def _time_folds(
 def _ranks(name: str, values: ArrayLike, length: int) -> np.ndarray:
     """Numbers the different groups or times from 0, in their order."""
     array = np.asarray(values)
-    if array.shape != (length,):
-        raise InputError(f"{name} has shape {array.shape}, but needs one value for each row.")
+    check_per_row(name, array, length)
     if name == "time" and array.dtype.kind not in "biufmM":
         raise InputError(f"time must hold numbers or datetime64 values, not {array.dtype}.")
     with contextlib.suppress(TypeError):  # `None`, or text among numbers, cannot be sorted.

@@ -16,11 +16,11 @@ from ucml_jax._arrays import (
     as_rows,
     check_row_shape,
     chunk_elements,
+    chunked_vmap,
     class_masks,
     einsum,
     keep_rows,
     map_chunks,
-    map_lanes,
     on_cpu,
 )
 from ucml_jax._nystroem import DISTANCES, inverse_root, shuffle_classes
@@ -133,7 +133,7 @@ def _as_numbers(machine: Machine) -> tuple[float, ...]:
 
 
 def _over_machines(function: Callable[[Any], Any], machines: Any) -> Any:
-    return map_lanes(function, machines, 1 if on_cpu() else 8)
+    return chunked_vmap(function, machines, 1 if on_cpu() else 8)
 
 
 def _shares(weights: jax.Array) -> jax.Array:

@@ -104,12 +104,13 @@ def _check(params: Params) -> None:
     require(is_share, "component_share", params, "above 0 and at most 1")
 
 
-def _info(sets: Sets, projections: jax.Array) -> Info:
+def _info(sets: Sets, projections: jax.Array, params: Params) -> Info:
     return Info(
         first_status(
             (~(sets.row_mask.any() & sets.set_mask.any()), Status.MISSING_CLASS),
             ((sets.rows() == 0).all(), Status.NO_VARIANCE),
             (~all_finite(projections), Status.NON_FINITE),
+            (params["ridge"] < 0, Status.INVALID_INPUT),
         )
     )
 
@@ -129,7 +130,7 @@ def _fit_mcca(
     count = jnp.maximum(params["component_share"] * exists.sum().astype(values.dtype), 2)
     kept = exists & (jnp.arange(len(values), dtype=values.dtype) < count)
     model = ucml.build_model(sets, jnp.where(kept[None, None, :], projections, 0))
-    return model, _info(cleaned(sets), projections)
+    return model, _info(cleaned(sets), projections, params)
 
 
 def _score_mcca(model: ucml.Model, x: jax.Array) -> jax.Array:
@@ -144,7 +145,7 @@ def _fit_mvda(sets: Sets, params: Params) -> tuple[LineModel, Info]:
     directions = mvda_directions(sets, params["ridge"])
     places = einsum("vnd,vd->vn", sets.rows(), directions).reshape(len(directions), 2, -1)
     places = jnp.where(sets.row_mask[None, None, :], places, jnp.inf)
-    return LineModel(directions, places, sets.set_mask), _info(sets, directions)
+    return LineModel(directions, places, sets.set_mask), _info(sets, directions, params)
 
 
 def _score_mvda(model: LineModel, x: jax.Array) -> jax.Array:

@@ -7,13 +7,22 @@ import jax.numpy as jnp
 import optax
 
 from ucml_jax import ucml
-from ucml_jax._arrays import all_finite, einsum, keep_rows
+from ucml_jax._arrays import all_finite, einsum, keep_rows, none_negative
 from ucml_jax._method import Params
 from ucml_jax._status import Status, first_status, has_failed
 from ucml_jax._training_set import TrainingSet
 from ucml_jax.deep._model import COMPONENTS, Model, hidden_layer
 from ucml_jax.deep._objective import between_term, uncorrelated_term, within_term
 from ucml_jax.deep._sampler import SetSampler
+
+# The defaults of the parameters that may be zero.
+NOT_NEGATIVE = {
+    "within_weight": 1.0,
+    "between_weight": 1.0,
+    "uncorrelated_weight": 0.1,
+    "cost_scale": 0.25,
+    "weight_decay": 10.0,
+}
 
 
 class Info(NamedTuple):
@@ -74,8 +83,12 @@ def fit(state: Prepared, params: Params) -> tuple[Model, Info]:
     network = _initial_network(state, params)
     start = network, optimiser.init(network), jnp.zeros(3, network.dtype)
     network, _, terms = jax.lax.fori_loop(jnp.int32(0), jnp.int32(steps), update, start)
-    diverged = first_status((~all_finite(network), Status.NON_FINITE))
-    status = jnp.where(has_failed(state.status), state.status, diverged)
+    moves = (steps >= 1) & (params["learning_rate"] > 0)
+    failure = first_status(
+        (~(none_negative([params[name] for name in NOT_NEGATIVE]) & moves), Status.INVALID_INPUT),
+        (~all_finite(network), Status.NON_FINITE),
+    )
+    status = jnp.where(has_failed(state.status), state.status, failure)
     return _model_of(network, state.sampler, params), Info(status, *terms)
 
 

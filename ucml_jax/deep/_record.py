@@ -4,7 +4,7 @@ from ucml_jax import transforms
 from ucml_jax._limits import MAX_DEEP_SETS
 from ucml_jax._method import Method, Params, require, require_count
 from ucml_jax._training_set import Bounds
-from ucml_jax.deep._fit import fit, prepare
+from ucml_jax.deep._fit import NOT_NEGATIVE, fit, prepare
 from ucml_jax.deep._model import COMPONENTS, soft_score, vote_share
 
 _MAX_STEPS = 1_000_000
@@ -15,13 +15,6 @@ _SIZES = {
     "num_sets": (16, 1, MAX_DEEP_SETS),
     "max_set_size": (128, 2, 2048),
     "batch_size": (16, 2, 512),
-}
-_NOT_NEGATIVE = {
-    "within_weight": 1.0,
-    "between_weight": 1.0,
-    "uncorrelated_weight": 0.1,
-    "cost_scale": 0.25,
-    "weight_decay": 10.0,
 }
 
 
@@ -44,7 +37,7 @@ def method(
         prepare=prepare,
         fit=fit,
         score=soft_score if soft else vote_share,
-        params={**_NOT_NEGATIVE, "steps": 300, "learning_rate": 0.01, **sizes},
+        params={**NOT_NEGATIVE, "steps": 300, "learning_rate": 0.01, **sizes},
         threshold=0.5,
         structural=tuple(sizes),
         check=_check,
@@ -56,7 +49,7 @@ def method(
 def _check(params: Params) -> None:
     for name, (_, least, most) in _SIZES.items():
         require_count(name, params, least, most)
-    for name in _NOT_NEGATIVE:
+    for name in NOT_NEGATIVE:
         require(params[name] >= 0, name, params, "zero or more")
     is_whole = params["steps"] % 1 == 0 and 1 <= params["steps"] <= _MAX_STEPS
     require(is_whole, "steps", params, f"an integer from 1 to {_MAX_STEPS:,}")

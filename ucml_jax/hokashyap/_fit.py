@@ -17,6 +17,8 @@ from ucml_jax.hokashyap._problem import (
     Problem,
     State,
     flat_weights,
+    holds_for_params,
+    holds_for_rows,
     init,
     make_problem,
     objective,
@@ -32,8 +34,8 @@ _COLLAPSE = 1e-6
 class Info(NamedTuple):
     """How a fit went: the steps taken, J at the end, and a `Status` code.
 
-    The status is `OK` (converged), `MAX_STEPS`, `COLLAPSED`, `NON_FINITE` or `MISSING_CLASS`.
-    After either of the last two, the model and the objective are zero.
+    The status is `OK` (converged), `MAX_STEPS`, `COLLAPSED`, `NON_FINITE`, `MISSING_CLASS` or
+    `INVALID_INPUT`. After any of the last three, the model and the objective are zero.
     """
 
     iterations: jax.Array
@@ -41,7 +43,6 @@ class Info(NamedTuple):
     status: jax.Array
 
 
-@functools.partial(jax.jit, static_argnames=("solver", "start", "weighting"))
 def fit(
     patterns: ArrayLike,
     y: ArrayLike,
@@ -75,8 +76,16 @@ def fit(
     >>> print(((hokashyap.decision_function(model, patterns) > 0) == y).all(), info.status)
     True 0
     """
-    problem = make_problem(patterns, y, s, mask, weighting=weighting)
-    return solve(problem, params, solver=solver, start=start)
+    holds_for_rows(patterns, y, s, mask)
+    holds_for_params(params)
+    return _fit((patterns, y, s, mask), params, solver, start, weighting)
+
+
+@functools.partial(jax.jit, static_argnums=(2, 3, 4))
+def _fit(
+    rows: tuple, params: Params, solver: str, start: str, weighting: str
+) -> tuple[Model, Info]:
+    return solve(make_problem(*rows, weighting=weighting), params, solver=solver, start=start)
 
 
 @functools.partial(jax.jit, static_argnames=("solver", "start"))
@@ -115,6 +124,8 @@ def solve(
     result = state.model, objective(problem, state, params)
     signs = problem.signed[-1] * problem.membership
     failure = first_status(
+        (~all_finite(problem.signed), Status.NON_FINITE),
+        (~((problem.membership >= 0).all() & holds_for_params(params)), Status.INVALID_INPUT),
         (~all_finite(problem.gram), Status.NON_FINITE),
         (~((signs > 0).any() & (signs < 0).any()), Status.MISSING_CLASS),
         (~all_finite(result), Status.NON_FINITE),

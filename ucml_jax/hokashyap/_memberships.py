@@ -1,9 +1,11 @@
 """Fuzzy memberships: how much each training row counts in the loss.
 
 In all of them y is 1 for the minority, else 0. A masked row gets 0 and affects no other row.
+A traced `k` outside its range gives NaN memberships, on which a fit fails with `INVALID_INPUT`.
 """
 
 import functools
+from typing import Any
 
 import chex
 import jax
@@ -11,7 +13,7 @@ import jax.numpy as jnp
 from jax.scipy.special import entr
 from jax.typing import ArrayLike
 
-from ucml_jax._arrays import as_float, as_mask, class_masks, keep_rows, safe_sqrt
+from ucml_jax._arrays import as_float, as_mask, class_masks, holds, keep_rows, safe_sqrt
 from ucml_jax._errors import InputError, unknown_name
 from ucml_jax.hokashyap._neighbours import nearest_neighbours
 from ucml_jax.hokashyap._patterns import as_vectors
@@ -70,7 +72,7 @@ def binned_entropy_membership(
     entropy = _entropy(x, y, k, mask, majority_weight, _search_size(k, max_k), max_candidates)
     minority, majority = class_masks(y, mask)
     low, high = jnp.where(majority, entropy, 1).min(), jnp.where(majority, entropy, 0).max()
-    place = jnp.where(high > low, (entropy - low) / jnp.where(high > low, high - low, 1), 0)
+    place = (entropy - low) / jnp.where(high > low, high - low, 1)
     penalty = jnp.asarray(beta, entropy.dtype) * jnp.minimum(jnp.floor(place * bins), bins - 1)
     return jnp.where(majority, 1 - penalty, minority.astype(entropy.dtype))
 
@@ -146,15 +148,16 @@ DISTANCES = ("own_centre", "overall_centre", "hyperplane")
 DECAYS = ("linear", "exponential")
 
 
-def _search_size(k: ArrayLike, max_k: int | None) -> int:
-    if isinstance(k, jax.core.Tracer):
-        if max_k is None:
-            raise InputError("With a traced k, pass the static size max_k too.")
-        return max_k
-    count = int(k)  # type: ignore[arg-type]
-    if not 1 <= count <= (max_k or count):
-        raise InputError(f"k must be at least 1 and at most max_k, but is {k}.")
-    return max_k or count
+def _search_size(k: Any, max_k: int | None) -> int:
+    if max_k is None and isinstance(k, jax.core.Tracer):
+        raise InputError("With a traced k, pass the static size max_k too.")
+    _holds_for_k(k, k if max_k is None else max_k)
+    return max_k or int(k)
+
+
+def _holds_for_k(k: ArrayLike, max_k: ArrayLike) -> Any:
+    message = "k must be an integer from 1 up, and at most max_k."
+    return holds(lambda k: (k >= 1) & (k <= max_k) & (k % 1 == 0), message, k)
 
 
 @functools.partial(jax.jit, static_argnums=(5, 6))
@@ -176,7 +179,7 @@ def _entropy(
     negative = (counted & ~is_minority).sum(1).astype(dtype) * jnp.asarray(majority_weight, dtype)
     # Taking the smaller side gives p and 1 - p the very same entropy, and a pure one exactly 0.
     share = jnp.minimum(positive, negative) / jnp.maximum(positive + negative, 1)
-    return entr(share) + entr(1 - share)
+    return jnp.where(_holds_for_k(k, max_k), entr(share) + entr(1 - share), jnp.nan)
 
 
 def _centre_distances(x: ArrayLike, y: ArrayLike, mask: ArrayLike | None, to: str) -> jax.Array:
@@ -195,4 +198,4 @@ def _linear_decay(
     minority, majority = class_masks(y, mask)
     radius = jnp.where(minority, keep_rows(minority, d).max(), keep_rows(majority, d).max())
     margin = jnp.asarray(delta, d.dtype)
-    return keep_rows(minority | majority, (radius - d + margin) / (radius + margin))
+    return keep_rows(minority | majority, jnp.maximum(radius - d + margin, 0) / (radius + margin))

@@ -11,9 +11,9 @@ from ucml_jax._arrays import (
     as_float,
     as_mask,
     chunk_elements,
+    chunked_vmap,
     keep_rows,
     map_chunks,
-    map_lanes,
     squared_distances,
 )
 from ucml_jax._errors import InputError
@@ -92,7 +92,7 @@ def _among_near(rows: jax.Array, used: jax.Array, k: int, size: int) -> jax.Arra
         return start + _best(rows[own], jax.lax.dynamic_slice_in_dim(rows, start, size), allowed, k)
 
     firsts = jnp.arange(0, len(rows), group, dtype=jnp.int32)
-    places = map_lanes(search, firsts, chunk_elements() // (group * size)).reshape(-1, k)
+    places = chunked_vmap(search, firsts, chunk_elements() // (group * size)).reshape(-1, k)
     return jnp.zeros((len(rows), k), order.dtype).at[order].set(order[places[: len(rows)]])
 
 

@@ -6,15 +6,24 @@ for patterns A_i of shape p × q, memberships s_i and signs y_i. With p = 1, u s
 """
 
 import dataclasses
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import chex
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.typing import ArrayLike
 
 from ucml_jax import _linalg
-from ucml_jax._arrays import as_float, as_mask, einsum, keep_rows
+from ucml_jax._arrays import (
+    as_float,
+    as_mask,
+    check_per_row,
+    einsum,
+    holds,
+    holds_for_labels,
+    keep_rows,
+)
 from ucml_jax._errors import unknown_name
 from ucml_jax.hokashyap._patterns import as_vectors, check_room
 
@@ -97,15 +106,16 @@ def make_problem(
     """Gathers what every step needs. The arguments are those of `fit`."""
     if weighting not in WEIGHTINGS:
         raise unknown_name("weighting", weighting, WEIGHTINGS)
+    valid = holds_for_rows(patterns, y, s, mask)
     x, labels = _matrices(patterns), jnp.asarray(y)
     used = as_mask(mask, len(x))
     membership = keep_rows(
         used, jnp.ones(len(x), x.dtype) if s is None else jnp.asarray(s, x.dtype)
     )
-    chex.assert_shape([labels, membership], (len(x),))
     rows = as_vectors(x)
     if weighting == "features":
         rows, membership = rows * membership[:, None], used.astype(x.dtype)
+    membership = jnp.where(valid, membership, jnp.nan)  # `solve` makes a status of this.
     rows = jnp.pad(rows, ((0, 0), (0, 1)), constant_values=1)
     signed = keep_rows(used, keep_rows(labels.astype(jnp.int32) > 0, rows, -rows)).T
     gram = einsum("an,bn->ab", signed * membership[None, :], signed)
@@ -145,6 +155,27 @@ def decision_function(model: Model, patterns: ArrayLike) -> jax.Array:
     x = _matrices(patterns).astype(model.v.dtype)
     chex.assert_shape(x, (None, len(model.u), len(model.v)))
     return einsum("npq,pq->n", x, jnp.outer(model.u, model.v)) + model.bias
+
+
+def holds_for_rows(patterns: Any, y: Any, s: Any, mask: Any) -> Any:
+    """`holds`, for the rules on the real rows' labels and memberships."""
+    for name, values in {"y": y, "s": s, "mask": mask}.items():
+        check_per_row(name, values, len(patterns))
+    return holds_for_labels(y, mask) & holds(
+        lambda s, used: ((s >= 0) & (s < np.inf) | ~used.astype(bool)).all(),
+        "Memberships must be finite, and none may be negative.",
+        1 if s is None else s,
+        True if mask is None else mask,
+    )
+
+
+def holds_for_params(params: Params) -> Any:
+    """`holds`, for the parameters' ranges."""
+    return holds(
+        lambda c, rho, margin: (c >= 0) & (margin >= 0) & (rho >= 0) & (rho <= 1),
+        "c and initial_margin must be zero or more, and rho from 0 to 1.",
+        *(params.c, params.rho, params.initial_margin),
+    )
 
 
 def state_of(problem: Problem, model: Model, b: jax.Array) -> State:

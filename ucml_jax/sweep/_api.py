@@ -13,7 +13,7 @@ from ucml_jax._programs import release_programs_if_crowded
 from ucml_jax._training_set import binary_labels, bucket_size, float_rows, sample_weights
 from ucml_jax.metrics import NAMES
 from ucml_jax.splits import Splits
-from ucml_jax.sweep._lanes import Table, flattened, make_lanes, spread_scores
+from ucml_jax.sweep._indices import Data, flattened, split_indices, spread_scores
 from ucml_jax.sweep._plan import (
     choose_widths,
     distance_from_defaults,
@@ -66,17 +66,17 @@ def run(
             1 GiB in all on a CPU and half of a GPU's memory. One fit always runs.
     """
     axes, labels = checked_axes(method, grid), binary_labels(y)
-    lanes, bounds = make_lanes(splits, labels, bucket)
-    table = _table(x, labels, weight, len(lanes.split) if x_per_split else None, bucket)
-    plan = make_plan(method, axes, table.x.dtype)
-    widths = choose_widths(method, plan, table.x, bounds, chunk_size, memory_budget)
+    indices, bounds = split_indices(splits, labels, bucket)
+    data = _data(x, labels, weight, len(indices.split) if x_per_split else None, bucket)
+    plan = make_plan(method, axes, data.x.dtype)
+    widths = choose_widths(method, plan, data.x, bounds, chunk_size, memory_budget)
     task = Task(method, bounds, widths, _checked(metrics), keep_scores)
-    flat = flattened(lanes)
+    flat = flattened(indices)
     release_programs_if_crowded()
-    cells = jax.device_get(run_program(task, key, table, plan, flat))
+    cells = jax.device_get(run_program(task, key, data, plan, flat))
     if keep_scores:
         cells = cells._replace(scores=spread_scores(cells.scores, flat.test, len(labels)))
-    return _labelled(task, axes, lanes.split.shape, cells)
+    return _labelled(task, axes, indices.split.shape, cells)
 
 
 def select(
@@ -110,42 +110,42 @@ def select(
     """
     axes, labels = checked_axes(method, grid), binary_labels(y)
     check_criterion(criterion, NAMES)
-    outer_lanes, outer_bounds = make_lanes(splits, labels, bucket)
-    inner_lanes, inner_bounds = make_lanes(folds, labels, bucket)
-    if inner_lanes.split.shape[:-1] != outer_lanes.split.shape:
+    outer_rows, outer_bounds = split_indices(splits, labels, bucket)
+    inner_rows, inner_bounds = split_indices(folds, labels, bucket)
+    if inner_rows.split.shape[:-1] != outer_rows.split.shape:
         raise InputError("select needs splits [split, n] and their folds [split, fold, n].")
     if ((folds.train | folds.test) & ~splits.train[:, None]).any():
         raise InputError("A fold has rows outside its split's training part, which would leak.")
-    table = _table(x, labels, weight, len(splits.train) if x_per_split else None, bucket)
-    plan = make_plan(method, axes, table.x.dtype)
-    widths = choose_widths(method, plan, table.x, inner_bounds, chunk_size, memory_budget)
+    data = _data(x, labels, weight, len(splits.train) if x_per_split else None, bucket)
+    plan = make_plan(method, axes, data.x.dtype)
+    widths = choose_widths(method, plan, data.x, inner_bounds, chunk_size, memory_budget)
     outer = Task(method, outer_bounds, widths, _checked(metrics), True)
     inner = Task(method, inner_bounds, widths, (criterion,), False)
-    distance, lanes = distance_from_defaults(method, axes), (outer_lanes, inner_lanes)
+    distance, indices = distance_from_defaults(method, axes), (outer_rows, inner_rows)
     release_programs_if_crowded()
     validation, chosen, final = jax.device_get(
-        select_program(outer, inner, key, table, plan, distance, lanes)
+        select_program(outer, inner, key, data, plan, distance, indices)
     )
     return Selection(
         params=[setting(axes, cell) for cell in chosen],
         metrics={name: final.metrics[name] for name in outer.metrics},
         status=final.status,
-        scores=spread_scores(final.scores, outer_lanes.test, len(labels)),
-        validation=_labelled(inner, axes, inner_lanes.split.shape, validation),
+        scores=spread_scores(final.scores, outer_rows.test, len(labels)),
+        validation=_labelled(inner, axes, inner_rows.split.shape, validation),
     )
 
 
-def _table(
+def _data(
     x: ArrayLike, y: np.ndarray, weight: ArrayLike | None, num_splits: int | None, bucket: bool
-) -> Table:
+) -> Data:
     rows = float_rows(x, len(y))[None] if num_splits is None else float_rows(x, len(y), axis=1)
     if len(rows) != (num_splits or 1):
         raise InputError(f"x holds {len(rows)} tables, but there are {num_splits} splits.")
     weights = sample_weights(weight, len(y)).astype(rows.dtype)
     if not bucket:
-        return Table(rows, y, weights)
+        return Data(rows, y, weights)
     size = bucket_size(len(y))
-    return Table(pad_to(rows, [len(rows), size]), pad_to(y, [size]), pad_to(weights, [size]))
+    return Data(pad_to(rows, [len(rows), size]), pad_to(y, [size]), pad_to(weights, [size]))
 
 
 def _checked(metrics: Sequence[str]) -> tuple[str, ...]:
@@ -156,8 +156,8 @@ def _checked(metrics: Sequence[str]) -> tuple[str, ...]:
     return names
 
 
-def _labelled(task: Task, grid: Axes, lanes: tuple[int, ...], cells: Cell) -> Result:
-    sizes = zip(("split", "fold"), lanes, strict=False)
+def _labelled(task: Task, grid: Axes, leading: tuple[int, ...], cells: Cell) -> Result:
+    sizes = zip(("split", "fold"), leading, strict=False)
     axes = {name: tuple(range(size)) for name, size in sizes} | grid
     shape = [len(labels) for labels in axes.values()]
     values = {name: cells.metrics[name].reshape(shape) for name in task.metrics}

@@ -1,4 +1,4 @@
-"""The two compiled programs: a grid over lanes, and nested selection."""
+"""The two compiled programs: a grid over splits, and nested selection."""
 
 import functools
 from collections.abc import Callable
@@ -10,11 +10,11 @@ import numpy as np
 from jax.sharding import Mesh, PartitionSpec
 
 from ucml_jax import metrics
-from ucml_jax._arrays import keep_rows, map_chunks, map_lanes
+from ucml_jax._arrays import chunked_vmap, keep_rows, map_chunks
 from ucml_jax._method import Method, Params, prepared
 from ucml_jax._status import Status, has_failed, info_fields, status_of
 from ucml_jax._training_set import Bounds, TrainingSet
-from ucml_jax.sweep._lanes import Lanes, Table
+from ucml_jax.sweep._indices import Data, Indices
 from ucml_jax.sweep._plan import Plan, Stage, Widths
 
 # Validation scores closer than this are a tie, so that rounding never decides.
@@ -32,7 +32,7 @@ class Task(NamedTuple):
 
 
 class Cell(NamedTuple):
-    """What one fit leaves behind."""
+    """One fit's test metrics, `Status` code, scalar info and, if they are kept, test scores."""
 
     metrics: dict[str, Any]
     status: Any
@@ -41,14 +41,14 @@ class Cell(NamedTuple):
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def run_program(task: Task, key: jax.Array, table: Table, plan: Plan, lanes: Lanes) -> Cell:
-    """Cells [lane, grid cell]."""
+def run_program(task: Task, key: jax.Array, data: Data, plan: Plan, splits: Indices) -> Cell:
+    """Cells [split, grid cell]."""
 
-    def run_lane(shared: tuple[Any, ...], lane: Lanes) -> Cell:
-        key, table, plan = shared
-        return _Lane(task, key, table, plan, lane).all_cells()
+    def run_split(shared: tuple[Any, ...], split: Indices) -> Cell:
+        key, data, plan = shared
+        return _Split(task, key, data, plan, split).all_cells()
 
-    return _over_devices(run_lane, (key, table, plan), lanes, task.widths.splits)
+    return _over_devices(run_split, (key, data, plan), splits, task.widths.splits)
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1))
@@ -56,24 +56,24 @@ def select_program(
     outer: Task,
     inner: Task,
     key: jax.Array,
-    table: Table,
+    data: Data,
     plan: Plan,
     distance: jax.Array,
-    lanes: tuple[Lanes, Lanes],
+    splits: tuple[Indices, Indices],
 ) -> tuple[Cell, jax.Array, Cell]:
     """Per split: the validation cells [fold, grid cell], the chosen cell and its test result."""
-    fold_width = min(inner.widths.splits, lanes[1].split.shape[1])
+    fold_width = min(inner.widths.splits, splits[1].split.shape[1])
 
-    def run_split(shared: tuple[Any, ...], lane: tuple[Lanes, Lanes]) -> tuple[Any, ...]:
-        (key, table, plan, distance), (split, folds) = shared, lane
-        validation = map_lanes(
-            lambda fold: _Lane(inner, key, table, plan, fold).all_cells(), folds, fold_width
+    def run_split(shared: tuple[Any, ...], pair: tuple[Indices, Indices]) -> tuple[Any, ...]:
+        (key, data, plan, distance), (split, folds) = shared, pair
+        validation = chunked_vmap(
+            lambda fold: _Split(inner, key, data, plan, fold).all_cells(), folds, fold_width
         )
         chosen = best_cell(validation.metrics[inner.metrics[0]], validation.status, distance)
-        return validation, chosen, _Lane(outer, key, table, plan, split).one_cell(chosen)
+        return validation, chosen, _Split(outer, key, data, plan, split).one_cell(chosen)
 
-    shared = key, table, plan, distance
-    return _over_devices(run_split, shared, lanes, inner.widths.splits // fold_width)
+    shared = key, data, plan, distance
+    return _over_devices(run_split, shared, splits, inner.widths.splits // fold_width)
 
 
 @jax.jit
@@ -91,43 +91,43 @@ def best_cell(values: jax.Array, status: jax.Array, distance: jax.Array) -> jax.
     return jnp.argmin(jnp.where(mean >= mean.max() - _TIE, distance, jnp.inf))
 
 
-def _over_devices(function: Callable[[Any, Any], Any], shared: Any, lanes: Any, width: int) -> Any:
-    """Maps `function(shared, lane)` over the lanes, an equal share on each local device."""
+def _over_devices(function: Callable[[Any, Any], Any], shared: Any, splits: Any, width: int) -> Any:
+    """Maps `function(shared, split)` over the splits, an equal share on each local device."""
 
-    def local(shared: Any, lanes: Any) -> Any:
-        return map_lanes(functools.partial(function, shared), lanes, width)
+    def local(shared: Any, splits: Any) -> Any:
+        return chunked_vmap(functools.partial(function, shared), splits, width)
 
-    count = len(jax.tree.leaves(lanes)[0])
+    count = len(jax.tree.leaves(splits)[0])
     devices = jax.local_devices()[:count]
     if len(devices) == 1:
-        return local(shared, lanes)
+        return local(shared, splits)
     filled = np.arange(count + -count % len(devices)) % count
     sharded = jax.shard_map(
         local,
-        mesh=Mesh(np.array(devices), ("lane",)),
-        in_specs=(PartitionSpec(), PartitionSpec("lane")),
-        out_specs=PartitionSpec("lane"),
+        mesh=Mesh(np.array(devices), ("split",)),
+        in_specs=(PartitionSpec(), PartitionSpec("split")),
+        out_specs=PartitionSpec("split"),
         check_vma=False,  # The check rejects a loop whose carry starts as a constant.
     )
-    results = sharded(shared, jax.tree.map(lambda a: a[filled], lanes))
+    results = sharded(shared, jax.tree.map(lambda a: a[filled], splits))
     return jax.tree.map(lambda a: a[:count], results)
 
 
-class _Lane:
+class _Split:
     """One training part and its test part, while a program is being traced."""
 
-    def __init__(self, task: Task, key: jax.Array, table: Table, plan: Plan, lane: Lanes) -> None:
+    def __init__(self, task: Task, key: jax.Array, data: Data, plan: Plan, rows: Indices) -> None:
         self.task, self.method, self.plan = task, task.method, plan
-        self.key = jax.random.fold_in(jax.random.fold_in(key, lane.split), lane.fold)
-        source = jnp.minimum(lane.split, len(table.x) - 1)
+        self.key = jax.random.fold_in(jax.random.fold_in(key, rows.split), rows.fold)
+        source = jnp.minimum(rows.split, len(data.x) - 1)
 
-        def part(rows: jax.Array) -> TrainingSet:
-            mask = rows >= 0
-            columns = table.x[source, rows], table.y[rows], table.weight[rows]
+        def part(index: jax.Array) -> TrainingSet:
+            mask = index >= 0
+            columns = data.x[source, index], data.y[index], data.weight[index]
             x, y, weight = (keep_rows(mask, c, jnp.zeros((), c.dtype)) for c in columns)
             return TrainingSet(x, y, mask, weight, task.bounds)
 
-        self.train, self.test = part(lane.train), part(lane.test)
+        self.train, self.test = part(rows.train), part(rows.test)
 
     def all_cells(self) -> Cell:
         """Every cell of the grid, in its flat order."""
@@ -137,7 +137,7 @@ class _Lane:
             return _over_stage(
                 plan.fit,
                 lambda params: self._fit(state, {**early, **params}),
-                lambda fitted, _: self._judge(*fitted),
+                lambda fitted, _: self._test(*fitted),
                 widths.fit,
                 widths.score,
             )
@@ -152,7 +152,7 @@ class _Lane:
 
         def prepare_and_fit(params: dict[str, Any]) -> Cell:
             state = self._prepare(params)
-            return _at(plan.fit, late, lambda more: self._judge(*self._fit(state, params | more)))
+            return _at(plan.fit, late, lambda more: self._test(*self._fit(state, params | more)))
 
         return _at(plan.prepare, early, prepare_and_fit)
 
@@ -165,7 +165,7 @@ class _Lane:
         scalars = {n: jnp.asarray(v) for n, v in info_fields(info).items() if jnp.isscalar(v)}
         return model, scalars | {"status": jnp.asarray(status_of(info), jnp.int32)}
 
-    def _judge(self, model: Any, info: dict[str, jax.Array]) -> Cell:
+    def _test(self, model: Any, info: dict[str, jax.Array]) -> Cell:
         test, train, status = self.test, self.train, info["status"]
         scores = self.method.score(model, test.x).astype(test.x.dtype)
         finite = jnp.isfinite(keep_rows(test.mask, scores)).all()
@@ -205,7 +205,7 @@ def _over_stage(
 
         def chunk(cells: dict[str, jax.Array]) -> Any:
             results = jax.vmap(lambda cell: first(base | cell))(cells)
-            return map_lanes(lambda a: second(a[0], base | a[1]), (results, cells), second_width)
+            return chunked_vmap(lambda a: second(a[0], base | a[1]), (results, cells), second_width)
 
         return map_chunks(chunk, stage.cells, width)
 

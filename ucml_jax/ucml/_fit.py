@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
-from ucml_jax._arrays import all_finite, einsum, keep_rows
+from ucml_jax._arrays import all_finite, einsum, keep_rows, none_negative
 from ucml_jax._errors import InputError, unknown_name
 from ucml_jax._method import is_count
 from ucml_jax._multiset import Factors, Multiset, Sets, cleaned, factorise
@@ -21,6 +21,8 @@ ABLATIONS = ("nocost", "nowei", "noboth")
 
 class Params(NamedTuple):
     """UCML's numbers. They are pytree leaves, so a new value never recompiles.
+
+    A negative one fails the fit, with the status `INVALID_INPUT`.
 
     Attributes:
         sigma2: σ², the width of the weights in H.
@@ -128,6 +130,7 @@ def fit_factorised(
         (~(sets.row_mask.any() & sets.set_mask.any()), Status.MISSING_CLASS),
         (_all_rows_equal(sets), Status.NO_VARIANCE),
         (~all_finite((projections, factors.ridge)), Status.NON_FINITE),
+        (~none_negative(params), Status.INVALID_INPUT),
         (constrained & (sets.v <= 2), Status.FEW_SETS),
         (total_cost < asked, Status.COST_CAPPED),
     )

@@ -88,6 +88,11 @@ def block_diagonal(blocks: jax.Array) -> jax.Array:
     return spread.reshape(v * d, v * d)
 
 
+def one_minus_alpha(distances: jax.Array, sigma2: jax.Array) -> jax.Array:
+    """1 - α of squared distances, for Eq. 7's α = exp(-d / 2σ²). Both solvers take H from this."""
+    return -jnp.expm1(distances * (-0.5 / sigma2))
+
+
 def residual_weights(sets: Sets, sigma2: jax.Array) -> jax.Array:
     """Each row's weight 1 - mean_q α_pq in r_j, as [v, 2m] in the order of `Sets.rows`.
 
@@ -119,7 +124,7 @@ def _dissimilarity(
     def add(columns: jax.Array, chunk: tuple[jax.Array, ...]) -> tuple[jax.Array, jax.Array]:
         pairs = chunk[1][:, None] & jnp.tile(mask, n // len(mask))[None, :]
         distances = _distances(chunk[0], b)
-        values = keep_rows(pairs, -jnp.expm1(distances * (-0.5 / sigma2)))
+        values = keep_rows(pairs, one_minus_alpha(distances, sigma2))
         return columns + values.sum(0), values.sum(1)
 
     start = jnp.zeros((n, v), a.dtype)
@@ -136,7 +141,7 @@ def _in_one_set(
     of_b = jnp.tile(real, len(b) // len(a))
 
     def add(columns: jax.Array, chunk: tuple[jax.Array, ...]) -> tuple[jax.Array, jax.Array]:
-        values = -jnp.expm1(squared_distances(chunk[0], b) * (-0.5 / sigma2))
+        values = one_minus_alpha(squared_distances(chunk[0], b), sigma2)
         return columns + einsum("c,cn->n", chunk[1], values), einsum("cn,n->c", values, of_b)
 
     columns, rows = jax.lax.scan(add, jnp.zeros_like(b[:, 0] * sigma2), (chunks, of_a))

@@ -115,6 +115,8 @@ def _fit(state: _Prepared, params: Values) -> tuple[Model, Info]:
     absolute = Params(
         sigma2=params["sigma2_scale"] * state.sigma0_squared,
         cost=params["cost_scale"] * state.sets.v,
+        ridge=params["ridge"],
+        ridge_floor=params["ridge_floor"],
         constant_coordinate=1.0 if params["constant_coordinate"] else None,
     )
     options = params["n_components"], params["solver"], params["ablation"]

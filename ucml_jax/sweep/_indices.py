@@ -1,4 +1,4 @@
-"""Turning split masks into padded row indices of one shape, a lane per split or fold."""
+"""Turning split masks into padded row indices of one shape."""
 
 from typing import Any, NamedTuple
 
@@ -10,16 +10,16 @@ from ucml_jax._training_set import Bounds, bounds_of, bucket_size
 from ucml_jax.splits import Splits
 
 
-class Table(NamedTuple):
-    """The data that all lanes index. `x` is [1, n, ...], or [split, n, ...]."""
+class Data(NamedTuple):
+    """The rows that all splits index. `x` is [1, n, ...], or [split, n, ...]."""
 
     x: Any
     y: Any
     weight: Any
 
 
-class Lanes(NamedTuple):
-    """Each lane's rows, padded with -1, and its place: fold 0 is a whole split."""
+class Indices(NamedTuple):
+    """Each split's or fold's rows, padded with -1, and its numbers: fold 0 is a whole split."""
 
     train: Any
     test: Any
@@ -27,8 +27,8 @@ class Lanes(NamedTuple):
     fold: Any
 
 
-def make_lanes(splits: Splits, y: np.ndarray, bucket: bool) -> tuple[Lanes, Bounds]:
-    """Lanes with the leading axes of `splits`, and the static sizes that hold for them all."""
+def split_indices(splits: Splits, y: np.ndarray, bucket: bool) -> tuple[Indices, Bounds]:
+    """Indices with the leading axes of `splits`, and the static sizes that hold for them all."""
     train, test = np.asarray(splits.train), np.asarray(splits.test)
     shaped = train.shape == test.shape and train.ndim in (2, 3) and train.shape[-1] == len(y)
     if not (shaped and train.size and train.dtype == test.dtype == bool):
@@ -37,24 +37,24 @@ def make_lanes(splits: Splits, y: np.ndarray, bucket: bool) -> tuple[Lanes, Boun
         raise InputError("A row is in both the training and the test part of a split.")
     places = np.indices(train.shape[:-1], np.int32)
     fold = places[1] + 1 if train.ndim == 3 else np.zeros_like(places[0])
-    lanes = Lanes(_indices(train, bucket), _indices(test, bucket), places[0], fold)
-    return lanes, bounds_of(y, train, bucket)
+    indices = Indices(_row_indices(train, bucket), _row_indices(test, bucket), places[0], fold)
+    return indices, bounds_of(y, train, bucket)
 
 
-def flattened(lanes: Lanes) -> Lanes:
+def flattened(indices: Indices) -> Indices:
     """Merges the split and fold axes."""
-    return jax.tree.map(lambda a: a.reshape(-1, *a.shape[lanes.split.ndim :]), lanes)
+    return jax.tree.map(lambda a: a.reshape(-1, *a.shape[indices.split.ndim :]), indices)
 
 
 def spread_scores(scores: np.ndarray, test: np.ndarray, num_rows: int) -> np.ndarray:
-    """Moves scores [lane, ..., test row] to their rows' places; other rows get NaN."""
+    """Moves scores [split, ..., test row] to their rows' places; other rows get NaN."""
     spread = np.full((*scores.shape[:-1], num_rows), np.nan, scores.dtype)
     for target, values, rows in zip(spread, scores, test, strict=True):
         target[..., rows[rows >= 0]] = values[..., rows >= 0]
     return spread
 
 
-def _indices(masks: np.ndarray, bucket: bool) -> np.ndarray:
+def _row_indices(masks: np.ndarray, bucket: bool) -> np.ndarray:
     counts = masks.sum(-1)
     width = max(1, int(counts.max()))
     indices = np.full((*counts.shape, bucket_size(width) if bucket else width), -1, np.int32)
