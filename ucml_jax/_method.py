@@ -76,7 +76,14 @@ class Method:
     width: Callable[[Params, int], int] = same_width
 
     def with_params(self, **values: Any) -> Self:
-        """Returns the method with other defaults. An unknown name or a bad value is refused."""
+        """Changes the defaults of some parameters.
+
+        Args:
+            **values: New defaults by name. An unknown name or a bad value is refused.
+
+        Returns:
+            A copy of the method, which shares its compiled programs.
+        """
         values = {name: _plain(value) for name, value in values.items()}
         for name, value in values.items():
             if name not in self.params:
@@ -89,10 +96,16 @@ class Method:
         return dataclasses.replace(self, params=params)
 
     def train(self, key: jax.Array, data: TrainingSet, **values: Any) -> tuple[Any, Any]:
-        """Runs `prepare` and `fit` as one compiled program, and returns `(model, info)`.
+        """Runs `prepare` and `fit` as one compiled program.
 
-        `values` replace the defaults. Numeric ones may be traced by `vmap`, or by `jax.grad` if
-        the method is differentiable, as UCML is and the iterative Ho-Kashyap solvers are not.
+        Args:
+            key: The random key of `prepare`.
+            data: The rows, from `training_set`.
+            **values: Replace the defaults. Numeric ones may be traced by `vmap`, or by `jax.grad`
+                if the method is differentiable, as UCML is and the Ho-Kashyap solvers are not.
+
+        Returns:
+            The model, for `score`, and the fit's info.
         """
         traced = {n: value for n, value in values.items() if isinstance(value, jax.core.Tracer)}
         stand_ins = {name: self.params.get(name) for name in traced}

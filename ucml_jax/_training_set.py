@@ -59,6 +59,9 @@ def training_set(
         mask: The rows to use; all by default.
         weight: Sample weights [n], for methods that take them.
         bucket: Pad to one of a few sizes, so that similar data reuses a compiled program.
+
+    Returns:
+        The rows on the device, for `Method.train`.
     """
     labels = binary_labels(y)
     rows = float_rows(x, len(labels))

@@ -71,6 +71,9 @@ def nystroem(
         kernel: One of `KERNELS`.
         gamma: The default of the numeric parameter γ. Larger is more local.
         num_landmarks: The default of the structural parameter that counts the features.
+
+    Returns:
+        A transform whose state is a `FeatureMap`.
     """
     if kernel not in KERNELS:
         raise unknown_name("kernel", kernel, KERNELS)
@@ -94,7 +97,18 @@ def kernelize(
     num_landmarks: int = 256,
     scaler: transforms.Transform | None = transforms.standardize,
 ) -> Method:
-    """Runs `method`, which should have no scaler of its own, on `nystroem` features."""
+    """Runs a method on `nystroem` features.
+
+    Args:
+        method: A linear method with no scaler of its own.
+        kernel: One of `KERNELS`.
+        gamma: The default of γ, as in `nystroem`.
+        num_landmarks: The default number of features.
+        scaler: Fitted on the training rows and applied before the kernel.
+
+    Returns:
+        The kernel method, which has the parameters `gamma` and `num_landmarks` too.
+    """
     mapped = transforms.compose(nystroem(kernel), method)
     return transforms.compose(scaler, mapped.with_params(gamma=gamma, num_landmarks=num_landmarks))
 

@@ -1,9 +1,10 @@
 """Classification metrics in JAX, for one problem each; `vmap` adds batch axes.
 
-Labels are 1 for the positive class, else 0 or -1. Scores are compared in float32 unless JAX has
-float64 enabled, so pass log-odds in place of probabilities that crowd near 1. A metric that needs a
-class is NaN when that class is absent, never 0, 1/2 or 1. A classifier that raises no alarm has
-precision 0 and MCC 0. "Balanced" means at equal prevalence, where precision is TPR / (TPR + FPR).
+Labels are 1 for the positive class, else 0 or -1; others are refused, or give NaN under `jit`.
+Scores are compared in float32 unless JAX has float64 enabled, so pass log-odds in place of
+probabilities that crowd near 1. A metric that needs a class is NaN when that class is absent, never
+0, 1/2 or 1. A classifier that raises no alarm has precision 0 and MCC 0. "Balanced" means at equal
+prevalence, where precision is TPR / (TPR + FPR).
 
 >>> from ucml_jax import metrics
 >>> c = metrics.counts(jnp.array([1, 1, 0, 0, 0, 0]), jnp.array([1, 0, 1, 0, 0, 0]))
@@ -56,7 +57,16 @@ class Counts(NamedTuple):
 
 
 def counts(y: ArrayLike, predicted: ArrayLike, mask: ArrayLike | None = None) -> Counts:
-    """Counts the four outcomes over the rows in `mask`."""
+    """Counts the true and false positives and negatives.
+
+    Args:
+        y: Labels [n].
+        predicted: Predicted labels [n].
+        mask: Which rows are real [n]; all by default.
+
+    Returns:
+        The confusion matrix.
+    """
     positive, negative = class_masks(y, mask)
     alarm = jnp.asarray(predicted).astype(jnp.int32) > 0
     chex.assert_equal_shape([positive, alarm])
@@ -65,47 +75,104 @@ def counts(y: ArrayLike, predicted: ArrayLike, mask: ArrayLike | None = None) ->
 
 
 def balanced(c: Counts) -> Counts:
-    """Rescales each class to a total of 1, which gives any metric at equal prevalence."""
+    """Rescales each class to a total of 1, which gives any metric at equal prevalence.
+
+    Args:
+        c: The confusion matrix, from `counts`.
+
+    Returns:
+        TPR, FPR, FNR and TNR, in the places of the counts.
+    """
     tp, fp, fn, tn = _floats(c)
     return Counts(tp / (tp + fn), fp / (fp + tn), fn / (tp + fn), tn / (fp + tn))
 
 
 def precision(c: Counts) -> jax.Array:
-    """TP / (TP + FP)."""
+    """The share of predicted positives that are positive.
+
+    Args:
+        c: The confusion matrix, from `counts`.
+
+    Returns:
+        TP / (TP + FP).
+    """
     tp, fp, fn, _ = _floats(c)
     return jnp.where(tp + fn > 0, jnp.where(tp + fp == 0, 0, tp / (tp + fp)), jnp.nan)
 
 
 def recall(c: Counts) -> jax.Array:
-    """TP / (TP + FN), also called sensitivity or TPR."""
+    """The share of positives that are found, also called sensitivity or TPR.
+
+    Args:
+        c: The confusion matrix, from `counts`.
+
+    Returns:
+        TP / (TP + FN).
+    """
     return balanced(c).tp
 
 
 def specificity(c: Counts) -> jax.Array:
-    """TN / (TN + FP), which is 1 - FPR."""
+    """The share of negatives that are predicted negative.
+
+    Args:
+        c: The confusion matrix, from `counts`.
+
+    Returns:
+        TN / (TN + FP), which is 1 - FPR.
+    """
     return balanced(c).tn
 
 
 def fbeta(c: Counts, beta: float = 1.0) -> jax.Array:
-    """(1 + β²) TP / ((1 + β²) TP + β² FN + FP). Recall counts β times as much as precision."""
+    """The F-measure, in which recall counts β times as much as precision.
+
+    Args:
+        c: The confusion matrix, from `counts`.
+        beta: β.
+
+    Returns:
+        (1 + β²) TP / ((1 + β²) TP + β² FN + FP).
+    """
     tp, fp, fn, _ = _floats(c)
     hits = (1 + beta**2) * tp
     return jnp.where(tp + fn > 0, hits / (hits + beta**2 * fn + fp), jnp.nan)
 
 
 def accuracy(c: Counts) -> jax.Array:
-    """The share of rows that are labelled rightly."""
+    """The share of rows that are labelled rightly.
+
+    Args:
+        c: The confusion matrix, from `counts`.
+
+    Returns:
+        (TP + TN) / n.
+    """
     tp, fp, fn, tn = _floats(c)
     return (tp + tn) / (tp + fp + fn + tn)
 
 
 def gmean(c: Counts) -> jax.Array:
-    """The geometric mean of recall and specificity."""
+    """The geometric mean of recall and specificity.
+
+    Args:
+        c: The confusion matrix, from `counts`.
+
+    Returns:
+        √(TPR · TNR).
+    """
     return jnp.sqrt(recall(c) * specificity(c))
 
 
 def mcc(c: Counts) -> jax.Array:
-    """Matthews' correlation between the labels and the predictions."""
+    """Matthews' correlation between the labels and the predictions.
+
+    Args:
+        c: The confusion matrix, from `counts`.
+
+    Returns:
+        (TP·TN - FP·FN) / √((TP + FP)(TP + FN)(TN + FP)(TN + FN)).
+    """
     tp, fp, fn, tn = _floats(c)
     classes, calls = jnp.sqrt((tp + fn) * (tn + fp)), jnp.sqrt((tp + fp) * (tn + fn))
     value = jnp.where(calls > 0, (tp * tn - fp * fn) / (classes * calls), 0)
@@ -113,17 +180,42 @@ def mcc(c: Counts) -> jax.Array:
 
 
 def roc_auc(y: ArrayLike, scores: ArrayLike, mask: ArrayLike | None = None) -> jax.Array:
-    """The chance that a positive outscores a negative, with a tie counting one half."""
+    """The area under the ROC curve.
+
+    Args:
+        y: Labels [n].
+        scores: Scores [n], higher for the positive class.
+        mask: Which rows are real [n]; all by default.
+
+    Returns:
+        The chance that a positive outscores a negative, with a tie counting one half.
+    """
     return _ranking(y, scores, mask)["roc_auc"]
 
 
 def average_precision(y: ArrayLike, scores: ArrayLike, mask: ArrayLike | None = None) -> jax.Array:
-    """The mean, over positives, of the precision among the rows that score at least as high."""
+    """The area under the precision-recall curve, without interpolation.
+
+    Args:
+        y: Labels [n].
+        scores: Scores [n], higher for the positive class.
+        mask: Which rows are real [n]; all by default.
+
+    Returns:
+        The mean, over positives, of the precision among the rows that score at least as high.
+    """
     return _ranking(y, scores, mask)["average_precision"]
 
 
 def from_counts(c: Counts) -> dict[str, jax.Array]:
-    """Every metric that follows from the confusion matrix, by name."""
+    """Computes every metric that follows from the confusion matrix.
+
+    Args:
+        c: The confusion matrix, from `counts`.
+
+    Returns:
+        The metrics of `NAMES` by name, except `roc_auc` and `average_precision`.
+    """
     even = balanced(c)
     return c._asdict() | {
         "precision": precision(c),
@@ -145,7 +237,17 @@ def from_counts(c: Counts) -> dict[str, jax.Array]:
 def evaluate(
     y: ArrayLike, scores: ArrayLike, threshold: ArrayLike, mask: ArrayLike | None = None
 ) -> dict[str, jax.Array]:
-    """Every metric in `NAMES`, calling a row positive when its score is at least `threshold`."""
+    """Computes every metric of a classifier's scores.
+
+    Args:
+        y: Labels [n].
+        scores: Scores [n], higher for the positive class.
+        threshold: The least score that is called positive.
+        mask: Which rows are real [n]; all by default.
+
+    Returns:
+        Each metric in `NAMES`, by name.
+    """
     predicted = jnp.asarray(scores) >= threshold
     return from_counts(counts(y, predicted, mask)) | _ranking(y, scores, mask)
 

@@ -70,7 +70,15 @@ _COMPOSITIONS: dict[_Composition, _Composition] = {}
 
 
 def compose(transform: Transform | None, method: Method) -> Method:
-    """Returns the method that applies `transform` first, and has the parameters of both."""
+    """Puts a transform in front of a method.
+
+    Args:
+        transform: Fitted on the training rows; `None` leaves the method as it is.
+        method: Trained on the transformed rows.
+
+    Returns:
+        A method with the parameters of both, whose model is a `Composed`.
+    """
     if transform is None:
         return method
     if shared := transform.params.keys() & method.params.keys():

@@ -38,7 +38,15 @@ def hidden_layer(weights: jax.Array, bias: jax.Array, x: jax.Array) -> jax.Array
 
 
 def project(model: Model, x: ArrayLike) -> jax.Array:
-    """Each set's features of rows [n, dim], as [n, sets, 3]."""
+    """Computes each set's features, W_jᵀ(max(0, asinh(x)·weights + bias) - centre).
+
+    Args:
+        model: From `method(scaler=None)`.
+        x: Standardised rows [n, dim].
+
+    Returns:
+        Features [n, sets, 3].
+    """
     return _through_network(ucml.project, model, x)
 
 

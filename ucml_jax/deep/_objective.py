@@ -1,7 +1,4 @@
-"""The three terms of DeepUCML's loss.
-
-Each takes features [2, n, v, k]: of the majority and then the minority, n rows in each of v sets.
-"""
+"""The three terms of DeepUCML's loss."""
 
 import chex
 import jax
@@ -12,9 +9,13 @@ from ucml_jax._arrays import as_float, safe_sqrt
 
 
 def within_term(features: ArrayLike) -> jax.Array:
-    """The within-class scatter: the mean of ‖y - μ‖², with μ the mean of y's class.
+    """The within-class scatter. As in UCML's Eq. 1, a class's mean is taken over all sets.
 
-    As in the UCML paper's Eq. 1, a class's mean is taken over all sets.
+    Args:
+        features: The majority's and then the minority's [2, n, v, k], for n rows in each of v sets.
+
+    Returns:
+        The mean of ‖y - μ‖², with μ the mean of y's class.
 
     >>> print(within_term(jnp.array([[0.0, 2.0], [5.0, 5.0]])[..., None, None]))
     0.5
@@ -26,9 +27,15 @@ def within_term(features: ArrayLike) -> jax.Array:
 def between_term(features: ArrayLike, cost: ArrayLike = 1.0) -> jax.Array:
     """The cost-sensitive between-class scatter, as its shortfall from a margin of 1.
 
-    It is (b₀ + cost·b₁) / (1 + cost), where b_i is the mean of max(0, 1 - ‖y - μ‖)² over class i,
-    and μ is the other class's mean over all sets. Without a margin, a network could raise the
-    scatter for ever by scaling its output.
+    Without a margin, a network could raise the scatter for ever by scaling its output.
+
+    Args:
+        features: The majority's and then the minority's [2, n, v, k], for n rows in each of v sets.
+        cost: The weight of the minority's term.
+
+    Returns:
+        (b₀ + cost·b₁) / (1 + cost), where b_i is the mean of max(0, 1 - ‖y - μ‖)² over class i,
+        and μ is the other class's mean over all sets.
 
     >>> print(between_term(jnp.array([[0.0], [0.5]])[..., None, None]))
     0.25
@@ -43,8 +50,13 @@ def uncorrelated_term(features: ArrayLike) -> jax.Array:
     """The squared correlation between different sets' errors, from 0 to 1.
 
     Every set must be given the same rows. With e_j a row's features in set j less that set's mean
-    of the row's class, let C_jl be the sum of e_jᵀe_l over the rows. The term is the square of
-    mean_{j≠l} C_jl / mean_j C_jj, and is 0 for one set.
+    of the row's class, C_jl is the sum of e_jᵀe_l over the rows.
+
+    Args:
+        features: The majority's and then the minority's [2, n, v, k], for n rows in each of v sets.
+
+    Returns:
+        The square of mean_{j≠l} C_jl / mean_j C_jj, and 0 for one set.
 
     >>> print(uncorrelated_term(jnp.arange(8.0).reshape(2, 2, 2, 1)))
     1.0

@@ -31,6 +31,9 @@ def method(
         soft: `True` scores by `ucml.soft_score`, and `False` by `ucml.vote_share`.
         scaler: Fitted on the training rows and applied first. The network needs standardised rows.
             With one, the model is a `transforms.Composed`, which `project` does not take.
+
+    Returns:
+        The record, whose threshold is 1/2.
     """
     sizes = {name: default for name, (default, _, _) in _SIZES.items()}
     record = Method(

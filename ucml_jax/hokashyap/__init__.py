@@ -1,7 +1,8 @@
 """Fuzzy-weighted Ho-Kashyap machines on matrix patterns (Zhu and Wang, 2017, and its family).
 
 The score of a pattern A is uᵀA v + bias. EMatMHKS weights each training row by an entropy
-membership; MatMHKS, MHKS and the plain machine are other settings of the same code.
+membership; MatMHKS, MHKS and the plain machine are other settings of the same code. The paper is
+<https://doi.org/10.1016/j.patrec.2017.01.014>.
 """
 
 from ucml_jax.hokashyap._fit import Info, fit, objective_history, solve

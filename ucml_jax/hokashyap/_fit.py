@@ -59,8 +59,8 @@ def fit(
     Args:
         patterns: Standardised patterns [n, p, q]. Rows [n, q], or p = 1, are the vector case
             (MHKS), in which u stays at 1.
-        y: Labels [n]: 1 for the minority, else 0.
-        s: Memberships [n]; all 1 by default.
+        y: Labels [n]: 1 for the minority, else 0 (or -1).
+        s: Memberships [n], none negative; all 1 by default.
         params: c and the stopping rule.
         solver: `"hk"` is the published iteration. `"newton"` reaches the same or a lower J in far
             fewer steps.
@@ -68,6 +68,9 @@ def fit(
         start: See `init`.
         weighting: `"loss"` weights each row's error by s. `"features"` multiplies its pattern by s
             instead, as the first author's code does; that collapses on non-negative data.
+
+    Returns:
+        The model, for `decision_function`, and how the fit went.
 
     >>> from ucml_jax import hokashyap
     >>> y = jnp.arange(60) < 6
@@ -92,7 +95,17 @@ def _fit(
 def solve(
     problem: Problem, params: Params, *, solver: str = "hk", start: str = "svd"
 ) -> tuple[Model, Info]:
-    """`fit` on a ready `Problem`, which many values of c can share."""
+    """`fit` on a ready `Problem`, which many values of c can share.
+
+    Args:
+        problem: From `make_problem`.
+        params: The solver's numbers.
+        solver: `"hk"` or `"newton"`, as in `fit`.
+        start: See `init`.
+
+    Returns:
+        The model, for `decision_function`, and how the fit went.
+    """
     step = step_of(solver)
     tolerance = jnp.asarray(params.tolerance, problem.gram.dtype)
     max_steps = jnp.asarray(params.max_steps).astype(jnp.int32)
@@ -139,7 +152,18 @@ def solve(
 def objective_history(
     problem: Problem, params: Params, num_steps: int, *, solver: str = "hk", start: str = "svd"
 ) -> tuple[State, jax.Array]:
-    """Takes exactly `num_steps` steps, and returns the last state and J after each step."""
+    """Takes a fixed number of a solver's steps, to show how it converges.
+
+    Args:
+        problem: From `make_problem`.
+        params: The solver's numbers.
+        num_steps: The static number of steps.
+        solver: `"hk"` or `"newton"`, as in `fit`.
+        start: See `init`.
+
+    Returns:
+        The last state, and J after each step [num_steps].
+    """
     step = step_of(solver)
 
     def advance(state: State, _: None) -> tuple[State, jax.Array]:

@@ -1,7 +1,6 @@
 """Fuzzy memberships: how much each training row counts in the loss.
 
-In all of them y is 1 for the minority, else 0. A masked row gets 0 and affects no other row.
-A traced `k` outside its range gives NaN memberships, on which a fit fails with `INVALID_INPUT`.
+A masked row gets 0 and affects no other row.
 """
 
 import functools
@@ -35,14 +34,17 @@ def entropy_membership(
 
     Args:
         x: Rows [n, dim] or patterns [n, p, q].
-        y: Labels [n].
+        y: Labels [n]: 1 for the minority, else 0.
         k: The number of neighbours; all other rows if there are fewer.
         mask: Which rows are real.
         max_k: The static size of the search, needed when `k` is traced. Under a `vmap` over `k`,
-            one search then serves every value.
+            one search then serves every value. A traced `k` above it gives NaN, which fails a fit.
         max_candidates: Bounds the search, as in `nearest_neighbours`. It is exact by default.
         majority_weight: How many times a majority neighbour counts in p, for rows among which the
             majority has been thinned.
+
+    Returns:
+        Memberships [n].
 
     >>> x, y = jnp.array([[0.0], [1], [2], [10], [11]]), jnp.array([0, 0, 0, 1, 1])
     >>> [round(float(s), 3) for s in entropy_membership(x, y, k=2)]
@@ -67,7 +69,21 @@ def binned_entropy_membership(
     """EFSVM's membership (Fan et al. 2017): 1 for the minority, and 1 - β(l - 1) for the majority.
 
     l is the row's bin among `bins` of equal width over the majority's entropies, and is 1 for all
-    when those are equal. The other arguments are those of `entropy_membership`.
+    when those are equal.
+
+    Args:
+        x: Rows [n, dim] or patterns [n, p, q].
+        y: Labels [n]: 1 for the minority, else 0.
+        k: The number of neighbours.
+        mask: Which rows are real [n]; all by default.
+        max_k: As in `entropy_membership`.
+        max_candidates: As in `entropy_membership`.
+        majority_weight: As in `entropy_membership`.
+        beta: β.
+        bins: The number of bins.
+
+    Returns:
+        Memberships [n].
     """
     entropy = _entropy(x, y, k, mask, majority_weight, _search_size(k, max_k), max_candidates)
     minority, majority = class_masks(y, mask)
@@ -80,7 +96,16 @@ def binned_entropy_membership(
 def balanced_membership(
     y: ArrayLike, mask: ArrayLike | None = None, *, dtype: jax.typing.DTypeLike = float
 ) -> jax.Array:
-    """1 for the minority and n₊/n₋ for the majority, so that both classes weigh the same."""
+    """The membership under which both classes weigh the same.
+
+    Args:
+        y: Labels [n]: 1 for the minority, else 0.
+        mask: Which rows are real [n]; all by default.
+        dtype: The float type of the result.
+
+    Returns:
+        1 for the minority and n₊/n₋ for the majority [n].
+    """
     minority, majority = (side.astype(dtype) for side in class_masks(y, mask))
     return minority + majority * minority.sum() / jnp.maximum(majority.sum(), 1)
 
@@ -88,7 +113,16 @@ def balanced_membership(
 def uniform_membership(
     y: ArrayLike, mask: ArrayLike | None = None, *, dtype: jax.typing.DTypeLike = float
 ) -> jax.Array:
-    """1 for every row, as in MatMHKS."""
+    """MatMHKS's membership, under which all rows weigh the same.
+
+    Args:
+        y: Labels [n]: 1 for the minority, else 0.
+        mask: Which rows are real [n]; all by default.
+        dtype: The float type of the result.
+
+    Returns:
+        1 for every real row [n].
+    """
     return as_mask(mask, jnp.shape(y)[0]).astype(dtype)
 
 
@@ -98,6 +132,15 @@ def fsvm_membership(
     """Lin and Wang's 2002 membership: 1 - d / (the class's largest d + δ).
 
     d is the distance to the centre of the row's own class.
+
+    Args:
+        x: Rows [n, dim] or patterns [n, p, q].
+        y: Labels [n]: 1 for the minority, else 0.
+        mask: Which rows are real [n]; all by default.
+        delta: δ, which keeps the furthest row's membership above 0.
+
+    Returns:
+        Memberships [n].
     """
     return _linear_decay(_centre_distances(x, y, mask, "own_centre"), y, mask, delta)
 
@@ -117,7 +160,7 @@ def fsvm_cil_membership(
 
     Args:
         x: Rows [n, dim] or patterns [n, p, q].
-        y: Labels [n].
+        y: Labels [n]: 1 for the minority, else 0.
         mask: Which rows are real.
         distance: d is the distance to the `"own_centre"` of the row's class, to the
             `"overall_centre"`, or to a first classifier's `"hyperplane"`.
@@ -126,6 +169,9 @@ def fsvm_cil_membership(
         beta: β.
         delta: δ.
         scores: For `"hyperplane"`, the first classifier's decision values [n]; d is their size.
+
+    Returns:
+        Memberships [n].
     """
     if distance not in DISTANCES:
         raise unknown_name("distance", distance, DISTANCES)

@@ -28,7 +28,7 @@ _GROUP = 64
 def nearest_neighbours(
     x: ArrayLike, k: int, mask: ArrayLike | None = None, *, max_candidates: int | None = None
 ) -> jax.Array:
-    """Indices [n, k] of each row's nearest other rows, nearest first; -1 once they run out.
+    """Finds each row's nearest other rows.
 
     Distances are Euclidean and ranked in float32, with ties going to the earlier row. Past 16
     columns, rounding may separate distances that tie only on paper. One chunk is held at a time.
@@ -40,6 +40,9 @@ def nearest_neighbours(
         max_candidates: With more real rows than this, the search is approximate and its time
             linear. A projection tree puts near rows together, and each row is compared with this
             many around it. Labels play no part, so neither class is favoured.
+
+    Returns:
+        Indices [n, k], nearest first; -1 once the rows run out, and for a masked row.
     """
     check_candidates(max_candidates, k)
     rows = as_vectors(as_float(x))

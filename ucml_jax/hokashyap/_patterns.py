@@ -11,9 +11,14 @@ from ucml_jax._errors import InputError
 
 
 def matrix_shapes(dim: int) -> list[tuple[int, int]]:
-    """The matrix shapes that vectors of this length can take, with both sides at least 2.
+    """Lists the matrix shapes that vectors can take.
 
-    A prime length is padded by one zero to have any. Lengths 1 and 2 stay vectors.
+    Args:
+        dim: The length of a vector.
+
+    Returns:
+        Each factoring (p, q) with both sides at least 2. A prime length is padded by one zero to
+        have any, and lengths 1 and 2 stay vectors.
 
     >>> matrix_shapes(10), matrix_shapes(7), matrix_shapes(2)
     ([(2, 5), (5, 2)], [(2, 4), (4, 2)], [(1, 2)])
@@ -26,7 +31,15 @@ def matrix_shapes(dim: int) -> list[tuple[int, int]]:
 
 
 def as_patterns(x: ArrayLike, shape: tuple[int, int]) -> jax.Array:
-    """Fills patterns [n, p, q] from rows [n, dim] column by column, padding with zeros."""
+    """Fills matrices from vectors column by column, padding with zeros.
+
+    Args:
+        x: Rows [n, dim], or patterns of another shape.
+        shape: (p, q), with p·q at least dim.
+
+    Returns:
+        Patterns [n, p, q].
+    """
     rows, (p, q) = as_vectors(as_float(x)), shape
     check_room(shape, rows.shape[1])
     rows = jnp.pad(rows, ((0, 0), (0, p * q - rows.shape[1])))

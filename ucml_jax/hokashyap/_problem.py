@@ -76,7 +76,14 @@ class Problem:
     shape: tuple[int, int] = dataclasses.field(metadata={"static": True})
 
     def reshaped(self, shape: tuple[int, int]) -> "Problem":
-        """The same rows as patterns of another shape, padded with zeros if it is larger."""
+        """The same rows as patterns of another shape, padded with zeros if it is larger.
+
+        Args:
+            shape: (p, q).
+
+        Returns:
+            The problem in that shape.
+        """
         dim = len(self.gram) - 1
         check_room(shape, dim)
 
@@ -103,7 +110,18 @@ def make_problem(
     *,
     weighting: str = "loss",
 ) -> Problem:
-    """Gathers what every step needs. The arguments are those of `fit`."""
+    """Gathers the arrays that every step needs.
+
+    Args:
+        patterns: Standardised patterns [n, p, q], or rows [n, q] when p = 1.
+        y: Labels [n]: 1 for the minority, else 0.
+        s: Memberships [n]; all 1 by default.
+        mask: Which rows are real [n]; all by default.
+        weighting: As in `fit`.
+
+    Returns:
+        The problem, for `solve` or for single steps.
+    """
     if weighting not in WEIGHTINGS:
         raise unknown_name("weighting", weighting, WEIGHTINGS)
     valid = holds_for_rows(patterns, y, s, mask)
@@ -123,10 +141,16 @@ def make_problem(
 
 
 def init(problem: Problem, params: Params, *, start: str = "svd") -> State:
-    """The state before the first step.
+    """Makes the state before the first step.
 
-    `"svd"` starts u at the top left singular vector of Σ s_i y_i (A_i - Ā). `"constant"` is the
-    classic u = 0.5, which can be a dead point, with one-hot columns for one.
+    Args:
+        problem: From `make_problem`.
+        params: The solver's numbers.
+        start: `"svd"` starts u at the top left singular vector of Σ s_i y_i (A_i - Ā).
+            `"constant"` is the classic u = 0.5, which can be a dead point, as with one-hot columns.
+
+    Returns:
+        The state, with v and the bias at zero.
     """
     if start not in STARTS:
         raise unknown_name("start", start, STARTS)
@@ -144,14 +168,31 @@ def init(problem: Problem, params: Params, *, start: str = "svd") -> State:
 
 
 def objective(problem: Problem, state: State, params: Params) -> jax.Array:
-    """J at the state's model and margins."""
+    """The objective at a state's model and margins.
+
+    Args:
+        problem: From `make_problem`.
+        state: From `init` or an earlier step.
+        params: The solver's numbers.
+
+    Returns:
+        J = Σ s_i (y_i (uᵀA_i v + bias) - 1 - b_i)² + c (p‖u‖² + q‖v‖²).
+    """
     errors = margins(problem, state.model) - 1 - state.b
     return (problem.membership * errors**2).sum() + penalty(state.model, params)
 
 
 @jax.jit
 def decision_function(model: Model, patterns: ArrayLike) -> jax.Array:
-    """uᵀA v + bias for patterns [n, p, q], or for rows [n, q] when p = 1."""
+    """Scores patterns.
+
+    Args:
+        model: From `fit` or `solve`.
+        patterns: Standardised patterns [n, p, q], or rows [n, q] when p = 1.
+
+    Returns:
+        uᵀA v + bias [n], which is positive for the minority.
+    """
     x = _matrices(patterns).astype(model.v.dtype)
     chex.assert_shape(x, (None, len(model.u), len(model.v)))
     return einsum("npq,pq->n", x, jnp.outer(model.u, model.v)) + model.bias

@@ -62,6 +62,9 @@ def method(
         variant: Sets the defaults. `"ematmhks"` has the entropy membership and `"matmhks"` none.
             `"mhks"` is the latter on vectors, and `"hk"` is that with almost no regulariser.
         scaler: Fitted on the training rows and applied first.
+
+    Returns:
+        The record, whose threshold is 0.
     """
     if variant not in _VARIANTS:
         raise unknown_name("variant", variant, _VARIANTS)

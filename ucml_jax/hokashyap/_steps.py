@@ -25,6 +25,14 @@ def hk_step(problem: Problem, state: State, params: Params) -> State:
         Z_i = y_i (A_i v)ᵀ          u = (ZᵀWZ + c p I)⁻¹ ZᵀW (1 + b - y·bias)
 
     With p = 1 the last line is left out.
+
+    Args:
+        problem: From `make_problem`.
+        state: From `init` or an earlier step.
+        params: c and ρ.
+
+    Returns:
+        The next state.
     """
     (p, q), gram = problem.shape, problem.gram
     c, rho = jnp.asarray(params.c, gram.dtype), jnp.asarray(params.rho, gram.dtype)
@@ -49,6 +57,14 @@ def newton_step(problem: Problem, state: State, params: Params) -> State:
 
     With the best b, J is a weighted squared hinge loss. The sweep takes a Newton step with a line
     search in (v, bias), then in (u, bias), and then rescales u against v to the least penalty.
+
+    Args:
+        problem: From `make_problem`.
+        state: From `init` or an earlier step.
+        params: Only c is read.
+
+    Returns:
+        The next state.
     """
     (p, q), (u, v, bias) = problem.shape, state.model
     c = jnp.asarray(params.c, v.dtype)

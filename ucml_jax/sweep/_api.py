@@ -64,6 +64,9 @@ def run(
         chunk_size: The most fits to run side by side; by default, what suits the device.
         memory_budget: Bytes of working memory per device, which limits the chunks. The default is
             1 GiB in all on a CPU and half of a GPU's memory. One fit always runs.
+
+    Returns:
+        Each metric and status over the splits and the grid's axes.
     """
     axes, labels = checked_axes(method, grid), binary_labels(y)
     indices, bounds = split_indices(splits, labels, bucket)
@@ -102,11 +105,23 @@ def select(
     method's defaults. A setting that failed or collapsed in a fold loses to any that did not.
 
     Args:
+        method: The method. Parameters outside the grid keep its defaults.
+        key: The random key, used as in `run`.
+        x: Rows [n, dim] or patterns [n, p, q].
+        y: Labels [n]: 1 for the minority, else 0.
         splits: Masks [split, n].
         folds: Masks [split, fold, n] inside the training parts, from `splits.folds(within=...)`.
+        grid: The values to choose from, by parameter name.
         criterion: The metric to choose by.
+        metrics: Which of `metrics.NAMES` to compute on the test parts.
+        weight: As in `run`.
+        x_per_split: As in `run`.
+        bucket: As in `run`.
+        chunk_size: As in `run`.
+        memory_budget: As in `run`.
 
-    The other arguments are those of `run`.
+    Returns:
+        Each split's chosen setting, test metrics and scores, and the folds' results.
     """
     axes, labels = checked_axes(method, grid), binary_labels(y)
     check_criterion(criterion, NAMES)

@@ -44,6 +44,12 @@ class Result:
         """The setting with the best mean over splits, by the same rules as `select`.
 
         That mean is optimistic, since the setting was picked on it. `select` gives a fair one.
+
+        Args:
+            metric: One of the metrics that were computed.
+
+        Returns:
+            The value of each parameter in the grid.
         """
         check_criterion(metric, tuple(self.metrics))
         if np.isnan(self.metrics[metric]).all():

@@ -43,6 +43,9 @@ def solve_dense(
         uncorrelated: H.
         ridge: ε itself; unlike `Params.ridge`, it is not relative to S.
         n_components: How many eigenvectors to keep; all by default.
+
+    Returns:
+        θ and w, largest θ first, and the status.
     """
     s, d, h = as_float(within), as_float(between), as_float(uncorrelated)
     chex.assert_shape([s, d, h], (len(s), len(s)))

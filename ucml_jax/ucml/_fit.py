@@ -80,6 +80,9 @@ def fit(
         solver: `"fast"` is exact and linear in v. `"dense"` is the paper's cubic route.
         ablation: One of `ABLATIONS`. Those without the constraint always take the dense route.
 
+    Returns:
+        The model, for `vote_share` or `soft_score`, and how the fit went.
+
     >>> from ucml_jax import ucml
     >>> rows = jax.random.normal(jax.random.key(0), (210, 3))
     >>> sets = ucml.partition(jax.random.key(1), rows[10:], rows[:10] + 4)

@@ -1,6 +1,6 @@
 """The paper's matrices S, D and H, and the per-set statistics that they are made of.
 
-The matrices are [v·dim, v·dim], and are zero in the rows and columns of a masked set.
+The matrices are zero in the rows and columns of a masked set.
 """
 
 import jax
@@ -26,6 +26,12 @@ def within_scatter(sets: Multiset) -> jax.Array:
 
     S = blockdiag(G_j) - (m/v) (M₀M₀ᵀ + M₁M₁ᵀ), where G_j = Σ x xᵀ over set j and M_i stacks the
     sets' means of class i.
+
+    Args:
+        sets: The balanced sets.
+
+    Returns:
+        S [v·dim, v·dim].
     """
     return dense_within(cleaned(sets))
 
@@ -40,6 +46,9 @@ def between_scatter(sets: Multiset, cost: ArrayLike, majority_cost: ArrayLike = 
         sets: The balanced sets.
         cost: The paper's cost(2,1), of missing a minority row.
         majority_cost: The paper's cost(1,2), of a false alarm.
+
+    Returns:
+        D [v·dim, v·dim].
     """
     clean = cleaned(sets)
     dtype = clean.blocks.dtype
@@ -54,6 +63,16 @@ def uncorrelated_matrix(sets: Multiset, sigma2: ArrayLike) -> jax.Array:
 
     H_jl = r_j r_lᵀ / N between different sets, and 0 within one. Here N = 2m and
     r_j = Σ_p (1 - mean_q α_pq) x_jp, with α_pq = exp(-‖x_jp - x_jq‖² / 2σ²).
+
+    The fast solver does not build this matrix, so editing this function leaves `fit` as it is. To
+    change the weights for both solvers, edit `one_minus_alpha` in `ucml_jax/ucml/_matrices.py`.
+
+    Args:
+        sets: The balanced sets.
+        sigma2: σ², the width of the weights α.
+
+    Returns:
+        H [v·dim, v·dim].
     """
     clean = cleaned(sets)
     return dense_uncorrelated(clean, jnp.asarray(sigma2, clean.blocks.dtype))

@@ -48,7 +48,16 @@ class Model(NamedTuple):
 def build_model(
     sets: Multiset, projections: ArrayLike, constant_coordinate: ArrayLike | None = None
 ) -> Model:
-    """Makes a voting classifier from any projections [v, dim, k], such as `solve_dense` gives."""
+    """Makes a voting classifier from any projections.
+
+    Args:
+        sets: The balanced sets.
+        projections: W_j [v, dim, k], such as the reshaped vectors of `solve_dense`.
+        constant_coordinate: As in `Params`.
+
+    Returns:
+        The model, for `vote_share` or `soft_score`.
+    """
     return model_of(cleaned(sets), as_float(projections), constant_coordinate)
 
 
@@ -68,25 +77,47 @@ def model_of(sets: Sets, projections: jax.Array, constant_coordinate: ArrayLike 
 
 @jax.jit
 def project(model: Model, x: ArrayLike) -> jax.Array:
-    """Each set's features W_jᵀx of rows [n, dim], as [n, v, k]; zero in a masked set."""
+    """Computes each set's features W_jᵀx.
+
+    Args:
+        model: From `fit` or `build_model`.
+        x: Rows [n, dim], standardised like the training rows.
+
+    Returns:
+        Features [n, v, k]; zero in a masked set.
+    """
     return einsum("nd,vdk->nvk", _queries(model, x), model.projections)
 
 
 @jax.jit
 def vote_share(model: Model, x: ArrayLike) -> jax.Array:
-    """The share of sets whose nearest row is a minority row, for rows [n, dim].
+    """The paper's vote: each set labels a row by its nearest training row in angle.
 
-    A tie inside a set goes to the majority. The paper's label is `vote_share >= 0.5`.
+    A tie inside a set goes to the majority.
+
+    Args:
+        model: From `fit` or `build_model`.
+        x: Rows [n, dim], standardised like the training rows.
+
+    Returns:
+        The share [n] of sets whose nearest row is a minority row. The paper's label is share ≥ 1/2.
     """
     return _mean_over_sets(model, x, lambda d0, d1: jnp.where(d1 < d0, 1, jnp.zeros_like(d0)))
 
 
 @jax.jit
 def soft_score(model: Model, x: ArrayLike) -> jax.Array:
-    """The mean over sets of d₀ / (d₀ + d₁), for rows [n, dim]. It is not in the paper.
+    """The mean over sets of d₀ / (d₀ + d₁). It is not in the paper.
 
     d₀ and d₁ are the distances between unit vectors to the nearest majority and minority row; a
     set gives 1/2 where both are zero. It ranks better than the vote, and is differentiable.
+
+    Args:
+        model: From `fit` or `build_model`.
+        x: Rows [n, dim], standardised like the training rows.
+
+    Returns:
+        Scores [n] from 0 to 1, higher for the minority.
     """
 
     def closeness(squared0: jax.Array, squared1: jax.Array) -> jax.Array:

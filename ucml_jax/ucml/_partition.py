@@ -40,6 +40,9 @@ def partition(
         max_set_size: The most rows in a set. If the minority has more than half as many, a random
             sample of it takes its place, and m counts that.
 
+    Returns:
+        The balanced sets, for `fit`.
+
     >>> sets = partition(jax.random.key(0), jnp.ones((103, 4)), jnp.zeros((10, 4)))
     >>> sets.blocks.shape, sets.minority.shape
     ((10, 10, 4), (10, 4))

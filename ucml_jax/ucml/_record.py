@@ -43,6 +43,9 @@ def method(
         soft: `False` is the paper's method with its vote. `True` is ours, with the soft score
             and both safeguards.
         scaler: Fitted on the training rows and applied first.
+
+    Returns:
+        The record, whose threshold is 1/2.
     """
     record = Method(
         prepare=_prepare,
@@ -70,7 +73,15 @@ def method(
 
 
 def mean_square_distance(x: ArrayLike, mask: ArrayLike | None = None) -> jax.Array:
-    """σ₀², the mean of ‖x_p - x_q‖² over all pairs of rows: twice the summed variances."""
+    """The paper's σ₀², the unit of its grid for σ².
+
+    Args:
+        x: Rows [n, dim].
+        mask: Which rows are real [n]; all by default.
+
+    Returns:
+        The mean of ‖x_p - x_q‖² over all pairs of rows, which is twice the summed variances.
+    """
     rows = as_float(x)
     used = as_mask(mask, len(rows))
     count = jnp.maximum(used.sum(), 1).astype(rows.dtype)
@@ -85,7 +96,17 @@ def sets_of(
     max_sets: int | None = None,
     max_set_size: int | None = None,
 ) -> Multiset:
-    """`partition` for a method record's training set, with matrix patterns flattened."""
+    """`partition` for a method record's training set, with matrix patterns flattened.
+
+    Args:
+        key: The random key of the shuffle.
+        data: The rows, whose `bounds` give the static sizes.
+        max_sets: The most sets to keep; all by default.
+        max_set_size: As in `partition`.
+
+    Returns:
+        The balanced sets, for `fit`.
+    """
     x, is_minority, size = as_rows(data.x), data.mask & data.y, data.bounds.minority
     # `flatnonzero` does the same with twice as much to compile.
     rank, index = jnp.cumsum(is_minority, dtype=jnp.int32), jnp.arange(len(x), dtype=jnp.int32)
