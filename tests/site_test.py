@@ -1,0 +1,90 @@
+"""The documentation site, and the docstrings from which its API pages are made."""
+
+import html
+import inspect
+import re
+import subprocess
+import sys
+from pathlib import Path
+from typing import NoReturn
+
+import pytest
+from sklearn.base import BaseEstimator
+
+from tests.released.record import public_members, public_modules
+
+ROOT = Path(__file__).parent.parent
+SCIKIT_LEARN = {
+    *("fit", "predict", "predict_proba", "decision_function", "score"),
+    *("transform", "fit_transform", "get_feature_names_out", "get_params", "set_params"),
+}
+
+each_module = pytest.mark.parametrize("module", list(public_modules()), ids=lambda m: m.__name__)
+
+
+@pytest.fixture(scope="module")
+def pages(tmp_path_factory):
+    """The built site's HTML by path. .ci/run makes the strict build."""
+    site = tmp_path_factory.mktemp("site")
+    command = [sys.executable, "-m", "mkdocs", "build", "--quiet", f"--site-dir={site}"]
+    subprocess.run(command, cwd=ROOT, check=True)
+    return {p.relative_to(site).as_posix(): p.read_text("utf-8") for p in site.rglob("*.html")}
+
+
+@pytest.mark.slow
+@each_module
+def test_every_public_module_has_a_page_with_all_its_names(pages, module):
+    heading = f'<h1 id="{module.__name__}"'
+    found = [page for name, page in pages.items() if name.startswith("api/") and heading in page]
+    assert len(found) == 1, "Give it a page in docs/api/, and a line in mkdocs.yml."
+    names = [name for name in module.__all__ if not inspect.ismodule(getattr(module, name))]
+    assert [name for name in names if f'<h2 id="{module.__name__}.{name}"' not in found[0]] == []
+
+
+@pytest.mark.slow
+def test_doctests_are_shown_as_code(pages):
+    assert '<span class="gp">&gt;&gt;&gt; </span>' in pages["api/ucml.html"]
+    assert [name for name, page in pages.items() if "<blockquote>" in page] == []
+
+
+@pytest.mark.slow
+def test_the_gallery_has_every_example(pages):
+    shown = re.sub(r"<[^>]*>", "", pages["examples.html"])
+    examples = sorted(ROOT.glob("examples/*.py"))
+    assert examples
+    for path in examples:
+        assert f'href="examples/{path.name}"' in pages["examples.html"]
+        assert path.read_text("utf-8").splitlines()[0].strip('"') in html.unescape(shown)
+
+
+@pytest.mark.slow
+def test_no_page_loads_from_another_host(pages):
+    remote = re.compile(r'<(?!a\s)\w+\s[^>]*(?:src|href)="(?:https?:)?//[^>]*>')
+    assert [tag for page in pages.values() for tag in remote.findall(page)] == []
+
+
+def public_functions(module):
+    for name in module.__all__:
+        value = getattr(module, name)
+        if inspect.isclass(value):
+            exempt = {*getattr(value, "_fields", ()), *getattr(value, "__dataclass_fields__", ())}
+            exempt |= SCIKIT_LEARN if issubclass(value, BaseEstimator) else set()
+            for member in public_members(value):
+                if member not in exempt and inspect.isroutine(getattr(value, member)):
+                    yield f"{name}.{member}", getattr(value, member)
+        elif callable(value):
+            yield name, value
+
+
+@each_module
+def test_public_functions_describe_each_argument_and_their_result(module):
+    missing = []
+    for name, function in public_functions(module):
+        signature, text = inspect.signature(function), inspect.getdoc(function) or ""
+        arguments = [each for each in signature.parameters if each != "self"]
+        described = re.findall(r"(?m)^    \**(\w+):", text.partition("\nArgs:\n")[2])
+        missing += [f"{name}({each})" for each in arguments if each not in described]
+        returns = signature.return_annotation not in (None, "None", NoReturn)
+        if arguments and returns and not re.search(r"(?m)^(Returns|Yields):$", text):
+            missing.append(f"{name}: Returns")
+    assert missing == []
