@@ -1,4 +1,4 @@
-"""Runs the examples in the core's manual pages, and checks what they produce."""
+"""Runs the examples in the README and the core's manual pages, and checks what they produce."""
 
 import re
 from pathlib import Path
@@ -8,6 +8,8 @@ import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
 
+from ucml_jax import ucml
+
 ROOT = Path(__file__).parent.parent
 
 
@@ -16,6 +18,20 @@ def run_examples(page):
     for block in re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.S):
         exec(block, names)
     return names
+
+
+@pytest.mark.slow
+def test_readme():
+    names = run_examples("README.md")
+    x, y, test = names["x"], names["y"], names["test"]
+    model, _ = ucml.fit(names["sets"], ucml.Params(sigma2=2.0))
+    expected = roc_auc_score(y[test], ucml.vote_share(model, x[test]))
+    assert names["aucs"].shape == (7,)
+    assert float(names["aucs"][0]) == pytest.approx(expected, abs=0.01)
+    assert expected > 0.85
+    assert names["gmeans"].shape == (10, 3, 2)
+    assert names["gmeans"].mean() > 0.8
+    assert names["labels"][y[test]].mean() > 0.5 > names["labels"][~y[test]].mean()
 
 
 def test_ucml_page():
@@ -50,7 +66,7 @@ def test_sweeps_page():
 
 
 @pytest.mark.parametrize(
-    "page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda p: p.name
+    "page", sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]), ids=lambda p: p.name
 )
 def test_links_lead_somewhere(page):
     for name, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
