@@ -3,7 +3,6 @@
 import re
 from pathlib import Path
 
-import jax
 import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
@@ -55,14 +54,6 @@ def test_sweeps_page():
     assert names["result"].metrics["gmean"].shape == (10, 3, 2, 2)
     chosen, y, test = names["chosen"], names["y"], names["halves"].test[0]
     assert roc_auc_score(y[test], chosen.scores[0, test]) > 0.85
-
-    train = names["x"][names["train"]]
-    assert len(np.unique(train, axis=0)) < len(train) < len(names["rows"].x)
-    with jax.enable_x64():
-        loss, step = names["validation_loss"], 1e-5
-        expected = float(loss(step) - loss(-step)) / (2 * step)
-    assert abs(expected) > 1e-6
-    assert float(names["slope"]) == pytest.approx(expected, rel=1e-4)
 
 
 @pytest.mark.parametrize(

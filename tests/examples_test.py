@@ -1,0 +1,59 @@
+"""Runs the scripts in examples/, and checks each against an answer found in another way."""
+
+import re
+import runpy
+from pathlib import Path
+
+import jax
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import roc_auc_score
+from sklearn.preprocessing import StandardScaler
+
+from ucml_jax import data, splits, sweep, ucml
+
+pytestmark = pytest.mark.slow
+
+
+def example(name):
+    return runpy.run_path(str(Path(__file__).parent.parent / "examples" / f"{name}.py"))
+
+
+def test_the_protocol_with_vmap_agrees_with_a_nested_sweep():
+    found = example("protocol_with_vmap")["main"](num_splits=3)
+    abalone = data.load("abalone19")
+    x, y = pd.get_dummies(abalone.features).to_numpy(np.float32), abalone.y
+    halves, grid = splits.stratified(y, 3), {"sigma2_scale": ucml.SIGMA2_SCALES}
+    folds = splits.folds(y, 5, within=halves)
+    expected = sweep.select(ucml.method(), jax.random.key(0), x, y, halves, folds, grid)
+    assert found["sigma2_scale"].tolist() == [each["sigma2_scale"] for each in expected.params]
+    np.testing.assert_array_equal(found["tp"], expected.metrics["tp"])
+    np.testing.assert_allclose(found["fp"], expected.metrics["fp"], atol=3)
+    np.testing.assert_allclose(found["roc_auc"], expected.metrics["roc_auc"], atol=0.002)
+
+
+def test_the_own_method_is_a_shrunken_discriminant():
+    chosen, yeast = example("own_method")["main"](), data.load("yeast7")
+    x, y = yeast.features.to_numpy(), yeast.y
+    for split, (train, test) in enumerate(zip(*splits.stratified(y, 10), strict=True)):
+        z = StandardScaler().fit(x[train]).transform(x)
+        means = np.array([z[train & (y == label)].mean(0) for label in (0, 1)])
+        covariance = np.cov((z - means[y])[train].T, bias=True)
+        shrunk = covariance + chosen.params[split]["shrink"] * np.eye(len(covariance))
+        expected = (z[test] - means.mean(0)) @ np.linalg.solve(shrunk, means[1] - means[0])
+        np.testing.assert_allclose(chosen.scores[split, test], expected, atol=1e-3, rtol=1e-3)
+
+
+def test_learning_sigma_follows_the_true_gradient_and_reports_on_test_rows(capsys):
+    names, step = example("learn_sigma"), 1e-5
+    loss, half, y = names["validation_loss"], names["HALF"], names["Y"]
+    with jax.enable_x64():  # Yeast7 has duplicate rows, which must leave the gradient finite.
+        learned = names["main"](steps=4)
+        difference = float(loss(step) - loss(-step)) / (2 * step)
+        assert abs(difference) > 1e-6
+        assert float(jax.grad(loss)(0.0)) == pytest.approx(difference, rel=1e-4)
+        assert loss(learned) < loss(np.log(2))
+        scores = names["scores"](learned, half.train[0], half.test[0])
+    printed = re.search(r"Learned.*test ROC AUC (.*)", capsys.readouterr().out)[1]
+    assert float(printed) == pytest.approx(roc_auc_score(y[half.test[0]], scores), abs=1e-3)
