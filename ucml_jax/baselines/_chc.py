@@ -7,6 +7,8 @@ from collections.abc import Callable
 
 import numpy as np
 
+from ucml_jax._arrays import pad_to
+
 _SWITCH_ON = 0.25  # The chance that crossover or a restart sets a bit.
 _REDRAWN = 0.35  # The share of bits that a restart draws again.
 
@@ -14,8 +16,7 @@ _REDRAWN = 0.35  # The share of bits that a restart draws again.
 def pack(members: np.ndarray) -> np.ndarray:
     """Turns booleans along the last axis into a bit set."""
     size = members.shape[-1]
-    padded = np.zeros((*members.shape[:-1], size + -size % 64), bool)
-    padded[..., :size] = members
+    padded = pad_to(members, (*members.shape[:-1], size + -size % 64))
     return np.packbits(padded, axis=-1).view(np.uint64)
 
 

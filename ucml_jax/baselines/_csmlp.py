@@ -48,8 +48,8 @@ def levenberg_marquardt(
     errors = residuals(weights)
     loss = errors @ errors + decay * weights @ weights
     for _ in range(max_iter):
-        slopes = jacobian(weights)
-        curvature, gradient = slopes @ slopes.T, slopes @ errors + decay * weights
+        derivatives = jacobian(weights)
+        curvature, gradient = derivatives @ derivatives.T, derivatives @ errors + decay * weights
         while True:
             trial = weights - np.linalg.solve(curvature + (decay + damping) * identity, gradient)
             errors = residuals(trial)

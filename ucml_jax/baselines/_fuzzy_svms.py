@@ -10,6 +10,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.svm import SVC
 
 from ucml_jax import hokashyap
+from ucml_jax._arrays import pad_to
 from ucml_jax._training_set import bucket_size
 from ucml_jax.baselines._base import RareClassifier
 
@@ -23,8 +24,7 @@ def _on_padded_rows(membership: Callable[..., jax.Array], **arguments: Any) -> n
     length = len(arguments["y"])
     for name, value in {**arguments, "mask": np.ones(length, bool)}.items():
         if isinstance(value, np.ndarray):
-            widths = [(0, bucket_size(length) - length)] + [(0, 0)] * (value.ndim - 1)
-            arguments[name] = np.pad(value, widths)
+            arguments[name] = pad_to(value, [bucket_size(length)])
     return np.asarray(membership(**arguments), np.float64)[:length]
 
 
