@@ -8,8 +8,8 @@ from scipy.spatial.distance import cdist
 from sklearn.metrics import average_precision_score, roc_auc_score
 from sklearn.svm import LinearSVC
 
-from ucml_jax import InputError, Status, auto, deep, training_set, transforms, ucml
-from ucml_jax.auto import _relevance
+from ucml_jax import InputError, Method, Status, auto, deep, training_set, transforms, ucml
+from ucml_jax.auto import _members, _relevance
 from ucml_jax.auto._machines import machines_of
 
 KEY = jax.random.key(0)
@@ -118,6 +118,16 @@ def test_failures_have_a_status():
     }
     for status, data in cases.items():
         assert MEMBERS.train(KEY, training_set(*data))[1].status == status
+
+
+def test_a_member_whose_info_is_a_dict_can_fail_the_blend(monkeypatch):
+    info = {"status": int(Status.INDEFINITE)}
+    failing = Method(fit=lambda data, params: ({}, info), score=lambda model, x: x[:, 0])
+    members = _members.Machine("standard", "linear"), _members.Other("failing", failing, {})
+    monkeypatch.setitem(_members.MEMBERS, "small", members)
+    # No other test has this size, so none meets the patched program.
+    method = auto.members("small", scaler=None).with_params(num_landmarks=3)
+    assert method.train(KEY, training_set(*planted(0, rows=99)))[1].status == Status.INDEFINITE
 
 
 def test_shares_follow_the_platt_loss():

@@ -31,6 +31,19 @@ def test_it_shows_what_it_chose_and_a_file_keeps_that(tmp_path):
     assert not hasattr(load(tmp_path / "model"), "held_out_decision_function_")
 
 
+@pytest.mark.slow
+def test_large_effort_fits_every_family_and_is_saved(tmp_path):
+    (x, y), (new, truth) = disc(0), disc(1)
+    model = AutoClassifier(effort="large", n_landmarks=32, cv=2).fit(x, y)
+    members = model.member_scores(new)
+    assert tuple(members) == auto.effort_members("large")
+    assert members.shape == (400, 18)
+    for scores in (model.decision_function(new), members["deep_ucml"], members["kernel_ucml"]):
+        assert roc_auc_score(truth, scores) > 0.9
+    save(model, tmp_path / "model")
+    assert load(tmp_path / "model").member_scores(new).equals(members)
+
+
 def test_held_out_scores_are_those_of_a_fit_without_the_fold():
     (x, y), fit, held = disc(0), np.arange(250), np.arange(250, 400)
     settings = {"effort": "small", "n_landmarks": 32, "blend": "best"}

@@ -5,9 +5,9 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import brier_score_loss
 from sklearn.model_selection import train_test_split
 
-from ucml_jax import data
-from ucml_jax.estimators import EMatMHKSClassifier
-from ucml_jax.estimators._calibration import calibrate, softened
+from ucml_jax import InputError, data
+from ucml_jax.estimators import EMatMHKSClassifier, platt_scaling
+from ucml_jax.estimators._calibration import compress_tails
 
 
 def test_the_curve_is_logistic_regression_on_platts_targets():
@@ -17,7 +17,7 @@ def test_the_curve_is_logistic_regression_on_platts_targets():
     target = np.where(y, 13 / 14, 1 / 2990)
     oracle = LogisticRegression(C=np.inf, solver="newton-cholesky", tol=1e-12)
     oracle.fit(np.tile(scores - 5, 2)[:, None], np.repeat([1, 0], 3000), np.r_[target, 1 - target])
-    slope, intercept, informative = calibrate(y, scores, np.ones(3000))
+    slope, intercept, informative = platt_scaling(y, scores)
     assert informative
     assert slope * scores + intercept == pytest.approx(
         oracle.decision_function(scores[:, None] - 5), abs=1e-3
@@ -28,15 +28,27 @@ def test_the_curve_is_logistic_regression_on_platts_targets():
 def test_three_positives_give_a_strictly_increasing_curve(gap):
     y = np.arange(100) < 3
     scores = np.random.default_rng(0).normal(size=100) + gap * y
-    slope, intercept, informative = calibrate(y, scores, np.ones(100))
-    probability = special.expit(softened(slope * np.linspace(-1e3, 1e3, 2001) + intercept))
+    slope, intercept, informative = platt_scaling(y, scores)
+    probability = special.expit(compress_tails(slope * np.linspace(-1e3, 1e3, 2001) + intercept))
     assert (np.diff(probability) > 0).all()
     assert 0 < probability[0] < probability[-1] < 1
     assert informative == (scores[y].mean() > scores[~y].mean())
 
 
+def test_outliers_are_clipped_and_rows_without_a_score_or_a_weight_left_out():
+    y = np.arange(200) < 40
+    scores = np.random.default_rng(0).normal(size=200) + 2 * y
+    plain = platt_scaling(y, scores)
+    near, far = (platt_scaling(np.r_[y, 0], np.r_[scores, wild]) for wild in (1e2, 1e6))
+    assert near == far
+    assert far.slope > plain.slope / 2
+    assert platt_scaling(np.r_[y, 0, 0], np.r_[scores, np.nan, 5], np.r_[np.ones(201), 0]) == plain
+    with pytest.raises(InputError, match="both classes"):
+        platt_scaling(y[:40], scores[:40])
+
+
 def test_equal_scores_give_the_prevalence():
-    slope, intercept, informative = calibrate(np.arange(1000) < 100, np.ones(1000), np.ones(1000))
+    slope, intercept, informative = platt_scaling(np.arange(1000) < 100, np.ones(1000))
     assert special.expit(slope + intercept) == pytest.approx(0.1, abs=1e-3)
     assert slope > 0
     assert not informative
@@ -78,6 +90,6 @@ def test_pooling_many_rows_leaves_the_curve_as_it_is(monkeypatch):
     y, weight = np.arange(70_000) < 70, random.uniform(0.5, 2, 70_000)
     scores = random.normal(size=70_000) + 2 * y
     scores[-1] = -1e4
-    pooled = calibrate(y, scores, weight)
+    pooled = platt_scaling(y, scores, weight)
     monkeypatch.setattr("ucml_jax.estimators._calibration._POOLS", 10**9)
-    assert pooled[:2] == pytest.approx(calibrate(y, scores, weight)[:2], rel=1e-3)
+    assert pooled[:2] == pytest.approx(platt_scaling(y, scores, weight)[:2], rel=1e-3)

@@ -4,13 +4,19 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
-from sklearn.metrics import balanced_accuracy_score, confusion_matrix, roc_auc_score
+from sklearn.metrics import (
+    average_precision_score,
+    balanced_accuracy_score,
+    confusion_matrix,
+    roc_auc_score,
+)
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC
 
 from ucml_jax import InputError, Method, Status, data, hokashyap, training_set, ucml
+from ucml_jax._curve import Curve
 from ucml_jax.estimators import (
     EMatMHKSClassifier,
     MethodClassifier,
@@ -33,7 +39,7 @@ class Centroid(MethodClassifier):
     def _method(self, fill):
         return CENTROID
 
-    def _layout(self):
+    def _layout(self, structure):
         return "width"
 
 
@@ -61,7 +67,7 @@ def test_nested_cross_validation_compiles_one_fit_and_one_scorer(blobs):
 
 
 def test_similar_tables_compile_nothing_new(classifier, blobs, claims, caplog):
-    classifier(cv=2).fit(*blobs())
+    classifier(cv=2).fit(*blobs()).predict(blobs()[0])
     table, y = claims(253)
     table.loc[0, "region"] = "west"  # Folds that lack it have a column fewer.
     with jax.log_compiles():
@@ -113,7 +119,7 @@ def test_weighted_vectors_match_a_linear_svm(blobs):
     rows = StandardScaler().fit_transform(x)
     svm = LinearSVC(C=1 / (2 * 2.0 * 3), intercept_scaling=100, tol=1e-8)
     svm.fit(rows, y, weight / weight.mean() * np.asarray(hokashyap.entropy_membership(rows, y)))
-    slope = model._trained.heads[0].calibration.slope
+    slope = model.fitted_._heads[0].calibration.slope
     assert model.decision_function(x) / slope == pytest.approx(
         svm.decision_function(rows), abs=2e-3
     )
@@ -169,7 +175,7 @@ def test_patterns_keep_their_shape():
     y, planted = np.arange(200) < 20, np.outer([1, -2], [1, 0, 2])
     x, new = random.normal(size=(2, 200, 2, 3)) + y[:, None, None] * planted
     model = EMatMHKSClassifier(cv=2).fit(x, y)
-    weights = model._trained.heads[0].model
+    weights = model.fitted_._heads[0].model
     assert (weights.u.shape, weights.v.shape) == ((2,), (3,))
     assert np.corrcoef(np.outer(weights.u, weights.v).ravel(), planted.ravel())[0, 1] > 0.9
     assert balanced_accuracy_score(y, model.predict(new)) > 0.9
@@ -209,7 +215,7 @@ def test_each_fold_is_imputed_and_scaled_without_its_test_rows(blobs):
     fold, changed = [(np.arange(100), np.arange(100, 200))], x.copy()
     changed[150:] += 100
     first, second = (
-        EMatMHKSClassifier(cv=fold).fit(rows, y)._trained.heads[0] for rows in (x, changed)
+        EMatMHKSClassifier(cv=fold).fit(rows, y).fitted_._heads[0] for rows in (x, changed)
     )
     assert np.array_equal(first.scores[:50], second.scores[:50])
 
@@ -217,7 +223,7 @@ def test_each_fold_is_imputed_and_scaled_without_its_test_rows(blobs):
 def test_the_summary_counts_out_of_fold_outcomes_at_the_saved_threshold(blobs):
     x, y = blobs(gap=1.2)
     model = EMatMHKSClassifier(threshold="recall=0.9").fit(x, y)
-    head = model._trained.heads[0]
+    head = model.fitted_._heads[0]
     log_odds = head.calibration.slope * head.scores + head.calibration.intercept
     tn, fp, fn, tp = confusion_matrix(y, 1 / (1 + np.exp(-log_odds)) >= model.threshold_).ravel()
     summary = " ".join(model.summary().split())
@@ -276,3 +282,48 @@ def test_a_bad_parameter_is_refused_and_leaves_no_model(blobs, params, message):
         model.fit(x, y)
     with pytest.raises(NotFittedError):
         model.predict(x)
+
+
+def with_info(info):
+    """A `Centroid` whose fits give this info."""
+    record = Method(fit=lambda *given: (fit_centroid(*given)[0], info), score=score_centroid)
+    return type("WithInfo", (Centroid,), {"_method": lambda self, fill: record})(cv=2)
+
+
+@pytest.mark.parametrize("info", [None, {}, {"steps": 3}])
+def test_a_method_needs_no_status(blobs, info):
+    x, y = blobs()
+    model = with_info(info).fit(x, y)
+    assert model.status_ == Status.OK
+    assert np.array_equal(model.predict(x), y)
+
+
+def test_a_status_in_a_dict_counts(blobs):
+    with pytest.raises(InputError, match=r"failed \(non_finite\)"):
+        with_info({"status": int(Status.NON_FINITE)}).fit(*blobs())
+    with pytest.warns(ConvergenceWarning):
+        model = with_info({"status": int(Status.MAX_STEPS)}).fit(*blobs())
+    assert "Status max_steps in the final fit and 2 folds" in model.summary()
+
+
+def test_the_fitted_value_outlives_changes_to_its_estimator(blobs):
+    x, y = blobs(gap=1)
+    model = EMatMHKSClassifier(cv=2).fit(x, y)
+    fitted, expected = model.fitted_, (model.predict(x), model.predict_proba(x))
+    model.set_prevalence(0.5).set_params(c=1).fit(x, 1 - y)
+    codes, probabilities = fitted.classify(fitted.encode(x))
+    assert np.array_equal(fitted.classes[codes], expected[0])
+    assert np.array_equal(probabilities, expected[1])
+    assert (fitted.prevalence, fitted.positive_index) == (None, 1)
+    assert fitted.title.startswith("EMatMHKSClassifier():")
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_summarys_areas_match_scikit_learn_with_ties_and_weights(seed):
+    random = np.random.default_rng(seed)
+    y, weight = random.random(200) < 0.2, random.uniform(0, 0.1, 200)
+    scores = np.round(random.normal(size=200) + y, 1)
+    curve = Curve.of(y, scores, weight)
+    assert curve.roc_auc() == pytest.approx(roc_auc_score(y, scores, sample_weight=weight))
+    expected = average_precision_score(y, scores, sample_weight=weight)
+    assert curve.average_precision() == pytest.approx(expected)

@@ -62,7 +62,7 @@ def test_groups_keep_copies_from_flattering_the_validation(blobs):
     x, y, groups = np.tile(x, (3, 1)), np.tile(y, 3), np.tile(np.arange(70), 3).astype(str)
 
     def auc(model, **arguments):
-        return roc_auc_score(y, model.fit(x, y, **arguments)._trained.heads[0].scores)
+        return roc_auc_score(y, model.fit(x, y, **arguments).fitted_._heads[0].scores)
 
     assert auc(UCMLClassifier()) > 0.9
     assert auc(UCMLClassifier(), groups=groups) < 0.75

@@ -37,7 +37,7 @@ def test_a_sampled_fit_is_close_to_the_whole_one_and_validates_every_row(blobs):
     x, y = blobs(30, 470, gap=1)
     options = {"membership": "balanced", "balance": 0.5, "threshold": "method", "cv": 2}
     whole, some = (EMatMHKSClassifier(max_class_rows=n, **options).fit(x, y) for n in (None, 120))
-    first, second = (model._trained.heads[0].model for model in (whole, some))
+    first, second = (model.fitted_._heads[0].model for model in (whole, some))
     assert second.bias == pytest.approx(first.bias, abs=0.1)
     assert "Trained on a random 120 of the 470 majority rows" in some.notices_[0]
     assert "Cross-validated on 500 rows" in some.summary()

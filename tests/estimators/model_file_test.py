@@ -173,9 +173,23 @@ def test_every_cut_or_flipped_byte_is_refused_or_harmless(tmp_path):
         assert np.array_equal(model.predict_proba(rows), expected)
 
 
-@pytest.mark.parametrize("value", [None, "x", -1, 1e308, 10**12, [], {}, [[1]]], ids=repr)
-def test_any_wrong_field_is_refused_or_leaves_a_working_model(tmp_path, value):
-    rows = pd.read_csv(KEPT / "rows.csv")
+# Each odd value, and the fields in which it is valid. Loading does not read those in UNREAD.
+UNREAD = "written_by cv pos_label random_state"
+ODD_VALUES = [
+    (None, "pattern_shape n_components prevalence shortfall target"),
+    ("x", "validation shortfall target"),
+    (-1, "version sign"),
+    (1e308, "cost_scale ridge sigma2_scale slope intercept shift threshold"),
+    (10**12, "cost_scale n_components ridge sigma2_scale"),
+    ([], "notices other_labels missing"),
+    ({}, "params"),
+    ([[1]], ""),
+]
+
+
+@pytest.mark.parametrize(("value", "valid"), ODD_VALUES, ids=[repr(v) for v, _ in ODD_VALUES])
+def test_an_odd_value_gives_a_working_model_where_valid_and_is_else_refused(tmp_path, value, valid):
+    rows, accepted = pd.read_csv(KEPT / "rows.csv"), []
     document = json.loads(zipfile.Path(KEPT / "ucml.ucml", "model.json").read_text())
     parts = [lambda d: d, lambda d: d["params"], lambda d: d["heads"][0], lambda d: d["origin"]]
     for part, name in [(each, name) for each in parts for name in each(document)]:
@@ -185,3 +199,5 @@ def test_any_wrong_field_is_refused_or_leaves_a_working_model(tmp_path, value):
         except InputError:
             continue
         assert np.isfinite(model.predict_proba(rows)).all(), name
+        accepted.append(name)
+    assert sorted(accepted) == sorted(f"{UNREAD} {valid}".split())

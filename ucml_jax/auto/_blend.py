@@ -9,7 +9,7 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from ucml_jax import metrics
-from ucml_jax._arrays import as_float, class_masks, keep_rows, safe_sqrt
+from ucml_jax._arrays import as_float, class_masks, keep_rows, pad_to, safe_sqrt
 from ucml_jax._errors import InputError, unknown_name
 from ucml_jax._training_set import bucket_size
 
@@ -43,7 +43,7 @@ class Blend(NamedTuple):
 def choose_blend(
     scores: ArrayLike, y: ArrayLike, mask: ArrayLike | None = None, *, blend: str = "weighted"
 ) -> Blend:
-    """Weighs members by their out-of-fold scores [n, member], given labels [n].
+    """Weighs members by their out-of-fold scores.
 
     With L a member's summed log loss after Platt scaling and n₊ the minority's size, its share is
     proportional to exp(-1.5·L / √n₊). Chance differences in L grow like √n₊ and real ones like n₊,
@@ -54,6 +54,15 @@ def choose_blend(
     >>> noise = jax.random.normal(jax.random.key(0), (200, 2))
     >>> print(choose_blend(noise + jnp.outer(y, jnp.array([0.0, 3.0])), y).share)
     [0. 1.]
+
+    Args:
+        scores: Each member's scores [n, member].
+        y: Labels [n]: 1 for the minority, else 0.
+        mask: The rows that count; all by default.
+        blend: One of `BLENDS`.
+
+    Returns:
+        Each member's weight, share and own figures.
     """
     check_blend(blend)
     minority, majority = class_masks(y, mask)
@@ -96,10 +105,9 @@ def fit_blend(scores: Any, y: Any, blend: str = "weighted") -> Blend:
     scores, y = np.asarray(scores), np.asarray(y)
     if scores.ndim != 2 or y.shape != scores.shape[:1]:
         raise InputError(f"Give scores [n, member] and y [n], not {scores.shape} and {y.shape}.")
-    extra = max(_LEAST_PADDED_ROWS, bucket_size(len(y))) - len(y)
-    mask = np.pad(~np.isnan(scores).any(1), (0, extra))
-    padded = np.pad(scores, ((0, extra), (0, 0))), np.pad(y, (0, extra))
-    return jax.tree.map(np.array, choose_blend(*padded, mask, blend=blend))
+    rows = max(_LEAST_PADDED_ROWS, bucket_size(len(y)))
+    padded = (pad_to(each, [rows]) for each in (scores, y, ~np.isnan(scores).any(1)))
+    return jax.tree.map(np.array, choose_blend(*padded, blend=blend))
 
 
 def check_blend(blend: str) -> None:
@@ -109,7 +117,10 @@ def check_blend(blend: str) -> None:
 
 
 def _platt_loss(score: jax.Array, minority: jax.Array, majority: jax.Array) -> jax.Array:
-    """The least summed log loss of a rising logistic curve, against Platt's smoothed targets."""
+    """The least summed log loss of a rising logistic curve, against Platt's smoothed targets.
+
+    This runs on traced, masked rows, which the host's `estimators.platt_scaling` cannot.
+    """
     positives, negatives = (side.sum().clip(1).astype(score.dtype) for side in (minority, majority))
     target = jnp.where(minority, (positives + 1) / (positives + 2), 1 / (negatives + 2))
     used = (minority | majority).astype(score.dtype)

@@ -3,6 +3,7 @@
 A machine's scaling and kernel are numbers here, not structure, so one more costs no compiling.
 """
 
+import dataclasses
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -26,12 +27,25 @@ from ucml_jax._arrays import (
 from ucml_jax._nystroem import DISTANCES, inverse_root, shuffle_classes
 from ucml_jax._status import Status, first_status, has_failed
 from ucml_jax._training_set import TrainingSet
-from ucml_jax.auto._members import KERNELS, VIEWS, Machine
-from ucml_jax.auto._views import Views, apply_views, fit_views
+from ucml_jax.auto._members import Machine
+from ucml_jax.auto._views import SCALINGS, Rows, Views, apply_views, fit_views
 
 # Scores settle long before the weights do, and the blend needs no more.
 _TOLERANCE = 0.05
 _MAX_STEPS = 20
+
+# Each kernel's distance, or for the linear kernel the product. Model files hold these names.
+KERNELS = DISTANCES | {"linear": lambda a, b: einsum("nd,md->nm", a, b)}
+
+
+@jax.tree_util.register_static
+@dataclasses.dataclass(frozen=True)
+class Names:
+    """What a model's views, kernels and columns of settings are, in its own order."""
+
+    views: tuple[str, ...]
+    kernels: tuple[str, ...]
+    settings: tuple[str, ...]
 
 
 class Machines(NamedTuple):
@@ -40,10 +54,11 @@ class Machines(NamedTuple):
     Attributes:
         views: The scalings.
         landmarks: The landmarks in each scaling [view, m, dim].
-        settings: Each `Machine`'s fields [machine, 5], with names as places in their lists.
+        settings: Each `Machine`'s fields [machine, field], with names as places in `names`.
         rate: γ over the mean distance [machine].
         coefficients: [machine, m].
         bias: [machine].
+        names: Those that it was fitted with, which later additions do not change.
     """
 
     views: Views
@@ -52,6 +67,7 @@ class Machines(NamedTuple):
     rate: jax.Array
     coefficients: jax.Array
     bias: jax.Array
+    names: Names
 
 
 def fit_machines(
@@ -61,9 +77,10 @@ def fit_machines(
     x, mask = keep_rows(data.mask, as_rows(data.x)), data.mask
     classes = shuffle_classes(key, data.y, mask)
     chosen, real = classes.minibatch(num_landmarks)
-    views, rows = fit_views(classes, x, data.y, mask, chosen, real)
-    landmarks = jnp.where(real[None, :, None], rows[:, chosen], 0)
     share, landmark_share = (_shares(kept.astype(x.dtype)) for kept in (mask, real))
+    views, rows = fit_views(Rows(x, data.y, mask, share, classes, chosen, real))
+    names = Names(tuple(SCALINGS), tuple(KERNELS), Machine._fields)
+    landmarks = jnp.where(real[None, :, None], rows[:, chosen], 0)
     minority, majority = class_masks(data.y, mask)
     # Sample weights count within a class. Between the classes, each machine's balance decides.
     counts = [side.sum().astype(x.dtype) for side in (minority, majority)]
@@ -72,10 +89,10 @@ def fit_machines(
 
     def fit_one(setting: jax.Array) -> tuple[jax.Array, ...]:
         view, kernel, gamma, balance, c = setting
-        apart = _distances(view, kernel, rows, landmarks)
+        apart = _distances(names, view, kernel, rows, landmarks)
         mean = einsum("m,m->", einsum("n,nm->m", share, abs(apart)), landmark_share)
         rate = gamma / jnp.where(mean > 0, mean, 1)
-        near = _kernel(kernel, rate * apart)
+        near = _kernel(names, kernel, rate * apart)
         mixing = inverse_root(near[chosen], real)
         centre = einsum("n,nm->m", share, near)
         features = einsum("nm,mk->nk", near - centre[None], mixing)
@@ -86,9 +103,10 @@ def fit_machines(
         coefficients = einsum("mk,k->m", mixing, model.v * scale)
         return rate, coefficients, model.bias - einsum("m,m->", centre, coefficients), info.status
 
-    settings = jnp.asarray([_as_numbers(machine) for machine in machines], x.dtype)
+    places = [(names.views.index(m.view), names.kernels.index(m.kernel), *m[2:]) for m in machines]
+    settings = jnp.asarray(places, x.dtype)
     *fitted, codes = _over_machines(fit_one, settings)
-    model = Machines(views, landmarks, settings, *fitted)
+    model = Machines._make([views, landmarks, settings, *fitted, names])
     status = first_status(
         (~(minority.any() & majority.any()), Status.MISSING_CLASS),
         (keep_rows(mask, x == x[jnp.argmax(mask)][None], True).all(), Status.NO_VARIANCE),
@@ -102,34 +120,32 @@ def machine_scores(model: Machines, x: jax.Array, wanted: jax.Array | None = Non
     x = as_rows(jnp.asarray(x, model.bias.dtype))
     check_row_shape(x, model.landmarks.shape[2:])
     wanted = jnp.ones(len(model.bias), bool) if wanted is None else wanted
+    names = model.names
 
     def of_chunk(chunk: jax.Array) -> jax.Array:
-        rows = apply_views(model.views, chunk)
+        rows = apply_views(model.views, names.views, chunk)
 
         def score_one(machine: tuple[jax.Array, ...]) -> jax.Array:
             is_wanted, (view, kernel, *_), rate, coefficients, bias = machine
 
             def score() -> jax.Array:
-                near = _kernel(kernel, rate * _distances(view, kernel, rows, model.landmarks))
-                return einsum("nm,m->n", near, coefficients) + bias
+                apart = _distances(names, view, kernel, rows, model.landmarks)
+                return einsum("nm,m->n", _kernel(names, kernel, rate * apart), coefficients) + bias
 
             return jax.lax.cond(is_wanted, score, lambda: jnp.zeros_like(chunk[:, 0] + bias))
 
-        return _over_machines(score_one, (wanted, *model[2:])).T
+        return _over_machines(score_one, (wanted, *model[2:-1])).T
 
     return map_chunks(of_chunk, x, max(256, chunk_elements() // model.landmarks.shape[1]))
 
 
 def machines_of(model: Machines) -> list[Machine]:
     """The settings that a model was fitted with."""
+    views, kernels = (dict(enumerate(names)) for names in (model.names.views, model.names.kernels))
     return [
-        Machine(VIEWS[int(view)], KERNELS[int(kernel)], *numbers)
+        Machine(views[view], kernels[kernel], *numbers)
         for view, kernel, *numbers in np.asarray(model.settings).tolist()
     ]
-
-
-def _as_numbers(machine: Machine) -> tuple[float, ...]:
-    return VIEWS.index(machine.view), KERNELS.index(machine.kernel), *machine[2:]
 
 
 def _over_machines(function: Callable[[Any], Any], machines: Any) -> Any:
@@ -141,13 +157,12 @@ def _shares(weights: jax.Array) -> jax.Array:
 
 
 def _distances(
-    view: jax.Array, kernel: jax.Array, rows: jax.Array, landmarks: jax.Array
+    names: Names, view: jax.Array, kernel: jax.Array, rows: jax.Array, landmarks: jax.Array
 ) -> jax.Array:
     """The kernel's distances [n, m] in one scaling, or for the linear kernel the products."""
-    measures = [DISTANCES.get(name, lambda a, b: einsum("nd,md->nm", a, b)) for name in KERNELS]
-    place = view.astype(jnp.int32)
+    measures, place = [KERNELS[name] for name in names.kernels], view.astype(jnp.int32)
     return jax.lax.switch(kernel.astype(jnp.int32), measures, rows[place], landmarks[place])
 
 
-def _kernel(kernel: jax.Array, scaled: jax.Array) -> jax.Array:
-    return jnp.where(kernel == KERNELS.index("linear"), scaled, jnp.exp(-abs(scaled)))
+def _kernel(names: Names, kernel: jax.Array, scaled: jax.Array) -> jax.Array:
+    return jnp.where(kernel == names.kernels.index("linear"), scaled, jnp.exp(-abs(scaled)))

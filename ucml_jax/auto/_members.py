@@ -1,16 +1,11 @@
-"""The members at each effort level. Each level holds all those of the one before."""
+"""The members of the blend, by the effort level from which each takes part."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from ucml_jax import deep, kernels, ucml
+from ucml_jax import _axes, deep, kernels, ucml
 from ucml_jax._errors import unknown_name
 from ucml_jax._method import Method
-
-# Model files hold places in these two lists, so add to their ends only.
-VIEWS = ("standard", "whitened", "ranked", "learned", "screened")
-"""The scalings on which the kernel machines work. A machine's name starts with its view."""
-
-KERNELS = ("rbf", "laplacian", "exponential", "linear")
+from ucml_jax.transforms import Composed
 
 
 class Machine(NamedTuple):
@@ -29,53 +24,72 @@ class Machine(NamedTuple):
         return f"{self.view} {self.kernel}{gamma} balance={self.balance:.3g} c={self.c:.3g}"
 
 
-class Effort(NamedTuple):
-    """The machines, and the names of members from other families."""
+class Other(NamedTuple):
+    """A member of another family: its name, its record, and its model with axes for arrays."""
 
-    machines: tuple[Machine, ...]
-    others: tuple[str, ...] = ()
+    name: str
+    method: Method
+    layout: Any
 
 
-_SMALL = (
-    Machine("whitened", "exponential", c=0.3),
-    Machine("standard", "laplacian", balance=0.25, c=2),
-    Machine("learned", "laplacian", gamma=1, c=0.4),
-    Machine("screened", "laplacian", gamma=1),
+_DEEP_UCML = Other(
+    "deep_ucml",
+    deep.method(scaler=None),
+    deep.Model._make([*_axes.NETWORK, ucml.Model(*_axes.multiset("hidden"))]),
 )
-_DEFAULT = (
-    *_SMALL,
-    Machine("whitened", "laplacian"),
-    Machine("standard", "laplacian", gamma=2),
-    Machine("ranked", "laplacian"),
-    Machine("learned", "rbf"),
-    Machine("whitened", "linear", c=0.05),
-)
-_LARGE = (
-    *_DEFAULT,
-    Machine("standard", "rbf", gamma=1.5),
-    Machine("standard", "exponential", balance=0, c=0.2),
-    Machine("whitened", "rbf", gamma=0.3),
-    Machine("learned", "exponential", gamma=1, balance=0.25, c=0.1),
-    Machine("learned", "laplacian", balance=1, c=2),
-    Machine("screened", "rbf"),
-    Machine("ranked", "linear", c=0.3),
-)
-
-LEVELS = {
-    "small": Effort(_SMALL),
-    "default": Effort(_DEFAULT),
-    "large": Effort(_LARGE, ("deep_ucml", "kernel_ucml")),
-}
-EFFORTS = tuple(LEVELS)
-"""The effort levels, cheapest first."""
-
-# Model files hold these names. Fixed limits spare kernel UCML a program for each class ratio.
-OTHERS: dict[str, Method] = {
-    "deep_ucml": deep.method(scaler=None),
-    "kernel_ucml": kernels.kernelize(
+# Fixed limits spare kernel UCML a program for each class ratio.
+_KERNEL_UCML = Other(
+    "kernel_ucml",
+    kernels.kernelize(
         ucml.method(soft=True, scaler=None), "rbf", num_landmarks=128, scaler=None
     ).with_params(ridge=0.3, max_sets=32, max_set_size=128),
+    Composed(kernels.FeatureMap(*_axes.FEATURE_MAP), ucml.Model(*_axes.multiset("landmarks"))),
+)
+
+# What each level adds to the one before. A model file holds a machine whole, but an `Other` by
+# name, so that one must stay listed and score as it did.
+MEMBERS: dict[str, tuple[Machine | Other, ...]] = {
+    "small": (
+        Machine("whitened", "exponential", c=0.3),
+        Machine("standard", "laplacian", balance=0.25, c=2),
+        Machine("learned", "laplacian", gamma=1, c=0.4),
+        Machine("screened", "laplacian", gamma=1),
+    ),
+    "default": (
+        Machine("whitened", "laplacian"),
+        Machine("standard", "laplacian", gamma=2),
+        Machine("ranked", "laplacian"),
+        Machine("learned", "rbf"),
+        Machine("whitened", "linear", c=0.05),
+    ),
+    "large": (
+        Machine("standard", "rbf", gamma=1.5),
+        Machine("standard", "exponential", balance=0, c=0.2),
+        Machine("whitened", "rbf", gamma=0.3),
+        Machine("learned", "exponential", gamma=1, balance=0.25, c=0.1),
+        Machine("learned", "laplacian", balance=1, c=2),
+        Machine("screened", "rbf"),
+        Machine("ranked", "linear", c=0.3),
+        _DEEP_UCML,
+        _KERNEL_UCML,
+    ),
 }
+EFFORTS = tuple(MEMBERS)
+"""The effort levels, cheapest first."""
+
+
+def members_at(effort: str) -> tuple[list[Machine], dict[str, Other]]:
+    """A level's machines, and its other members by name."""
+    if effort not in EFFORTS:
+        raise unknown_name("effort", effort, EFFORTS)
+    found = [member for level in EFFORTS[: EFFORTS.index(effort) + 1] for member in MEMBERS[level]]
+    others = {member.name: member for member in found if isinstance(member, Other)}
+    return [member for member in found if isinstance(member, Machine)], others
+
+
+def known_others() -> dict[str, Other]:
+    """Every member of another family, by name."""
+    return members_at(EFFORTS[-1])[1]
 
 
 def effort_members(effort: str) -> tuple[str, ...]:
@@ -88,6 +102,5 @@ def effort_members(effort: str) -> tuple[str, ...]:
         The names in the order of `member_scores`. A kernel machine's starts with one of `VIEWS`
         and its kernel, and a member of another family has one word, such as `deep_ucml`.
     """
-    if effort not in EFFORTS:
-        raise unknown_name("effort", effort, EFFORTS)
-    return *(machine.name for machine in LEVELS[effort].machines), *sorted(LEVELS[effort].others)
+    machines, others = members_at(effort)
+    return *(machine.name for machine in machines), *sorted(others)

@@ -8,15 +8,14 @@ import jax.numpy as jnp
 
 from ucml_jax import transforms
 from ucml_jax._arrays import as_rows, einsum, keep_rows
-from ucml_jax._errors import unknown_name
 from ucml_jax._limits import MAX_LANDMARKS
 from ucml_jax._method import Method, Params, refuse_composed, require_count
 from ucml_jax._nystroem import shuffle_classes
-from ucml_jax._status import has_failed
+from ucml_jax._status import has_failed, status_of
 from ucml_jax._training_set import Bounds, TrainingSet
 from ucml_jax.auto._blend import Blend, check_blend, choose_blend
 from ucml_jax.auto._machines import Machines, fit_machines, machine_scores, machines_of
-from ucml_jax.auto._members import LEVELS, OTHERS
+from ucml_jax.auto._members import known_others, members_at
 
 
 class Model(NamedTuple):
@@ -40,6 +39,13 @@ def members(
 
     To blend on folds of your own, take `scaler=None`, pass `member_scores` to `choose_blend`, and
     put the result in the model. The structural parameters are `effort` and `num_landmarks`.
+
+    Args:
+        effort: One of `EFFORTS`.
+        scaler: Fitted on the training rows and applied first. The members need standardised rows.
+
+    Returns:
+        The record, whose model is a `Model` if there is no scaler.
     """
     params = {"effort": "default", "num_landmarks": 256}
     record = _record(_fit_members, params).with_params(effort=effort)
@@ -57,19 +63,37 @@ def method(
     Args:
         effort: One of `EFFORTS`.
         scaler: Fitted on the training rows and applied first. The members need standardised rows.
+
+    Returns:
+        The record, whose score is Σ weights·scores over the members.
     """
     params = {"effort": "default", "num_landmarks": 256, "blend": "weighted", "num_folds": 5}
     return transforms.compose(scaler, _record(_fit_blend, params).with_params(effort=effort))
 
 
 def member_scores(model: Model, x: jax.Array) -> jax.Array:
-    """Each member's scores [n, member] of standardised rows; zero is its own threshold."""
+    """Scores rows with each member alone.
+
+    Args:
+        model: A fitted blend, without its scaler.
+        x: Standardised rows [n, dim].
+
+    Returns:
+        Scores [n, member], for which zero is each member's own threshold.
+    """
     refuse_composed(model)
     return _scores(model, x, None)
 
 
 def member_names(model: Model) -> list[str]:
-    """The members' names, in the order of `member_scores`."""
+    """Names a fitted model's members.
+
+    Args:
+        model: A fitted blend, without its scaler.
+
+    Returns:
+        The names, in the order of `member_scores`.
+    """
     refuse_composed(model)
     return [machine.name for machine in machines_of(model.machines)] + sorted(model.others)
 
@@ -93,13 +117,13 @@ def _prepared(state: tuple[Model, Info], params: Params) -> tuple[Model, Info]:
 
 
 def _fit_members(key: jax.Array, data: TrainingSet, params: Params) -> tuple[Model, Info]:
-    level, others = LEVELS[params["effort"]], {}
+    (wanted, families), others = members_at(params["effort"]), {}
     data = dataclasses.replace(data, x=as_rows(data.x))
-    machines, status = fit_machines(key, data, level.machines, params["num_landmarks"])
-    for name in level.others:
-        others[name], info = OTHERS[name].train(key, data)
-        status = jnp.maximum(status, jnp.where(has_failed(info.status), info.status, 0))
-    count = len(level.machines) + len(others)
+    machines, status = fit_machines(key, data, wanted, params["num_landmarks"])
+    for name, member in families.items():
+        others[name], info = member.method.train(key, data)
+        status = jnp.maximum(status, jnp.where(has_failed(status_of(info)), status_of(info), 0))
+    count = len(wanted) + len(others)
     equal, unknown = (jnp.full(count, value, data.x.dtype) for value in (1 / count, jnp.nan))
     return Model(machines, others, Blend(equal, equal, unknown, unknown)), Info(status)
 
@@ -131,7 +155,8 @@ def _scores(model: Model, x: jax.Array, wanted: jax.Array | None) -> jax.Array:
     rows = as_rows(jnp.asarray(x, model.machines.bias.dtype))
     columns = [machine_scores(model.machines, rows, wanted)]
     for name, other in sorted(model.others.items()):
-        columns.append(OTHERS[name].score(other, rows)[:, None] - OTHERS[name].threshold)
+        record = known_others()[name].method
+        columns.append(record.score(other, rows)[:, None] - record.threshold)
     return jnp.concatenate(columns, axis=1)
 
 
@@ -141,8 +166,7 @@ def _score(model: Model, x: jax.Array) -> jax.Array:
 
 
 def _check(params: Params) -> None:
-    if params["effort"] not in tuple(LEVELS):
-        raise unknown_name("effort", params["effort"], LEVELS)
+    members_at(params["effort"])  # Refuses an unknown level.
     require_count("num_landmarks", params, 2, MAX_LANDMARKS)
     if "blend" in params:
         check_blend(params["blend"])

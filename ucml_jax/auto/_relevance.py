@@ -29,18 +29,18 @@ _SPARE_WEIGHT = 10.0
 def relevance(classes: ShuffledClasses, x: jax.Array, y: jax.Array) -> jax.Array:
     """A positive weight [dim] for each column's share of the distance; 1 is the prior's."""
 
-    def step(turn: jax.Array, state: tuple[jax.Array, optax.OptState]) -> tuple[jax.Array, object]:
+    def step(index: jax.Array, state: tuple[jax.Array, optax.OptState]) -> tuple[jax.Array, object]:
         logs, moments = state
-        chosen, real = classes.minibatch(_ROWS, turn.astype(jnp.int32))
+        chosen, real = classes.minibatch(_ROWS, index.astype(jnp.int32))
         rows, count = x[chosen], real.sum().clip(1).astype(x.dtype)
         labels = keep_rows(real, y[chosen].astype(x.dtype))
         share = labels.sum() / count
         labels = keep_rows(real, labels - share) * jax.lax.rsqrt((share - share**2).clip(1e-6))
         gaps = keep_rows(real[:, None] & real[None, :], abs(rows[:, None, :] - rows[None, :, :]))
         gaps = gaps.reshape(_ROWS**2, -1) / (gaps.sum() / count**2).clip(1e-12)
-        slope = gradient(logs, gaps, labels, real)
+        grads = gradient(logs, gaps, labels, real)
         with jax.numpy_dtype_promotion("standard"):  # optax raises floats to integer powers.
-            change, moments = _OPTIMISER.update(slope, moments)
+            change, moments = _OPTIMISER.update(grads, moments)
         return logs + change, moments
 
     start = jnp.zeros_like(x, shape=x.shape[1] + 3)
@@ -82,7 +82,7 @@ def gradient(logs: jax.Array, gaps: jax.Array, labels: jax.Array, real: jax.Arra
     half = _linalg.solve_lower(root, identity)
     inverse = einsum("ki,kj->ij", half, half)
     solved = einsum("ij,j->i", inverse, labels)
-    slope = keep_rows(both, inverse - jnp.outer(solved, solved)) / 2
-    columns = -einsum("p,pd->d", (slope * kernel).ravel(), gaps) * weights
-    shared = jnp.stack([columns.sum(), (slope * kernel).sum(), jnp.trace(slope) * noise])
+    by_kernel = keep_rows(both, inverse - jnp.outer(solved, solved)) / 2
+    columns = -einsum("p,pd->d", (by_kernel * kernel).ravel(), gaps) * weights
+    shared = jnp.stack([columns.sum(), (by_kernel * kernel).sum(), jnp.trace(by_kernel) * noise])
     return jnp.append(columns + logs[:-3] / _PRIOR**2, shared + logs[-3:])

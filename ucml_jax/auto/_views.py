@@ -1,6 +1,8 @@
-"""The five scalings on which the machines work, in the order of `VIEWS`."""
+"""The views: the scalings of standardised rows on which the machines work."""
 
-from typing import NamedTuple
+import types
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple, TypeAlias
 
 import jax
 import jax.numpy as jnp
@@ -16,68 +18,86 @@ _SHRINKAGE = 0.03
 _TIE = 1e-4
 
 
-class Views(NamedTuple):
-    """What maps standardised rows to each scaling.
+class Rows(NamedTuple):
+    """The training rows, whose padding is zero, and the landmarks among them."""
 
-    Attributes:
-        whitening: The inverse root [dim, dim] of the covariance. It exposes small differences
-            between correlated columns, and of all whitenings it turns the axes least.
-        knots: The rows [m, dim] among which a value is ranked. They are the landmarks, so ranks
-            are finest where the minority lies.
-        knot_weights: 1 [m] for a real knot, else 0.
-        rank_factor: What gives each column [dim] of ranks deviation 1.
-        relevance: The learned weight [dim] of each column.
-        screening: The weight [dim] that screening gives it.
+    x: jax.Array
+    y: jax.Array
+    mask: jax.Array
+    share: jax.Array  # The mask over its sum.
+    classes: ShuffledClasses
+    chosen: jax.Array  # The landmarks' indices.
+    real: jax.Array  # Which of those are not padding.
+
+
+@jax.tree_util.register_pytree_with_keys_class
+class Views(types.SimpleNamespace):
+    """The arrays that a model's views have learnt, as a pytree with an attribute for each."""
+
+    def tree_flatten_with_keys(self) -> tuple[list[Any], tuple[str, ...]]:
+        return [(jax.tree_util.GetAttrKey(k), v) for k, v in vars(self).items()], tuple(vars(self))
+
+    @classmethod
+    def tree_unflatten(cls, names: Iterable[str], arrays: Iterable[Any]) -> "Views":
+        return cls(**dict(zip(names, arrays, strict=True)))
+
+
+# A view's arrays by name, and the training rows in that view.
+Learnt: TypeAlias = tuple[dict[str, jax.Array], jax.Array]
+
+
+class View(NamedTuple):
+    """A scaling: how it is learnt, how it maps rows [n, dim], and the axes of its arrays."""
+
+    fit: Callable[[Rows], Learnt]
+    apply: Callable[[Views, jax.Array], jax.Array]
+    axes: dict[str, str]
+
+
+def fit_views(rows: Rows) -> tuple[Views, jax.Array]:
+    """Fits every view, and also gives the training rows in each [view, n, dim]."""
+    arrays, scaled = zip(*(view.fit(rows) for view in SCALINGS.values()), strict=True)
+    return _joined(arrays), jnp.stack(scaled)
+
+
+def apply_views(views: Views, names: Iterable[str], x: jax.Array) -> jax.Array:
+    """Standardised rows [n, dim] in each of the named views [view, n, dim]."""
+    return jnp.stack([SCALINGS[name].apply(views, x) for name in names])
+
+
+def views_layout(names: Iterable[str]) -> Views:
+    """The named views' arrays, each with its axes in its place."""
+    return _joined(SCALINGS[name].axes for name in names)
+
+
+def _joined(parts: Iterable[dict[str, Any]]) -> Views:
+    return Views(**{name: value for part in parts for name, value in part.items()})
+
+
+def _centred(rows: Rows, values: jax.Array) -> jax.Array:
+    return values - einsum("n,nd->d", rows.share, values)[None]
+
+
+def _fit_whitened(rows: Rows) -> Learnt:
+    """The covariance's inverse root, which exposes small differences between correlated columns.
+
+    Of all whitenings it turns the axes least.
     """
-
-    whitening: jax.Array
-    knots: jax.Array
-    knot_weights: jax.Array
-    rank_factor: jax.Array
-    relevance: jax.Array
-    screening: jax.Array
-
-
-def fit_views(
-    classes: ShuffledClasses,
-    x: jax.Array,
-    y: jax.Array,
-    mask: jax.Array,
-    chosen: jax.Array,
-    real: jax.Array,
-) -> tuple[Views, jax.Array]:
-    """Fits the scalings to rows whose padding is zero, and gives those rows [view, n, dim] too."""
-    share = mask.astype(x.dtype) / mask.sum().clip(1).astype(x.dtype)
-
-    def centred(rows: jax.Array) -> jax.Array:
-        return rows - einsum("n,nd->d", share, rows)[None]
-
-    covariance = einsum("na,nb->ab", centred(x) * share[:, None], centred(x))
+    centred = _centred(rows, rows.x)
+    covariance = einsum("na,nb->ab", centred * rows.share[:, None], centred)
     values, vectors = _linalg.eigh(jnp.nan_to_num(covariance, posinf=0, neginf=0))
     factors = jax.lax.rsqrt(values.clip(0) + _SHRINKAGE)
-    knots, weights = keep_rows(real, x[chosen]), real.astype(x.dtype)
-    ranks = _ranks(x, knots, weights)
-    spread = safe_sqrt(einsum("n,nd->d", share, centred(ranks) ** 2))
-    views = Views(
-        whitening=einsum("ak,bk->ab", vectors * factors[None], vectors),
-        knots=knots,
-        knot_weights=weights,
-        rank_factor=jnp.where(spread > 1e-3, 1 / spread.clip(1e-3), 0),
-        relevance=relevance(classes, x, y),
-        screening=screening(x, y, mask),
-    )
-    return views, _stacked(views, x, ranks)
+    whitening = einsum("ak,bk->ab", vectors * factors[None], vectors)
+    return {"whitening": whitening}, einsum("na,ab->nb", rows.x, whitening)
 
 
-def apply_views(views: Views, x: jax.Array) -> jax.Array:
-    """Standardised rows [n, dim] in each scaling [view, n, dim]."""
-    return _stacked(views, x, _ranks(x, views.knots, views.knot_weights))
-
-
-def _stacked(views: Views, x: jax.Array, ranks: jax.Array) -> jax.Array:
-    whitened = einsum("na,ab->nb", x, views.whitening)
-    weighted = (x * weights[None] for weights in (views.relevance, views.screening))
-    return jnp.stack([x, whitened, ranks * views.rank_factor[None], *weighted])
+def _fit_ranked(rows: Rows) -> Learnt:
+    """Ranks among the landmarks, which are finest where the minority lies, with deviation 1."""
+    knots, weights = keep_rows(rows.real, rows.x[rows.chosen]), rows.real.astype(rows.x.dtype)
+    ranks = _ranks(rows.x, knots, weights)
+    spread = safe_sqrt(einsum("n,nd->d", rows.share, _centred(rows, ranks) ** 2))
+    factor = jnp.where(spread > 1e-3, 1 / spread.clip(1e-3), 0)
+    return {"knots": knots, "knot_weights": weights, "rank_factor": factor}, ranks * factor[None]
 
 
 def _ranks(x: jax.Array, knots: jax.Array, weights: jax.Array) -> jax.Array:
@@ -87,3 +107,33 @@ def _ranks(x: jax.Array, knots: jax.Array, weights: jax.Array) -> jax.Array:
         return total + knot[1] * ((x.T - knot[0][:, None]) / _TIE).clip(-1, 1), None
 
     return jax.lax.scan(add, jnp.zeros_like(x.T), (knots, weights))[0].T
+
+
+def _weighted(name: str, learn: Callable[[Rows], jax.Array]) -> View:
+    """A view that multiplies each column by a learnt weight."""
+
+    def fit(rows: Rows) -> Learnt:
+        weights = learn(rows)
+        return {name: weights}, rows.x * weights[None]
+
+    return View(fit, lambda views, x: x * getattr(views, name)[None], {name: "width"})
+
+
+# Model files hold these names, so an entry may be added but never changed or removed.
+SCALINGS = {
+    "standard": View(lambda rows: ({}, rows.x), lambda views, x: x, {}),
+    "whitened": View(
+        _fit_whitened,
+        lambda views, x: einsum("na,ab->nb", x, views.whitening),
+        {"whitening": "width width"},
+    ),
+    "ranked": View(
+        _fit_ranked,
+        lambda views, x: _ranks(x, views.knots, views.knot_weights) * views.rank_factor[None],
+        {"knots": "landmarks width", "knot_weights": "landmarks", "rank_factor": "width"},
+    ),
+    "learned": _weighted("relevance", lambda rows: relevance(rows.classes, rows.x, rows.y)),
+    "screened": _weighted("screening", lambda rows: screening(rows.x, rows.y, rows.mask)),
+}
+VIEWS = tuple(SCALINGS)
+"""The scalings on which the kernel machines work. A machine's name starts with its view."""

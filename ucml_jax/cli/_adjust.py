@@ -7,6 +7,7 @@ shows the model.
 
 from absl import flags
 
+from ucml_jax import estimators
 from ucml_jax.cli import _model_flags
 
 __doc__ += _model_flags.THRESHOLD_RULES
@@ -23,8 +24,6 @@ def define_flags(values: flags.FlagValues) -> None:
 
 
 def run(values: flags.FlagValues) -> None:
-    from ucml_jax import estimators
-
     path, prevalence = _model_flags.required(values, "model"), _model_flags.prevalence(values)
     model = estimators.load(path)
     with _model_flags.without_warnings():

@@ -5,16 +5,17 @@ columns are left out. `ucml inspect TRAIN` shows how it is read.
 
 """
 
+import inspect
 from typing import Any
 
 from absl import flags
 
+from ucml_jax import estimators
 from ucml_jax._errors import InputError, unknown_name
 from ucml_jax._files import check_output
 from ucml_jax.cli import _model_flags, _table_flags
 from ucml_jax.cli._runtime import configure_jax
 from ucml_jax.cli._values import parse_value
-from ucml_jax.estimators._registry import DEFAULT_METHOD, METHODS, SHARED_PARAMS, estimator_class
 
 __doc__ += _model_flags.THRESHOLD_RULES
 
@@ -22,9 +23,9 @@ ARGUMENTS = ("TRAIN",)
 
 
 def define_flags(values: flags.FlagValues) -> None:
-    methods = "; ".join(f"{name}: {entry.title}" for name, entry in METHODS.items())
+    methods = "; ".join(f"{name}: {entry.title}" for name, entry in estimators.METHODS.items())
     flags.DEFINE_string("model", None, "The model file to write.", flag_values=values)
-    flags.DEFINE_string("method", DEFAULT_METHOD, f"{methods}.", flag_values=values)
+    flags.DEFINE_string("method", "auto", f"{methods}.", flag_values=values)
     flags.DEFINE_multi_string(
         "param", [], "A parameter of the method, such as c=1 or soft=False", flag_values=values
     )
@@ -38,13 +39,11 @@ def define_flags(values: flags.FlagValues) -> None:
 
 
 def run(values: flags.FlagValues, train: str) -> None:
-    from ucml_jax import estimators
-
     path = _model_flags.required(values, "model")
     check_output("--model", path, train)
     prevalence = _model_flags.prevalence(values)
     configure_jax()
-    model = estimator_class(values.method)(
+    model = estimators.estimator_class(values.method)(
         threshold=values.threshold,
         prevalence=prevalence,
         cv=values.folds,
@@ -60,7 +59,8 @@ def run(values: flags.FlagValues, train: str) -> None:
 
 
 def _params(settings: list[str], known: dict[str, Any]) -> dict[str, Any]:
-    own, params = [name for name in known if name not in SHARED_PARAMS], {}
+    shared = inspect.signature(estimators.MethodClassifier).parameters  # These have flags.
+    own, params = [name for name in known if name not in shared], {}
     for setting in settings:
         name, _, text = (part.strip() for part in setting.partition("="))
         if name not in own:

@@ -7,7 +7,9 @@ from typing import Any
 
 from absl import flags
 
+from ucml_jax import estimators
 from ucml_jax._errors import InputError
+from ucml_jax._rules import parse_number
 from ucml_jax.cli._runtime import configure_jax
 
 THRESHOLD_RULES = """\
@@ -39,8 +41,6 @@ def define_decision_flags(values: flags.FlagValues, default: str | None) -> None
 
 def prevalence(values: flags.FlagValues) -> float | None:
     """The share that `--prevalence` gives, or `None` for the training rows' own."""
-    from ucml_jax.estimators._thresholds import parse_number
-
     if values.prevalence in (None, "training"):
         return None
     share = parse_number(values.prevalence.strip())
@@ -61,8 +61,6 @@ def required(values: flags.FlagValues, name: str) -> str:
 
 def load_model(path: str) -> Any:
     """Sets JAX up for a command, and loads a model that shows its progress."""
-    from ucml_jax import estimators
-
     configure_jax()
     return estimators.load(path).set_params(verbose=True)
 

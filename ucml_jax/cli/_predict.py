@@ -7,6 +7,7 @@ Training's --missing, --thousands, --decimal and --date_format apply unless give
 
 from absl import flags
 
+from ucml_jax import estimators
 from ucml_jax._files import check_output
 from ucml_jax.cli import _model_flags, _table_flags
 
@@ -30,8 +31,6 @@ def define_flags(values: flags.FlagValues) -> None:
 
 
 def run(values: flags.FlagValues, data: str) -> None:
-    from ucml_jax import estimators
-
     path, output = (_model_flags.required(values, name) for name in ("model", "output"))
     check_output("--output", output, data, path)
     predictions = estimators.predict_file(

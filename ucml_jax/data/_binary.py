@@ -12,9 +12,9 @@ import pyarrow as pa
 
 from ucml_jax import _limits
 from ucml_jax._errors import InputError, unknown_name
+from ucml_jax._read_options import Options
 from ucml_jax._text import listing, locate, quote
 from ucml_jax.data._header import take_head, with_header
-from ucml_jax.data._options import Options
 from ucml_jax.data._source import BATCH_CELLS, Batch, Row, Source, extent
 
 

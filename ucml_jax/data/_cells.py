@@ -13,10 +13,10 @@ import pyarrow.compute as pc
 from pandas.tseries.api import guess_datetime_format
 
 from ucml_jax._errors import InputError
+from ucml_jax._read_options import Options
 from ucml_jax._text import listing, locate, quote
 from ucml_jax.data._columns import is_id_name
 from ucml_jax.data._levels import MISSING_NUMBER, MISSING_TEXT
-from ucml_jax.data._options import Options
 from ucml_jax.data._source import PADDING, Source
 from ucml_jax.data._totals import TOTAL
 

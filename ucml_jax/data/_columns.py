@@ -9,6 +9,7 @@ from pandas.api import types
 
 from ucml_jax import _limits
 from ucml_jax._errors import InputError
+from ucml_jax._messages import row_name
 from ucml_jax._text import as_text, fold, listing, locate, quote
 from ucml_jax.data._levels import factorize, tally
 
@@ -90,7 +91,15 @@ def to_numbers(name: str, cells: pd.Series) -> np.ndarray:
 
 
 def to_days(name: str, cells: pd.Series) -> np.ndarray:
-    """Gives dates as days since 1970 in UTC, with NaN for gaps."""
+    """Converts dates to numbers, as the encoder does.
+
+    Args:
+        name: The column's name, for an error's message.
+        cells: Dates, or ISO 8601 text.
+
+    Returns:
+        Days since 1970 in UTC, with NaN for gaps.
+    """
     source = cells if cells.dtype.kind == "M" else cells.astype("string")
     dates = pd.to_datetime(source, errors="coerce", utc=True, format="ISO8601")
     _refuse_unparsed(name, cells, dates, "date such as 2024-01-31")
@@ -164,8 +173,3 @@ def _refuse_unparsed(name: str, cells: pd.Series, parsed: pd.Series, expected: s
                 f"Column {quote(name)} has {quote(cells.iloc[row])} in {row_name(cells, row)}, "
                 f"where a {expected} is expected. Correct it, or leave it missing."
             )
-
-
-def row_name(table: pd.Series | pd.DataFrame, position: int) -> str:
-    """Names a row by its index label, which survives shuffling and splitting."""
-    return f"{table.index.name or 'row'} {table.index[position]}"

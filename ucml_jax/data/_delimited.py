@@ -18,9 +18,9 @@ import pyarrow.csv as arrow_csv
 
 from ucml_jax import _limits
 from ucml_jax._errors import InputError
+from ucml_jax._read_options import Options
 from ucml_jax.data import _source
 from ucml_jax.data._header import looks_numeric, take_head, with_header
-from ucml_jax.data._options import Options
 from ucml_jax.data._source import PADDING, Batch, Row, Source, extent
 
 # In order of preference: commas also turn up inside numbers and text.

@@ -32,7 +32,16 @@ class _Summary(NamedTuple):
 
 
 def describe(path: str | os.PathLike[str], *, positive: object = None, **options: Any) -> str:
-    """Says how a file is read and what it holds. Takes the arguments of `load`."""
+    """Says how a file is read and what it holds.
+
+    Args:
+        path: A file, or a data set's name.
+        positive: As for `load`.
+        **options: The other arguments of `load`.
+
+    Returns:
+        The text that `ucml inspect` prints.
+    """
     roles, reading = parse_arguments(options)
     named = _named.known_name(path)
     table = _named.read_named(named)[0] if named else roles.read(Path(path), reading)

@@ -11,6 +11,7 @@ import pandas as pd
 
 from ucml_jax import _limits
 from ucml_jax._errors import InputError
+from ucml_jax._messages import row_name
 from ucml_jax._text import count, listing, match_columns, quote
 from ucml_jax.data import _columns
 from ucml_jax.data._columns import Column
@@ -49,7 +50,14 @@ class Encoder:
 
     @classmethod
     def fit(cls, table: Any) -> Self:
-        """Learns the encoding of a DataFrame or 2-D array. Give it training rows only."""
+        """Learns how to encode a table.
+
+        Args:
+            table: A DataFrame or 2-D array, of training rows only.
+
+        Returns:
+            The encoder.
+        """
         frame = _as_frame(table)
         if 0 in frame.shape:
             rows, width = frame.shape
@@ -72,9 +80,13 @@ class Encoder:
         return cls(*_measured(columns, frame), by_name)
 
     def refit(self, table: Any) -> Self:
-        """Learns the levels, means and scales anew on some of the rows that it was fitted on.
+        """Learns the levels, means and scales anew.
 
-        Each column keeps its kind. On fewer rows, a text column could otherwise pass for an ID.
+        Args:
+            table: Some of the rows that it was fitted on.
+
+        Returns:
+            An encoder with the same kinds, lest a text column pass for an ID on fewer rows.
         """
         frame = _as_frame(table)
         columns = tuple(
@@ -84,7 +96,14 @@ class Encoder:
         return type(self)(*_measured(columns, frame), self.by_name)
 
     def transform(self, table: Any) -> np.ndarray:
-        """Encodes rows as a float64 array [rows, width]. Each row's result depends on it alone."""
+        """Encodes rows. Each row's result depends on it alone.
+
+        Args:
+            table: A DataFrame or 2-D array with training's columns.
+
+        Returns:
+            A float64 array [rows, width].
+        """
         frame = _as_frame(table)
         by_name = self.by_name and isinstance(table, pd.DataFrame)
         matrix, unseen = _expand(self.columns, frame, self._positions(frame, by_name))
@@ -150,7 +169,14 @@ class Encoder:
 
     @classmethod
     def from_dict(cls, saved: Mapping[str, Any]) -> Self:
-        """Restores what `to_dict` gave, and raises `InputError` on anything else."""
+        """Restores a saved encoder.
+
+        Args:
+            saved: What `to_dict` gave. Anything else raises `InputError`.
+
+        Returns:
+            The encoder.
+        """
         _require_fields(saved, "fields", columns=list, mean=list, scale=list, by_name=bool)
         _require(0 < len(saved["columns"]) <= _limits.MAX_COLUMNS, "number of columns")
         columns = tuple(map(_restore_column, saved["columns"]))
@@ -258,7 +284,7 @@ def _expand(
         row, encoded = np.argwhere(np.isinf(matrix))[0]
         name = columns[np.searchsorted(starts, encoded, side="right") - 1].name
         raise InputError(
-            f"Column {quote(name)} has infinity in {_columns.row_name(frame, row)}. "
+            f"Column {quote(name)} has infinity in {row_name(frame, row)}. "
             "Replace it with a finite number, or leave it missing."
         )
     return matrix, unseen

@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterator
 
 from ucml_jax import _limits
 from ucml_jax._errors import InputError
+from ucml_jax._read_options import Options
 from ucml_jax._text import count, listing
 from ucml_jax.data._levels import MISSING_NUMBER
-from ucml_jax.data._options import Options
 from ucml_jax.data._source import PADDING, Batch, Row, Source, extent, in_batches, wrong_width
 
 HEAD_ROWS = 1000

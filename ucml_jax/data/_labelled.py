@@ -12,10 +12,11 @@ import pandas as pd
 
 from ucml_jax import _limits
 from ucml_jax._errors import InputError
+from ucml_jax._messages import row_name
+from ucml_jax._read_options import as_tuple
 from ucml_jax._text import as_text, count, fold, listing, quote
 from ucml_jax.data import _columns
 from ucml_jax.data._levels import MISSING_TEXT, tally
-from ucml_jax.data._options import as_tuple
 from ucml_jax.data._roles import Roles, parse_arguments
 from ucml_jax.data._table import Table
 
@@ -53,9 +54,13 @@ class Labelled:
     notices: tuple[str, ...]
 
     def positive_class(self, named: object = None) -> str:
-        """Gives the label to be found: the one named, or else the rarer of exactly two.
+        """Finds the positive class.
 
-        Of two equally common labels, it is the one that sorts last, such as 1, true or yes.
+        Args:
+            named: Its label in any spelling. By default it is the rarer of exactly two.
+
+        Returns:
+            The label. Of two equally common ones, it is the last in order, such as 1, true or yes.
         """
         column = f"Column {quote(self.target)}"
         summary = ", ".join(
@@ -77,9 +82,13 @@ class Labelled:
         raise InputError(f"{column} has no class {quote(named)}. Give --positive from {summary}.")
 
     def spelled_as(self, known: Iterable[object]) -> np.ndarray:
-        """Gives the labels as objects, with each that matches one of `known` replaced by it.
+        """Respells the labels, so that a new file's can be compared with a model's classes.
 
-        This compares a new file's labels with a model's classes. Other labels stay as they are.
+        Args:
+            known: The spellings to use.
+
+        Returns:
+            The labels as objects. Those that match none of `known` stay as they are.
         """
         by_key = {label_key(as_text(label)): label for label in known}
         codes, texts = pd.factorize(self.labels)
@@ -87,10 +96,15 @@ class Labelled:
 
 
 def read_labelled(path: str | os.PathLike[str], **arguments: Any) -> Labelled:
-    """Reads a file and divides it. Takes the keywords of `split_table` and of `read_table`.
+    """Reads a file and divides it into features and labels.
 
-    Labels, groups and dropped columns are read as text, so they may hold anything, and
-    `missing` does not apply to them.
+    Args:
+        path: The file.
+        **arguments: The keywords of `split_table` and of `read_table`. Labels, groups and dropped
+            columns are read as text, to which `missing` does not apply.
+
+    Returns:
+        The labelled rows.
     """
     roles, options = parse_arguments(arguments)
     return split_table(roles.read(Path(path), options), **vars(roles))
@@ -114,6 +128,9 @@ def split_table(
         groups: A column whose equal values mark rows that a split must keep together.
         time: A column of numbers or dates that orders the rows.
         keep_duplicates_together: Whether rows with equal features also share a group.
+
+    Returns:
+        The labelled rows.
     """
     names = list(table.frame.columns)
     roles = Roles(target, as_tuple(drop), groups, time).resolve(table)
@@ -194,7 +211,7 @@ def _labels(cells: pd.Series, notices: list[str]) -> tuple[np.ndarray, dict[str,
             f"classes is {_limits.MAX_CLASSES}. Give --target a column of class labels."
         )
     if gaps:
-        first = _columns.row_name(cells, int((labels == "").argmax()))
+        first = row_name(cells, int((labels == "").argmax()))
         notices.append(f"Left out {count(gaps, 'row')} without a label (the first is {first}).")
     order = sorted(sizes, key=lambda label: (-sizes[label], fold(label)))
     return labels, {label: sizes[label] for label in order}
@@ -223,7 +240,7 @@ def _times(cells: pd.Series) -> np.ndarray:
 
 def _refuse_gaps(cells: pd.Series, flag: str) -> None:
     if cells.isna().any():
-        row = _columns.row_name(cells, int(cells.isna().argmax()))
+        row = row_name(cells, int(cells.isna().argmax()))
         raise InputError(
             f"The {flag} column {quote(cells.name)} is empty in {row}. Fill it, or delete the row."
         )

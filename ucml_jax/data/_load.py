@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 
 from ucml_jax._errors import InputError
+from ucml_jax._read_options import Options, as_tuple, parse_options
 from ucml_jax._text import fold, listing, quote
 from ucml_jax.data import _named
 from ucml_jax.data._columns import ID_NOTICE
 from ucml_jax.data._dataset import Dataset
 from ucml_jax.data._labelled import Labelled, split_table
-from ucml_jax.data._options import Options, as_tuple, parse_options
 from ucml_jax.data._roles import Roles
 from ucml_jax.data._table import fold_files
 
@@ -41,9 +41,16 @@ def load(
 
     Args:
         name_or_path: The data.
-        target, drop, groups, time, keep_duplicates_together: As for `split_table`.
+        target: The label column. KEEL and ARFF files have a default.
         positive: The class to find, against all others. By default, the rarer of two.
+        drop: As for `split_table`.
+        groups: As for `split_table`.
+        time: As for `split_table`.
+        keep_duplicates_together: As for `split_table`.
         **options: How to read a file, as for `read_table`. Named sets need none.
+
+    Returns:
+        The features as they were read, and 0/1 labels.
     """
     roles = Roles(target, as_tuple(drop), groups, time, keep_duplicates_together)
     reading = parse_options(options)

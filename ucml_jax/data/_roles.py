@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from ucml_jax._errors import InputError
+from ucml_jax._read_options import Options, as_tuple, parse_options
 from ucml_jax._text import find_column, quote
-from ucml_jax.data._options import Options, as_tuple, parse_options
 from ucml_jax.data._table import Table, read_whole
 
 

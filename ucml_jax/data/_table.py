@@ -15,10 +15,10 @@ import pyarrow as pa
 
 from ucml_jax import _limits
 from ucml_jax._errors import InputError
+from ucml_jax._read_options import Options, parse_options
 from ucml_jax._text import count, find_column, listing, match_columns
 from ucml_jax.data import _arff, _binary, _delimited
 from ucml_jax.data._cells import Cells
-from ucml_jax.data._options import Options, parse_options
 from ucml_jax.data._source import Batch, Source
 from ucml_jax.data._totals import Totals
 
@@ -75,6 +75,9 @@ def read_table(path: str | os.PathLike[str], **options: Any) -> Table:
               then text exactly as written, no type is guessed, and rows of empty cells are kept.
             - `day_first`: training's `Table.day_first`, which then holds for those columns.
 
+    Returns:
+        The rows, and how they were read.
+
     Raises:
         InputError: naming the line or column at fault, and the remedy.
     """
@@ -86,8 +89,13 @@ def read_chunks(
 ) -> Iterator[Table]:
     """Reads a file of any length, about a million cells at a time.
 
-    Takes the options of `read_table`. `kinds` is required, so that all chunks have the same
-    columns and types. Each notice comes once, with the first chunk that can give it.
+    Args:
+        path: The file.
+        kinds: `Encoder.kinds`, so that all chunks have the same columns and types.
+        **options: The others of `read_table`.
+
+    Yields:
+        Consecutive rows. Each notice comes once, with the first chunk that can give it.
     """
     parsed = parse_options({**options, "kinds": kinds})
     if Path(path).is_dir():

@@ -22,9 +22,11 @@ if TYPE_CHECKING:
     from ucml_jax.estimators._calibration import Calibration, platt_scaling
     from ucml_jax.estimators._deep import DeepUCMLClassifier
     from ucml_jax.estimators._ematmhks import EMatMHKSClassifier
+    from ucml_jax.estimators._explain import permutation_importances
+    from ucml_jax.estimators._fitted import FittedModel
     from ucml_jax.estimators._model_file import load, save
     from ucml_jax.estimators._registry import METHODS, estimator_class
-    from ucml_jax.estimators._tables import Predictions, fit_file, predict_file
+    from ucml_jax.estimators._tables import Predictions, fit_file, predict_file, read_test_file
     from ucml_jax.estimators._thresholds import Threshold, choose_threshold
     from ucml_jax.estimators._ucml import UCMLClassifier
 
@@ -34,6 +36,7 @@ __all__ = [
     "Calibration",
     "DeepUCMLClassifier",
     "EMatMHKSClassifier",
+    "FittedModel",
     "MethodClassifier",
     "Predictions",
     "Threshold",
@@ -42,28 +45,27 @@ __all__ = [
     "estimator_class",
     "fit_file",
     "load",
+    "permutation_importances",
     "platt_scaling",
     "predict_file",
+    "read_test_file",
     "save",
 ]
 
-_HOMES = {
-    "METHODS": "_registry",
-    "AutoClassifier": "_auto",
-    "Calibration": "_calibration",
-    "DeepUCMLClassifier": "_deep",
-    "EMatMHKSClassifier": "_ematmhks",
-    "MethodClassifier": "_base",
-    "Predictions": "_tables",
-    "Threshold": "_thresholds",
-    "UCMLClassifier": "_ucml",
-    "choose_threshold": "_thresholds",
-    "estimator_class": "_registry",
-    "fit_file": "_tables",
-    "load": "_model_file",
-    "platt_scaling": "_calibration",
-    "predict_file": "_tables",
-    "save": "_model_file",
+_MODULES = {
+    "_auto": "AutoClassifier",
+    "_base": "MethodClassifier",
+    "_calibration": "Calibration platt_scaling",
+    "_deep": "DeepUCMLClassifier",
+    "_ematmhks": "EMatMHKSClassifier",
+    "_explain": "permutation_importances",
+    "_fitted": "FittedModel",
+    "_model_file": "load save",
+    "_registry": "METHODS estimator_class",
+    "_tables": "Predictions fit_file predict_file read_test_file",
+    "_thresholds": "Threshold choose_threshold",
+    "_ucml": "UCMLClassifier",
 }
+_HOMES = {name: module for module, names in _MODULES.items() for name in names.split()}
 
 __getattr__, __dir__ = lazy_names(__name__, __all__, _HOMES)

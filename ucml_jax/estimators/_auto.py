@@ -1,32 +1,32 @@
 """The blend of kernel machines as an estimator."""
 
+import dataclasses
 from typing import Any
 
-import jax
-import numpy as np
 import pandas as pd
-from sklearn.utils.validation import check_is_fitted
 
-from ucml_jax import auto, kernels
-from ucml_jax._errors import InputError
+from ucml_jax import auto
+from ucml_jax._errors import InputError, unknown_name
+from ucml_jax._limits import MAX_LANDMARKS
 from ucml_jax._method import Method, require_count
-from ucml_jax._text import printable
-from ucml_jax.auto._blend import check_blend
-from ucml_jax.auto._machines import Machines
-from ucml_jax.auto._members import LEVELS
-from ucml_jax.auto._views import Views
-from ucml_jax.estimators import _summary
+from ucml_jax._text import aligned, printable
 from ucml_jax.estimators._base import MethodClassifier
-from ucml_jax.estimators._deep import DeepUCMLClassifier
+from ucml_jax.estimators._fitted import FittedModel
 from ucml_jax.estimators._padding import apply_in_chunks
 from ucml_jax.estimators._sampling import RowLimits
-from ucml_jax.estimators._training import Blender
-from ucml_jax.estimators._ucml import UCMLClassifier
 
 # The most minority and majority rows that a fit trains on.
 _ROW_LIMITS = {"small": (1_024, 3_072), "default": (2_048, 10_240), "large": (2_048, 22_528)}
 
+# What a file without a `structure` holds. It describes released files, so it must never change.
+_FIRST_STRUCTURE = {
+    "views": ["standard", "whitened", "ranked", "learned", "screened"],
+    "kernels": ["rbf", "laplacian", "exponential", "linear"],
+    "settings": ["view", "kernel", "gamma", "balance", "c"],
+}
 
+
+@dataclasses.dataclass(kw_only=True, eq=False, repr=False)
 class AutoClassifier(MethodClassifier):
     """A cross-validated blend of kernel machines, calibrated and with a tuned threshold.
 
@@ -44,30 +44,11 @@ class AutoClassifier(MethodClassifier):
         members_: What it chose: each member's share of the blend, and its out-of-fold scores.
     """
 
-    _needs_bounds = False
+    effort: str = "default"
+    blend: str = "weighted"
+    n_landmarks: int = 256
 
-    def __init__(
-        self,
-        *,
-        effort: str = "default",
-        blend: str = "weighted",
-        n_landmarks: int = 256,
-        threshold: str | float = "balanced_accuracy",
-        prevalence: float | None = None,
-        pos_label: Any = None,
-        cv: Any = 5,
-        random_state: Any = 0,
-        verbose: bool = False,
-    ) -> None:
-        self.effort = effort
-        self.blend = blend
-        self.n_landmarks = n_landmarks
-        self.threshold = threshold
-        self.prevalence = prevalence
-        self.pos_label = pos_label
-        self.cv = cv
-        self.random_state = random_state
-        self.verbose = verbose
+    _needs_bounds = False
 
     @property
     def members_(self) -> pd.DataFrame:
@@ -75,47 +56,42 @@ class AutoClassifier(MethodClassifier):
 
         The average precision is that of the smaller side, which is what the members score.
         """
-        check_is_fitted(self)
-        tables = []
-        for head in self._trained.heads:
-            table = pd.DataFrame(head.model.blend._asdict(), dtype=float).drop(columns="weights")
-            table.insert(0, "member", auto.member_names(head.model))
-            if self.pos_label_ is None:
-                table.insert(0, "class", self.classes_[head.index])
-            tables.append(table.sort_values("share", ascending=False, kind="stable"))
-        return pd.concat(tables, ignore_index=True)
+        return _member_table(self._checked())
 
     @property
     def held_out_member_scores_(self) -> pd.DataFrame:
         """The training rows' `member_scores` out of fold; NaN for a row that no fold tested."""
-        check_is_fitted(self)
-        (head, *more), members = self._trained.heads, self._trained.members
-        if more or members is None:
+        head, *more = self._checked()._heads
+        if more or head.member_scores is None:
             raise AttributeError("held_out_member_scores_ needs a fit on two classes, not a file.")
-        scores = np.full((len(self._trained.scored), members.shape[-1]), np.nan)
-        scores[self._trained.scored] = head.sign * members[0]
+        scores = self.fitted_._validation.on_training_rows(head.sign * head.member_scores)
         return pd.DataFrame(scores, columns=auto.member_names(head.model))
 
     def member_scores(self, X: Any) -> pd.DataFrame:
-        """Each member's uncalibrated scores, higher for the positive one of two classes."""
-        x, (head, *more) = self._encode(X), self._trained.heads
+        """Scores rows with each member alone, for a model of two classes.
+
+        Args:
+            X: The rows.
+
+        Returns:
+            A column of uncalibrated scores per member, higher for the positive class.
+        """
+        x, (head, *more) = self._checked().encode(X), self.fitted_._heads
         if more:
             raise InputError("member_scores needs two classes. Fit on y == label for one of more.")
-        scores = apply_in_chunks(auto.member_scores, head.model, x, self._trained.width)
+        scores = apply_in_chunks(auto.member_scores, head.model, x, self.fitted_._width)
         index = X.index if isinstance(X, pd.DataFrame) else None
         return pd.DataFrame(head.sign * scores, index, auto.member_names(head.model))
 
     def _method(self, fill: float) -> Method:
-        check_blend(self.blend)
-        require_count("n_landmarks", vars(self), 2, kernels.MAX_LANDMARKS)
+        if self.blend not in auto.BLENDS:
+            raise unknown_name("blend", self.blend, auto.BLENDS)
+        require_count("n_landmarks", vars(self), 2, MAX_LANDMARKS)
         return auto.members(self.effort, scaler=None).with_params(num_landmarks=self.n_landmarks)
 
-    def _blender(self) -> Blender:
-        def blended(model: auto.Model, y: np.ndarray, scores: np.ndarray) -> tuple[Any, np.ndarray]:
-            blend = auto.fit_blend(scores, y, self.blend)
-            return model._replace(blend=blend), scores @ blend.weights
-
-        return Blender(auto.member_scores, blended)
+    def _blend(self) -> str:
+        # `auto.method` has traced folds. These are the host's, which follow groups and time.
+        return self.blend
 
     def _row_limits(self) -> RowLimits:
         return _ROW_LIMITS[self.effort]
@@ -123,39 +99,37 @@ class AutoClassifier(MethodClassifier):
     def _title(self) -> str:
         return "our own blend of kernel machines"
 
-    def _details(self) -> str:
-        table = self.members_
+    def _details(self, fitted: FittedModel) -> str:
+        table, is_binary = _member_table(fitted), len(fitted.classes) == 2
         rows = [["Member", "Share", "ROC AUC", "Average precision"]]
-        if self.pos_label_ is None:
+        if not is_binary:
             table = table.groupby("class", sort=False).head(3)
             table["member"] = [f"{printable(str(c))}: {m}" for c, m in table.iloc[:, :2].to_numpy()]
         for each in table.itertuples():
             figures = f"{each.roc_auc:.3f}", f"{each.average_precision:.3f}"
             rows.append([each.member, f"{each.share:.0%}", *figures])
-        whose = "Each class's main members" if self.pos_label_ is None else "The members"
-        return f"{whose}, weighed on the same folds:\n{_summary.aligned(rows, indent='  ')}"
+        whose = "The members" if is_binary else "Each class's main members"
+        return f"{whose}, weighed on the same folds:\n{aligned(rows, indent='  ')}"
 
     def _pads_columns(self) -> bool:
         return True
 
-    def _layout(self) -> Any:
-        views: list[Any] = ["width width", "landmarks width", "landmarks", *["width"] * 3]
-        machines: list[Any] = ["5 landmarks width", "machines 5", "machines", "machines landmarks"]
-        machines = [Views(*views), *machines, "machines"]
-        blend: list[Any] = ["members"] * len(auto.Blend._fields)
-        others = {name: _other_layout(name) for name in LEVELS[self.effort].others}
-        return auto.Model(Machines(*machines), others, auto.Blend(*blend))
+    def _structure(self, model: auto.Model) -> Any:
+        return auto.model_structure(model)
+
+    def _layout(self, structure: Any) -> Any:
+        if structure is None:
+            others = ["deep_ucml", "kernel_ucml"] if self.effort == "large" else []
+            structure = _FIRST_STRUCTURE | {"others": others}
+        return auto.model_layout(structure)
 
 
-padded_blend = auto.fit_blend
-
-
-def _other_layout(name: str) -> Any:
-    """The layout of the family's own estimator, with axes that no other member shares."""
-    estimator = DeepUCMLClassifier() if name == "deep_ucml" else UCMLClassifier(kernel="rbf")
-
-    def renamed(axes: str) -> str:
-        kept = ("width", "bool")
-        return " ".join(a if a in kept or a.isdigit() else f"{name}_{a}" for a in axes.split())
-
-    return jax.tree.map(renamed, estimator._layout())
+def _member_table(fitted: FittedModel) -> pd.DataFrame:
+    tables = []
+    for head in fitted._heads:
+        table = pd.DataFrame(head.model.blend._asdict(), dtype=float).drop(columns="weights")
+        table.insert(0, "member", auto.member_names(head.model))
+        if fitted.positive_index is None:
+            table.insert(0, "class", fitted.classes[head.code])
+        tables.append(table.sort_values("share", ascending=False, kind="stable"))
+    return pd.concat(tables, ignore_index=True)

@@ -49,6 +49,7 @@ def platt_scaling(y: ArrayLike, scores: ArrayLike, weight: ArrayLike | None = No
 
 
 def calibrate(y: np.ndarray, scores: np.ndarray, weight: np.ndarray) -> Calibration:
+    """The fit of `platt_scaling`, on scores that have been checked and clipped."""
     share = weight / weight.sum()
     positives, negatives = len(y) * share[y].sum(), len(y) * share[~y].sum()
     target = np.where(y, (positives + 1) / (positives + 2), 1 / (negatives + 2))
@@ -94,7 +95,7 @@ def _pooled(share: np.ndarray, standard: np.ndarray, target: np.ndarray) -> list
     return [total, *(other / total for other in others)]
 
 
-def softened(log_odds: np.ndarray) -> np.ndarray:
-    """Bends extreme log-odds, which would all round to a probability of 0 or 1."""
+def compress_tails(log_odds: np.ndarray) -> np.ndarray:
+    """Compresses extreme log-odds, which would all round to a probability of 0 or 1."""
     linear = np.clip(log_odds, -_LINEAR_RANGE, _LINEAR_RANGE)
     return linear + np.sign(log_odds) * np.log1p(np.abs(log_odds - linear))

@@ -1,18 +1,20 @@
 """DeepUCML as an estimator."""
 
+import dataclasses
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import jax
 import numpy as np
 
-from ucml_jax import deep, ucml
+from ucml_jax import _axes, deep, ucml
 from ucml_jax._limits import MAX_DEEP_SETS
 from ucml_jax._method import Method, require_count
 from ucml_jax.estimators._multiset import MultisetClassifier, is_soft
 from ucml_jax.estimators._sampling import RowLimits, Sizes
 
 
+@dataclasses.dataclass(kw_only=True, eq=False, repr=False)
 class DeepUCMLClassifier(MultisetClassifier):
     """UCML's sets and votes on the features of a small network, in a design of our own.
 
@@ -35,48 +37,20 @@ class DeepUCMLClassifier(MultisetClassifier):
         batch_size: The rows of each class that each set gets in a step.
     """
 
-    _needs_bounds = False
+    soft: bool = True
+    within_weight: float = 1.0
+    between_weight: float = 1.0
+    uncorrelated_weight: float = 0.1
+    cost_scale: float = 0.25
+    steps: int = 300
+    learning_rate: float = 0.01
+    weight_decay: float = 10.0
+    hidden_units: int = 64
+    n_sets: int = 16
+    max_set_size: int = 128
+    batch_size: int = 16
 
-    def __init__(
-        self,
-        *,
-        soft: bool = True,
-        within_weight: float = 1.0,
-        between_weight: float = 1.0,
-        uncorrelated_weight: float = 0.1,
-        cost_scale: float = 0.25,
-        steps: int = 300,
-        learning_rate: float = 0.01,
-        weight_decay: float = 10.0,
-        hidden_units: int = 64,
-        n_sets: int = 16,
-        max_set_size: int = 128,
-        batch_size: int = 16,
-        threshold: str | float = "balanced_accuracy",
-        prevalence: float | None = None,
-        pos_label: Any = None,
-        cv: Any = 5,
-        random_state: Any = 0,
-        verbose: bool = False,
-    ) -> None:
-        self.soft = soft
-        self.within_weight = within_weight
-        self.between_weight = between_weight
-        self.uncorrelated_weight = uncorrelated_weight
-        self.cost_scale = cost_scale
-        self.steps = steps
-        self.learning_rate = learning_rate
-        self.weight_decay = weight_decay
-        self.hidden_units = hidden_units
-        self.n_sets = n_sets
-        self.max_set_size = max_set_size
-        self.batch_size = batch_size
-        self.threshold = threshold
-        self.prevalence = prevalence
-        self.pos_label = pos_label
-        self.cv = cv
-        self.random_state = random_state
-        self.verbose = verbose
+    _needs_bounds = False
 
     def _projection(self) -> Callable[[Any, jax.Array], jax.Array]:
         return deep.project
@@ -105,7 +79,5 @@ class DeepUCMLClassifier(MultisetClassifier):
     def _pads_columns(self) -> bool:
         return True
 
-    def _layout(self) -> Any:
-        sets: list[Any] = ["sets hidden 3", "sets", "rows 4 sets", "rows 4 sets", "bool sets"]
-        axes: list[Any] = ["width hidden", "hidden", "hidden", ucml.Model(*sets)]
-        return deep.Model(*axes)
+    def _layout(self, structure: Any) -> Any:
+        return deep.Model._make([*_axes.NETWORK, ucml.Model(*_axes.multiset("hidden"))])

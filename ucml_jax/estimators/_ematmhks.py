@@ -1,5 +1,6 @@
 """The entropy-weighted Ho-Kashyap machine as an estimator."""
 
+import dataclasses
 from collections.abc import Iterator
 from typing import Any, Self
 
@@ -12,6 +13,7 @@ from ucml_jax.estimators._sampling import EXACT_ROWS, RowLimits, Sizes
 AUTO_CANDIDATES = 512
 
 
+@dataclasses.dataclass(kw_only=True, eq=False, repr=False)
 class EMatMHKSClassifier(MethodClassifier):
     """EMatMHKS: a linear or bilinear machine that trusts rows with mixed neighbours less.
 
@@ -37,56 +39,36 @@ class EMatMHKSClassifier(MethodClassifier):
         n_landmarks: The number of Nyström features.
     """
 
-    _needs_bounds = False
+    c: float = 0.01
+    shape: str | tuple[int, int] = "auto"
+    membership: str = "entropy"
+    n_neighbors: int = 10
+    solver: str = "newton"
+    max_steps: int = 1000
+    balance: float = 1.0
+    max_class_rows: int | None = 15_000
+    max_candidates: int | str | None = "auto"
+    kernel: str | None = None
+    gamma: float = 0.5
+    n_landmarks: int = 256
 
-    def __init__(
-        self,
-        *,
-        c: float = 0.01,
-        shape: str | tuple[int, int] = "auto",
-        membership: str = "entropy",
-        n_neighbors: int = 10,
-        solver: str = "newton",
-        max_steps: int = 1000,
-        balance: float = 1.0,
-        max_class_rows: int | None = 15_000,
-        max_candidates: int | str | None = "auto",
-        kernel: str | None = None,
-        gamma: float = 0.5,
-        n_landmarks: int = 256,
-        threshold: str | float = "balanced_accuracy",
-        prevalence: float | None = None,
-        pos_label: Any = None,
-        cv: Any = 5,
-        random_state: Any = 0,
-        verbose: bool = False,
-    ) -> None:
-        self.c = c
-        self.shape = shape
-        self.membership = membership
-        self.n_neighbors = n_neighbors
-        self.solver = solver
-        self.max_steps = max_steps
-        self.balance = balance
-        self.max_class_rows = max_class_rows
-        self.max_candidates = max_candidates
-        self.kernel = kernel
-        self.gamma = gamma
-        self.n_landmarks = n_landmarks
-        self.threshold = threshold
-        self.prevalence = prevalence
-        self.pos_label = pos_label
-        self.cv = cv
-        self.random_state = random_state
-        self.verbose = verbose
+    _needs_bounds = False
 
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None, time: Any = None
     ) -> Self:
-        """As `MethodClassifier.fit`, with weights [n].
+        """Fits as `MethodClassifier.fit` does, with weights.
 
-        Scaled to a mean of 1, they multiply the memberships, and weight the calibration and the
-        choice of threshold. A weight of 0 deletes its row.
+        Args:
+            X: The rows or patterns.
+            y: Their labels.
+            sample_weight: Scaled to a mean of 1, these multiply the memberships, and weight the
+                calibration and the choice of threshold. A weight of 0 deletes its row.
+            groups: As for `MethodClassifier.fit`.
+            time: Likewise.
+
+        Returns:
+            The estimator.
         """
         return self._fit(X, y, sample_weight, groups, time)
 
@@ -144,6 +126,5 @@ class EMatMHKSClassifier(MethodClassifier):
     def _pads_columns(self) -> bool:
         return self.kernel is not None or self._shape() == "vector"
 
-    def _layout(self) -> Any:
-        axes: list[Any] = ["p", "q", ""]
-        return _kernel.layout(self, hokashyap.Model(*axes))
+    def _layout(self, structure: Any) -> Any:
+        return _kernel.layout(self, hokashyap.Model._make(["p", "q", ""]))

@@ -1,16 +1,14 @@
 """Which input columns drive a model: for one row, and over many."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from sklearn.metrics import average_precision_score
 
+from ucml_jax._curve import Curve
+from ucml_jax._errors import InputError
+from ucml_jax.estimators._fitted import FittedModel
 from ucml_jax.estimators._progress import progress
-
-if TYPE_CHECKING:
-    from ucml_jax.estimators._base import MethodClassifier
 
 _REPEATS = 5
 _MOST_ROWS_PER_CLASS = 2_500
@@ -18,15 +16,15 @@ _MOST_ROWS_PER_CLASS = 2_500
 _LEAST_SHARE = 0.1
 
 
-def contributions(model: "MethodClassifier", x: np.ndarray, index: Any = None) -> pd.DataFrame:
+def contributions(fitted: FittedModel, x: np.ndarray, verbose: bool) -> pd.DataFrame:
     """The fall in each encoded row's log-odds when one input column is set to its mean."""
-    log_odds = model._log_odds(x)
-    place = np.arange(len(x)), model._codes(log_odds) if model.pos_label_ is None else 0
+    log_odds = fitted._log_odds(x)
+    place = np.arange(len(x)), fitted._codes(log_odds) if fitted.positive_index is None else 0
     falls = {
-        name: (log_odds - model._log_odds(np.where(columns, 0, x)))[place]
-        for name, columns in _blocks(model, "Explaining")
+        name: (log_odds - fitted._log_odds(np.where(columns, 0, x)))[place]
+        for name, columns in _blocks(fitted, "Explaining", verbose)
     }
-    return pd.DataFrame(falls, index=index)
+    return pd.DataFrame(falls)
 
 
 def main_reasons(falls: pd.DataFrame, most: int) -> np.ndarray:
@@ -40,13 +38,24 @@ def main_reasons(falls: pd.DataFrame, most: int) -> np.ndarray:
 
 
 def permutation_importances(
-    model: "MethodClassifier", x: np.ndarray, y: np.ndarray, index: int, seed: int
+    fitted: FittedModel, x: np.ndarray, y: np.ndarray, index: int, seed: int, verbose: bool = False
 ) -> pd.DataFrame:
-    """The fall in class `index`'s average precision when an input column is shuffled.
+    """Measures the fall in a class's average precision when each input column is shuffled.
 
-    It has a row per column, most important first, with the mean and deviation over the shuffles.
-    Many rows are sampled, and then weighted back to their prevalence.
+    Args:
+        fitted: An estimator's `fitted_`.
+        x: Encoded rows. Many are sampled, and then weighted back to their prevalence.
+        y: Whether each row is of the class. Both answers must occur.
+        index: The class's place in `fitted.classes`.
+        seed: Seeds the shuffles.
+        verbose: Show progress on standard error.
+
+    Returns:
+        A row per column, most important first, with the `mean` and `std` over the shuffles.
     """
+    y = np.asarray(y, bool)
+    if y.all() or not y.any():
+        raise InputError("Importances need rows of both classes. Evaluate on more rows.")
     random = np.random.default_rng(seed)
     sides = [np.flatnonzero(side) for side in (y, ~y)]
     samples = [random.permutation(side)[:_MOST_ROWS_PER_CLASS] for side in sides]
@@ -54,24 +63,21 @@ def permutation_importances(
     weight = np.where(y[rows], *(len(a) / len(b) for a, b in zip(sides, samples, strict=True)))
 
     def precision(sample: np.ndarray) -> float:
-        probability = model._probabilities(model._log_odds(sample))[:, index]
-        return average_precision_score(y[rows], probability, sample_weight=weight)
+        return Curve.of(y[rows], fitted.classify(sample)[1][:, index], weight).average_precision()
 
     donors = [x[random.permutation(len(x))[: len(rows)]] for _ in range(_REPEATS)]
     intact = precision(x[rows])
     falls = pd.DataFrame(
         {
             name: [intact - precision(np.where(columns, donor, x[rows])) for donor in donors]
-            for name, columns in _blocks(model, "Shuffling")
+            for name, columns in _blocks(fitted, "Shuffling", verbose)
         }
     )
     return falls.agg(["mean", "std"]).T.sort_values("mean", ascending=False, kind="stable")
 
 
-def _blocks(model: "MethodClassifier", task: str) -> Iterator[tuple[str, np.ndarray]]:
+def _blocks(fitted: FittedModel, task: str, verbose: bool) -> Iterator[tuple[str, np.ndarray]]:
     """Each input column's name, and a mask of the encoded columns that it became."""
-    blocks, names = pd.factorize(np.array(model.encoder_.sources, object))
-    with progress(task, "column", len(names), model.verbose) as bar:
-        for block, name in enumerate(names):
-            yield name, blocks == block
-            bar.update()
+    blocks, names = pd.factorize(np.array(fitted.encoder.sources, object))
+    for block, name in enumerate(progress(task, "column", verbose, names)):
+        yield name, blocks == block

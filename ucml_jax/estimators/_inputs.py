@@ -11,14 +11,14 @@ from sklearn.utils.multiclass import check_classification_targets
 from ucml_jax._errors import InputError
 from ucml_jax._limits import MAX_CLASSES
 from ucml_jax._text import count, quote
-from ucml_jax.data._columns import to_days
+from ucml_jax.data import to_days
 
-Table: TypeAlias = pd.DataFrame | np.ndarray
+Features: TypeAlias = pd.DataFrame | np.ndarray
 
 _FLOATS = (np.float64, np.float32)
 
 
-def as_table(x: Any) -> tuple[Table, tuple[int, ...] | None]:
+def as_table(x: Any) -> tuple[Features, tuple[int, ...] | None]:
     """Gives rows for an `Encoder`, and (p, q) if they are the stacked columns of patterns."""
     if isinstance(x, pd.DataFrame):
         return x, None

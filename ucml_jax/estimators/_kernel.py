@@ -6,7 +6,7 @@ from typing import Any, Protocol
 
 import jax
 
-from ucml_jax import kernels
+from ucml_jax import _axes, kernels
 from ucml_jax._method import Method, require_count
 from ucml_jax.transforms import Composed
 
@@ -30,15 +30,10 @@ def method(options: Options, linear: Method) -> Method:
     )
 
 
-def axis(options: Options) -> str:
-    """The layout's name for the columns that the linear model sees."""
-    return "width" if options.kernel is None else "landmarks"
-
-
 def layout(options: Options, linear: Any) -> Any:
     """The layout of the whole model, given that of the linear one."""
-    axes: list[Any] = ["landmarks width", "", "landmarks landmarks", "landmarks"]
-    return linear if options.kernel is None else Composed(kernels.FeatureMap(*axes), linear)
+    features = kernels.FeatureMap(*_axes.FEATURE_MAP)
+    return linear if options.kernel is None else Composed(features, linear)
 
 
 def title(options: Options) -> str:

@@ -9,20 +9,18 @@ from typing import Any, TypeVar
 
 import jax
 import numpy as np
-from sklearn.utils.validation import check_is_fitted
 
 import ucml_jax
 from ucml_jax._errors import InputError
 from ucml_jax._status import Status
 from ucml_jax.data import Encoder
 from ucml_jax.estimators import _archive
-from ucml_jax.estimators._base import MethodClassifier, Origin, check_settings
+from ucml_jax.estimators._base import MethodClassifier
 from ucml_jax.estimators._calibration import Calibration
-from ucml_jax.estimators._heads import Decision, Head, Validation
+from ucml_jax.estimators._fitted import FittedModel, Head, Origin, Validation, check_settings
 from ucml_jax.estimators._padding import padded_width
 from ucml_jax.estimators._registry import METHODS, estimator_class
 from ucml_jax.estimators._thresholds import Threshold
-from ucml_jax.estimators._training import Trained
 
 T = TypeVar("T")
 Arrays = dict[str, np.ndarray]
@@ -32,43 +30,55 @@ def save(model: MethodClassifier, path: str | os.PathLike[str]) -> None:
     """Writes a fitted estimator to one file, without pickle. A failure leaves any old file whole.
 
     A UCML model holds a projection of nearly every training row, so guard it like the data.
+
+    Args:
+        model: One of this package's estimators.
+        path: The file to write.
     """
     method = next((name for name in METHODS if type(model) is estimator_class(name)), None)
     if method is None:
         raise InputError(f"A {type(model).__name__} cannot be saved. Give one of our estimators.")
-    check_is_fitted(model)
-    if model.classes_.dtype.kind not in "biufUO":
-        raise InputError(f"Labels of type {model.classes_.dtype} cannot be saved. Use text.")
-    trained = model._trained
+    fitted = model._checked()
+    if fitted.classes.dtype.kind not in "biufUO":
+        raise InputError(f"Labels of type {fitted.classes.dtype} cannot be saved. Use text.")
+    structure = model._structure(fitted._heads[0].model)
     arrays = {
-        "validation/codes": trained.validation.codes.astype(np.uint8),
-        "validation/weight": trained.validation.weight,
+        "validation/codes": fitted._validation.codes.astype(np.uint8),
+        "validation/weight": fitted._validation.weight,
     }
-    for number, head in enumerate(trained.heads):
+    for number, head in enumerate(fitted._heads):
         arrays[f"heads/{number}/scores"] = head.scores
         for name, leaf in _by_path(head.model).items():
             arrays[f"heads/{number}/model/{name}"] = leaf
     document = {
         "written_by": ucml_jax.__version__,
         "method": method,
-        "params": _plain_params(model),
-        "classes": model.classes_.tolist(),
-        "class_type": "U" if model.classes_.dtype.kind == "U" else model.classes_.dtype.name,
-        "class_sizes": model._sizes.tolist(),
-        "origin": model._origin._asdict(),
-        "pattern_shape": model.pattern_shape_,
-        "width": trained.width,
-        "axes": _by_path(model._fitted_layout),
-        "validation": trained.validation.description,
-        "notices": trained.notices,
-        "heads": list(map(_head_fields, trained.heads, model._decisions)),
-        "encoder": trained.encoder.to_dict(),
+        "params": _plain_params(fitted),
+        "classes": fitted.classes.tolist(),
+        "class_type": "U" if fitted.classes.dtype.kind == "U" else fitted.classes.dtype.name,
+        "class_sizes": fitted.class_sizes.tolist(),
+        "origin": fitted._origin._asdict(),
+        "pattern_shape": fitted._pattern_shape,
+        "width": fitted._width,
+        **({} if structure is None else {"structure": structure}),
+        "axes": _by_path(type(model)(**fitted._params)._layout(structure)),
+        "validation": fitted._validation.description,
+        "notices": fitted._fit_notices,
+        "heads": list(map(_head_fields, fitted._heads)),
+        "encoder": fitted.encoder.to_dict(),
     }
     _archive.write(path, document, arrays)
 
 
 def load(path: str | os.PathLike[str]) -> MethodClassifier:
-    """Reads what `save` or `ucml fit` wrote, in this or any earlier release. It runs no code."""
+    """Reads what `save` or `ucml fit` wrote, in this or any earlier release. It runs no code.
+
+    Args:
+        path: The model file.
+
+    Returns:
+        The fitted estimator.
+    """
     _archive.check_head(Path(path))
     try:
         return _restore(path, *_archive.read(Path(path)))
@@ -88,10 +98,9 @@ def _by_path(tree: Any) -> dict[str, Any]:
     return {jax.tree_util.keystr(keys, simple=True, separator="/"): leaf for keys, leaf in leaves}
 
 
-def _plain_params(model: MethodClassifier) -> dict[str, Any]:
+def _plain_params(fitted: FittedModel) -> dict[str, Any]:
     """A splitter or a `RandomState` is left out: it is code, and only a refit would use it."""
-    threshold, prevalence = model._settings
-    params = model._fitted_params | {"threshold": threshold, "prevalence": prevalence}
+    params = fitted._params | {"threshold": fitted.threshold, "prevalence": fitted.prevalence}
     return {
         name: np.asarray(value).tolist()
         for name, value in params.items()
@@ -100,17 +109,15 @@ def _plain_params(model: MethodClassifier) -> dict[str, Any]:
     }
 
 
-def _head_fields(head: Head, decision: Decision) -> dict[str, Any]:
+def _head_fields(head: Head) -> dict[str, Any]:
     return {
-        "index": head.index,
+        "index": head.code,
         "sign": head.sign,
         "status": head.status,
-        "slope": head.calibration.slope,
-        "intercept": head.calibration.intercept,
-        "informative": head.calibration.informative,
-        "shift": decision.shift,
-        "threshold": decision.threshold.value,
-        "shortfall": decision.threshold.shortfall,
+        **head.calibration._asdict(),
+        "shift": head.shift,
+        "threshold": head.threshold.value,
+        "shortfall": head.threshold.shortfall,
     }
 
 
@@ -130,7 +137,7 @@ def _restore(path: object, saved: dict[str, Any], arrays: Arrays) -> MethodClass
     _require(encoder.width <= width <= 2 * padded_width(1, encoder.width), "width")
     shape = None if saved["pattern_shape"] is None else _items(saved, "pattern_shape", int)
     _require(shape is None or (len(shape) == 2 and math.prod(shape) == encoder.width), "shape")
-    model.pattern_shape_ = shape
+    model._sizes, model.pattern_shape_ = sizes, shape  # The method may depend on them.
 
     codes = arrays["validation/codes"]
     _require(codes.dtype == np.uint8 and set(np.unique(codes)) == set(range(len(classes))), "codes")
@@ -141,12 +148,29 @@ def _restore(path: object, saved: dict[str, Any], arrays: Arrays) -> MethodClass
     fields = _items(saved, "heads", dict)
     indices = [_field(head, "index", int) for head in fields]
     _require(indices in ([[0], [1]] if len(classes) == 2 else [list(range(len(classes)))]), "heads")
-    heads = [_head(model, saved, number, arrays) for number in range(len(fields))]
-    notices = list(_items(saved, "notices", str))
-    model._adopt(classes, sizes, Trained(encoder, width, heads, validation, notices))
-    model._settle(model.threshold, model.prevalence, list(map(_decision, fields)))
-    model._origin = _origin(_field(saved, "origin", dict))
-    return model
+    method = model._method(1.0)
+    try:
+        layout = model._layout(saved.get("structure"))
+    except InputError as error:  # A part from a later release, and not damage.
+        raise _archive.UnusableFileError(f"{path}: {error}") from None
+    heads = tuple(_head(layout, saved, number, arrays) for number in range(len(fields)))
+    for head in heads:
+        jax.eval_shape(method.score, head.model, np.zeros((1, width), np.float32))
+    fitted = FittedModel(
+        classes=classes,
+        class_sizes=sizes,
+        encoder=encoder,
+        threshold=model.threshold,
+        prevalence=model.prevalence,
+        _method=method,
+        _heads=heads,
+        _width=width,
+        _pattern_shape=shape,
+        _validation=validation,
+        _fit_notices=_items(saved, "notices", str),
+        _origin=_origin(_field(saved, "origin", dict)),
+    )
+    return model._adopt(model._described(fitted))
 
 
 def _origin(saved: dict[str, Any]) -> Origin:
@@ -172,9 +196,9 @@ def _classes(saved: dict[str, Any]) -> np.ndarray:
     return np.array(labels, kind)
 
 
-def _head(model: MethodClassifier, document: Any, number: int, arrays: Arrays) -> Head:
+def _head(layout: Any, document: Any, number: int, arrays: Arrays) -> Head:
     saved, sizes, leaves = document["heads"][number], {"width": document["width"]}, []
-    for name, axes in _by_path(model._layout()).items():
+    for name, axes in _by_path(layout).items():
         # The core may have come to prefer another order of axes than the file's.
         stored = _field(document["axes"], name, str)
         _require(sorted(stored.split()) == sorted(axes.split()), "axes")
@@ -182,8 +206,7 @@ def _head(model: MethodClassifier, document: Any, number: int, arrays: Arrays) -
         # Axes of one name keep their order.
         old, new = (sorted(range(array.ndim), key=_axes(a).__getitem__) for a in (stored, axes))
         leaves.append(np.moveaxis(array, old, new))
-    weights = jax.tree.unflatten(jax.tree.structure(model._layout()), leaves)
-    jax.eval_shape(model._method(1.0).score, weights, np.zeros((1, sizes["width"]), np.float32))
+    weights = jax.tree.unflatten(jax.tree.structure(layout), leaves)
 
     rows = {"rows": len(arrays["validation/codes"])}
     scores = _array(arrays, f"heads/{number}/scores", "rows", rows)
@@ -191,12 +214,9 @@ def _head(model: MethodClassifier, document: Any, number: int, arrays: Arrays) -
     sign, status = _field(saved, "sign", int), Status(saved["status"])
     _require(slope > 0 and abs(sign) == 1, "calibration")
     calibration = Calibration(slope, intercept, _field(saved, "informative", bool))
-    return Head(saved["index"], sign, weights, scores, calibration, int(status))
-
-
-def _decision(saved: Any) -> Decision:
     threshold = Threshold(_field(saved, "threshold", float), _optional_text(saved, "shortfall"))
-    return Decision(_field(saved, "shift", float), threshold)
+    shift = _field(saved, "shift", float)
+    return Head(saved["index"], sign, weights, scores, calibration, status, shift, threshold)
 
 
 def _array(arrays: Arrays, name: str, axes: str, sizes: dict[str, int]) -> np.ndarray:

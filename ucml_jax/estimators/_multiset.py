@@ -7,7 +7,6 @@ from typing import Any
 import jax
 import numpy as np
 from sklearn.base import TransformerMixin
-from sklearn.utils.validation import check_is_fitted
 
 from ucml_jax._errors import InputError
 from ucml_jax.estimators._base import MethodClassifier
@@ -34,28 +33,27 @@ class MultisetClassifier(TransformerMixin, MethodClassifier):
         With more than two classes, each class's sets follow in turn. A result of over 100 million
         values is refused.
         """
-        x = self._encode(X)
+        x, heads = self._checked().encode(X), self.fitted_._heads
         columns = len(self.get_feature_names_out())
         if len(x) * columns > MAX_TRANSFORM_CELLS:
             raise InputError(
                 f"{len(x):,} rows of {columns:,} features are past the limit of "
                 f"{MAX_TRANSFORM_CELLS:,} values. Transform fewer rows at a time."
             )
-        project, width = self._projection(), self._trained.width
+        project, width = self._projection(), self.fitted_._width
         features = np.empty((len(x), columns))
         for start in range(0, len(x), _BLOCK):  # So that padded sets are never held for all rows.
             rows = slice(start, start + _BLOCK)
             parts = [
                 apply_in_chunks(project, head.model, x[rows], width)[:, self._set_mask(head.model)]
-                for head in self._trained.heads
+                for head in heads
             ]
             features[rows] = np.hstack(parts).reshape(-1, columns)
         return features
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """The names of `transform`'s columns: `set0_0`, `set0_1`, `set0_2`, `set1_0` and so on."""
-        check_is_fitted(self)
-        sets = sum(int(self._set_mask(head.model).sum()) for head in self._trained.heads)
+        sets = sum(int(self._set_mask(head.model).sum()) for head in self._checked()._heads)
         return np.array([f"set{j}_{k}" for j in range(sets) for k in range(3)], object)
 
 

@@ -10,7 +10,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from ucml_jax._arrays import on_cpu
+from ucml_jax._arrays import on_cpu, pad_to
 from ucml_jax._training_set import Bounds, TrainingSet, bounds_of, bucket_size, training_set
 
 _SMALL_ROWS = (512, 2048, 4096)
@@ -60,10 +60,10 @@ def padded_set(
 ) -> TrainingSet:
     """A training set of exactly the given shape and bounds."""
     data = training_set(
-        _padded(x, shape),
-        _padded(y, shape[:1]),
+        pad_to(x, shape),
+        pad_to(y, shape[:1]),
         mask=np.arange(shape[0]) < len(x),
-        weight=_padded(weight, shape[:1]),
+        weight=pad_to(weight, shape[:1]),
     )
     ratio = jax.device_put(np.asarray(thinning, data.x.dtype))
     return dataclasses.replace(data, bounds=bounds, thinning=ratio)
@@ -86,7 +86,7 @@ def apply_in_chunks(
     with jax.enable_x64(bool(dtype == np.float64)):
         model = jax.device_put(model)
         chunks = (x[start : start + size].astype(dtype) for start in range(0, len(x) or 1, size))
-        results = [_apply(function, model, _padded(chunk, (size, width))) for chunk in chunks]
+        results = [_apply(function, model, pad_to(chunk, (size, width))) for chunk in chunks]
     return np.concatenate(results, dtype=np.float64)[: len(x)]
 
 
@@ -102,9 +102,3 @@ def _bucketed(bounds: Bounds) -> Bounds:
 
 def _holds(outer: Bounds, inner: Bounds) -> bool:
     return outer.minority >= inner.minority and outer.ratio >= inner.ratio
-
-
-def _padded(array: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    padded = np.zeros(shape, array.dtype)
-    padded[tuple(map(slice, array.shape))] = array
-    return padded

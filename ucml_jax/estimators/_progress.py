@@ -2,6 +2,7 @@
 
 import sys
 import threading
+from collections.abc import Iterable
 
 from tqdm import tqdm
 
@@ -13,15 +14,7 @@ class _Bar(tqdm):
 _Bar.set_lock(threading.RLock())
 
 
-def progress(task: str, unit: str, total: int | None, shown: bool) -> tqdm:
+def progress(task: str, unit: str, shown: bool, items: Iterable[object] | None = None) -> tqdm:
     """A bar that clears itself. A terminal gets it at once, and a log only after a while."""
     delay = 0 if shown and sys.stderr.isatty() else 2
-    return _Bar(
-        desc=task,
-        unit=unit,
-        total=total,
-        disable=not shown,
-        delay=delay,
-        mininterval=1,
-        leave=False,
-    )
+    return _Bar(items, task, unit=unit, disable=not shown, delay=delay, mininterval=1, leave=False)

@@ -1,4 +1,7 @@
-"""The estimators that `ucml fit --method` and model files know. This loads nothing heavy."""
+"""The estimators that `ucml fit --method` and model files know.
+
+Classes are listed by name, unlike the records of studies and blends, so that `--help` loads no JAX.
+"""
 
 from typing import Any, NamedTuple
 
@@ -21,11 +24,6 @@ METHODS = {
     "deep_ucml": Entry("DeepUCMLClassifier", "UCML on the features of a small network (ours)"),
 }
 """The names that `ucml fit --method` takes, each with its `class_name` and `title`."""
-
-DEFAULT_METHOD = "auto"
-
-SHARED_PARAMS = ("threshold", "prevalence", "pos_label", "cv", "random_state", "verbose")
-"""The parameters that every estimator has, as against its method's own."""
 
 
 def estimator_class(method: str) -> Any:

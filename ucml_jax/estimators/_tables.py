@@ -1,9 +1,7 @@
 """From a file to a fitted model, and from a file to a file of predictions."""
 
-import contextlib
 import dataclasses
 import os
-import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -12,18 +10,17 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 from sklearn.model_selection import PredefinedSplit
-from sklearn.utils.validation import check_is_fitted
 
 from ucml_jax import data
 from ucml_jax._errors import InputError
 from ucml_jax._files import check_output
 from ucml_jax._limits import check_size
+from ucml_jax._messages import collecting_warnings, notes, percent, row_name
+from ucml_jax._read_options import as_tuple, parse_options
 from ucml_jax._text import count, listing, locate, match_columns, quote
-from ucml_jax.data._columns import row_name
-from ucml_jax.data._options import as_tuple, parse_options
-from ucml_jax.data._roles import parse_arguments
-from ucml_jax.estimators import _explain, _summary
-from ucml_jax.estimators._base import MethodClassifier, Origin
+from ucml_jax.estimators import _explain
+from ucml_jax.estimators._base import MethodClassifier
+from ucml_jax.estimators._fitted import FittedModel, Origin
 from ucml_jax.estimators._progress import progress
 
 Model = TypeVar("Model", bound=MethodClassifier)
@@ -51,17 +48,17 @@ class Predictions:
 
     def __str__(self) -> str:
         shares = ", ".join(
-            f"{rows:,} {quote(label)} ({_summary.percent(rows / self.rows)})"
+            f"{rows:,} {quote(label)} ({percent(rows / self.rows)})"
             for label, rows in self.counts.items()
         )
         wrote = f"Wrote {count(self.rows, 'row')} to {self.path}. Predicted: {shares}."
-        return "\n".join(filter(None, [wrote, _summary.notes(self.notices)]))
+        return "\n".join(filter(None, [wrote, notes(self.notices)]))
 
 
 def fit_file(
     model: Model, path: str | os.PathLike[str], *, positive: object = None, **options: Any
 ) -> Model:
-    """Fits an estimator on a labelled table, as `ucml fit` does, and returns it.
+    """Fits an estimator on a labelled table, as `ucml fit` does.
 
     Args:
         model: The estimator.
@@ -69,6 +66,9 @@ def fit_file(
         positive: The class to find, against all others. By default it is the rarer of two, and
             with more classes each is fitted against the rest.
         **options: Those of `data.read_labelled`, such as `target`, `drop`, `groups` and `time`.
+
+    Returns:
+        The estimator.
     """
     rows = data.read_labelled(path, **options)
     positive = model.pos_label if positive is None else positive
@@ -89,19 +89,12 @@ def fit_file(
         model.set_params(**params).fit(rows.features, labels, groups=rows.groups, time=rows.time)
     finally:
         model.set_params(**own)  # This file's label and folds would not suit the next.
-    reading = parse_arguments(options)[1]
-    model._origin = Origin(
-        target=rows.target,
-        other_labels=tuple(others),
-        missing=reading.missing,
-        thousands=reading.thousands,
-        decimal=reading.decimal,
-        date_format=reading.date_format,
-        day_first=rows.day_first,
-    )
-    model._trained.notices[:0] = notices
-    model.notices_[:0] = notices
-    return model
+    spelling = ("missing", "thousands", "decimal", "date_format")
+    reading = parse_options({name: options.get(name) for name in spelling})
+    spelled = {name: getattr(reading, name) for name in spelling}
+    origin = Origin(rows.target, tuple(others), day_first=rows.day_first, **spelled)
+    joined = *notices, *model.fitted_._fit_notices
+    return model._adopt(dataclasses.replace(model.fitted_, _origin=origin, _fit_notices=joined))
 
 
 def predict_file(
@@ -129,8 +122,11 @@ def predict_file(
         ranked: Put the most probable rows first, each with its `line` in the table. This holds all
             the predictions in memory.
         **options: Those of `data.read_table`.
+
+    Returns:
+        The counts and notices.
     """
-    check_is_fitted(model)
+    fitted = model._checked()
     check_output("output", output, path)
     if not 0 <= reasons <= MAX_REASONS:
         raise InputError(f"--reasons must be from 0 to {MAX_REASONS}, not {reasons}.")
@@ -143,8 +139,8 @@ def predict_file(
     def predictions() -> Iterator[pd.DataFrame]:
         unseen: list[str] = []
         filled, empty_rows, first_empty = set[str](), 0, ""
-        reading = reading_options(model, path, options, aside=keep)
-        with progress("Scoring", "row", None, model.verbose) as bar:
+        reading = _reading_options(fitted, path, options, aside=keep)
+        with progress("Scoring", "row", model.verbose) as bar:
             for table in data.read_chunks(path, keep=keep, **reading):
                 frame, names, kept = table.frame, list(table.frame.columns), table.kept
                 present = frame.notna()
@@ -152,18 +148,18 @@ def predict_file(
                 if (is_empty := ~present.any(axis=1)).any():
                     empty_rows += int(is_empty.sum())
                     first_empty = first_empty or row_name(frame, int(is_empty.argmax()))
-                with collecting_unseen(unseen):
-                    x = model._encode(
-                        frame if model.encoder_.by_name else frame.drop(columns=kept.columns)
+                with collecting_warnings(data.UnseenLevelWarning, unseen):
+                    x = fitted.encode(
+                        frame if fitted.encoder.by_name else frame.drop(columns=kept.columns)
                     )
-                result = _predicted(model, x, reasons).set_index(frame.index)
+                result = _predicted(fitted, x, reasons, model.verbose).set_index(frame.index)
                 totals.update(result["prediction"].value_counts().to_dict())
                 notices.extend(table.notices)
                 yield _joined(kept, result, ranked)
                 bar.update(len(frame))
                 if ranked:
                     check_size("The ranked list", totals.total(), kept.shape[1] + result.shape[1])
-        notices.extend(empty_column_notices(reading["kinds"], filled))
+        notices.extend(_empty_column_notices(reading["kinds"], filled))
         if empty_rows:
             notices.append(
                 f"Scored {count(empty_rows, 'row')} without any value (the first is {first_empty})."
@@ -173,7 +169,7 @@ def predict_file(
             notices.append(
                 f"There are unseen levels in {count(len(later), 'more part')} of the file."
             )
-        known = [column.name for column in model.encoder_.columns if column.kind == "unused"]
+        known = [column.name for column in fitted.encoder.columns if column.kind == "unused"]
         if not keep and (ids := [names[i] for i in match_columns(known, names) if i >= 0]):
             notices.append(f"To copy an ID column such as {quote(ids[0])}, name it with --keep.")
 
@@ -186,17 +182,46 @@ def predict_file(
     return Predictions(path=Path(output), rows=totals.total(), counts=counts, notices=notices)
 
 
-def reading_options(
+def read_test_file(
     model: MethodClassifier,
     path: str | os.PathLike[str],
-    given: dict[str, Any],
-    aside: Iterable[str],
+    *,
+    target: str | None = None,
+    **options: Any,
+) -> tuple[pd.DataFrame, np.ndarray, list[str]]:
+    """Reads a labelled table as the model's training table was read.
+
+    Args:
+        model: A fitted estimator.
+        path: The table.
+        target: The column of labels; by default that of training.
+        **options: Those of `data.read_table`, which replace training's.
+
+    Returns:
+        The features, the labels spelled as the model's classes are, and notices.
+    """
+    origin = model._checked()._origin
+    target = target or origin.target
+    reading = _reading_options(model.fitted_, path, options, aside=[target] if target else [])
+    rows = data.read_labelled(path, target=target, **reading)
+    labels = rows.spelled_as([*model.classes_.tolist(), *origin.other_labels])
+    if origin.other_labels:
+        negative = model.classes_[model.classes_ != model.pos_label_].item()
+        labels[pd.Series(labels).isin(origin.other_labels).to_numpy()] = negative
+    # Advice on flags that only `ucml fit` has would mislead here.
+    notices = [n for n in rows.notices if "--drop" not in n and "--keep_duplicates" not in n]
+    filled = rows.features.columns[rows.features.count() > 0]
+    return rows.features, labels, notices + _empty_column_notices(reading["kinds"], filled)
+
+
+def _reading_options(
+    fitted: FittedModel, path: str | os.PathLike[str], given: dict[str, Any], aside: Iterable[str]
 ) -> dict[str, Any]:
     """Adds training's column types, and its spellings of gaps, numbers and dates.
 
     A model without column names takes the table's columns in order, but for those set `aside`.
     """
-    origin, asked = model._origin, parse_options(given)
+    origin, asked = fitted._origin, parse_options(given)
     options = given | {
         "missing": (*origin.missing, *asked.missing),
         "date_format": asked.date_format or origin.date_format,
@@ -207,10 +232,10 @@ def reading_options(
         options["thousands"] = origin.thousands
     if not asked.decimal:
         options["decimal"] = origin.decimal
-    if model.encoder_.by_name:
-        return options | {"kinds": model.encoder_.kinds}
+    if fitted.encoder.by_name:
+        return options | {"kinds": fitted.encoder.kinds}
     head = next(data.read_chunks(path, kinds={}, **options))
-    headers, columns = list(head.frame.columns), model.encoder_.columns
+    headers, columns = list(head.frame.columns), fitted.encoder.columns
     taken = locate(aside, headers)
     names = [name for position, name in enumerate(headers) if position not in taken]
     if len(names) > len(columns) and head.target in names:
@@ -220,7 +245,7 @@ def reading_options(
     return options | {"kinds": {name: column.kind for name, column in pairs if column.is_needed}}
 
 
-def empty_column_notices(needed: Iterable[str], filled: Iterable[str]) -> list[str]:
+def _empty_column_notices(needed: Iterable[str], filled: Iterable[str]) -> list[str]:
     """Names the columns that the model needs and that are not among those holding a value."""
     needed = list(needed)
     found = zip(needed, match_columns(needed, list(filled)), strict=True)
@@ -228,30 +253,20 @@ def empty_column_notices(needed: Iterable[str], filled: Iterable[str]) -> list[s
     return [f"Used by the model, but empty in every row: {listing(empty)}."] if empty else []
 
 
-@contextlib.contextmanager
-def collecting_unseen(notices: list[str]) -> Iterator[None]:
-    """Turns the encoder's warnings into notices."""
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", data.UnseenLevelWarning)
-        yield
-    notices.extend(str(warning.message) for warning in caught)
-
-
-def _predicted(model: MethodClassifier, x: np.ndarray, reasons: int) -> pd.DataFrame:
-    log_odds = model._log_odds(x)
-    codes, probabilities = model._codes(log_odds), model._probabilities(log_odds)
-    columns = {"prediction": model.classes_[codes]}
-    if model.pos_label_ is None:
-        flagged = codes != model._sizes.argmax()
+def _predicted(fitted: FittedModel, x: np.ndarray, reasons: int, verbose: bool) -> pd.DataFrame:
+    (codes, probabilities), index = fitted.classify(x), fitted.positive_index
+    columns = {"prediction": fitted.classes[codes]}
+    if index is None:
+        flagged = codes != fitted.class_sizes.argmax()
         columns["probability"] = probabilities[np.arange(len(x)), codes]
-        for label, column in zip(model.classes_, probabilities.T, strict=True):
+        for label, column in zip(fitted.classes, probabilities.T, strict=True):
             columns[f"probability_{label}"] = column
     else:
-        flagged = codes == model._trained.heads[0].index
-        columns["probability"] = probabilities[:, model._trained.heads[0].index]
+        flagged, columns["probability"] = codes == index, probabilities[:, index]
     names = np.full((len(x), reasons), None)
     if reasons and flagged.any():
-        names[flagged] = _explain.main_reasons(_explain.contributions(model, x[flagged]), reasons)
+        falls = _explain.contributions(fitted, x[flagged], verbose)
+        names[flagged] = _explain.main_reasons(falls, reasons)
     return pd.DataFrame(columns | {f"reason_{i + 1}": column for i, column in enumerate(names.T)})
 
 

@@ -1,25 +1,14 @@
 """Choosing a threshold from scores that the model did not train on. This needs only NumPy."""
 
-import math
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ucml_jax._curve import Curve
 from ucml_jax._errors import InputError
+from ucml_jax._rules import USAGE, parse_rule
 
-# Each rule's number lies above 0 and at most here; `None` marks a rule that takes none.
-_LARGEST = {
-    "balanced_accuracy": None,
-    "gmean": None,
-    "fbeta": 1e6,
-    "cost": 1e12,
-    "recall": 1.0,
-    "precision": 1.0,
-    "budget": 1.0,
-}
-_ALIASES = {"f1": "fbeta=1", "f2": "fbeta=2"}
-_USAGE = "balanced_accuracy, gmean, f1, f2, fbeta=B, cost=C, recall=R, precision=P or budget=S"
 _ROUNDING = 1e-12
 
 
@@ -31,27 +20,6 @@ class Threshold(NamedTuple):
 
     value: float
     shortfall: str | None = None
-
-
-class Rule(NamedTuple):
-    """A parsed rule. The name `probability` stands for a plain number."""
-
-    name: str
-    number: float = math.nan
-
-
-class Curve(NamedTuple):
-    """The distinct scores, descending, and the weight flagged by passing the first 0, 1, 2, ..."""
-
-    scores: np.ndarray
-    tp: np.ndarray
-    fp: np.ndarray
-
-    @classmethod
-    def of(cls, y: np.ndarray, scores: np.ndarray, weight: np.ndarray | float = 1.0) -> Self:
-        negated, step = np.unique(-scores, return_inverse=True)
-        tp, fp = (np.append(0.0, np.bincount(step, weight * side).cumsum()) for side in (y, ~y))
-        return cls(-negated, tp, fp)
 
 
 def choose_threshold(
@@ -79,10 +47,13 @@ def choose_threshold(
             - `precision=P`: the most positives caught with a precision of at least P.
             - `budget=S`: the most alerts that are at most the share S of the rows.
         sample_weight: How much each row counts.
+
+    Returns:
+        The threshold, with a sentence if the rule's requirement could not be met.
     """
-    name, number = parse_rule(rule)
-    if name == "probability":
-        raise InputError(f"{rule!r} is a threshold already. To choose one, use {_USAGE}.")
+    name, number = parsed = parse_rule(rule)
+    if not parsed.is_tuned:
+        raise InputError(f"{rule!r} is a threshold already. To choose one, use {USAGE}.")
     curve = Curve.of(*checked_scores(y, scores, sample_weight, "A threshold"))
     merit, shortfall = _merit(curve, name, number)
     gaps = np.concatenate([[0], -np.diff(curve.scores), [0]])
@@ -95,35 +66,6 @@ def choose_threshold(
     lowest, below = curve.scores[passed - 1], curve.scores[min(passed, len(curve.scores) - 1)]
     middle = lowest / 2 + below / 2
     return Threshold(float(middle if middle > below else lowest), shortfall)
-
-
-def parse_rule(rule: object) -> Rule:
-    """Reads a rule or a probability, and refuses anything else."""
-    text = str(rule).strip().lower()
-    name, _, argument = (part.strip() for part in _ALIASES.get(text, text).partition("="))
-    if name not in _LARGEST:
-        if 0 < parse_number(text) < 1:
-            return Rule("probability", parse_number(text))
-        raise InputError(
-            f"The threshold cannot be {rule!r}. Give {_USAGE}. A model also takes a probability "
-            "between 0 and 1, or method."
-        )
-    largest = _LARGEST[name]
-    if largest is None and argument:
-        raise InputError(f"The threshold rule {name} takes no number. Leave out '={argument}'.")
-    if largest is not None and not 0 < parse_number(argument) <= largest:
-        wanted = "a share above 0 and at most 1" if largest == 1 else "a positive number"
-        example = f"{name}=0.2 or {name}=20%" if largest == 1 else f"{name}=5"
-        raise InputError(f"The threshold rule {rule!r} needs {wanted}, as in {example}.")
-    return Rule(name, parse_number(argument))
-
-
-def parse_number(text: str) -> float:
-    """Reads 0.02 or 2%, and gives NaN for anything else."""
-    try:
-        return float(text[:-1]) / 100 if text.endswith("%") else float(text)
-    except ValueError:
-        return math.nan
 
 
 def checked_scores(

@@ -2,23 +2,24 @@
 
 import warnings
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import numpy as np
 import pandas as pd
 
+from ucml_jax import auto
 from ucml_jax._errors import InputError
 from ucml_jax._method import Method
-from ucml_jax._status import Status
+from ucml_jax._status import Status, status_of
 from ucml_jax._text import count, quote
 from ucml_jax._training_set import Bounds
 from ucml_jax.data import Encoder, UnseenLevelWarning
 from ucml_jax.estimators import _padding, _sampling
 from ucml_jax.estimators._calibration import platt_scaling
+from ucml_jax.estimators._fitted import FittedModel, Head, Validation
 from ucml_jax.estimators._folds import Folds
-from ucml_jax.estimators._heads import Head, Validation
-from ucml_jax.estimators._inputs import Table
+from ucml_jax.estimators._inputs import Features
 from ucml_jax.estimators._progress import progress
 
 MAX_WIDTH = 5_000
@@ -26,17 +27,6 @@ MAX_CELLS = 100_000_000
 MAX_ROWS_TIMES_MODELS = 20_000_000
 
 _FEW_ROWS = 10
-
-
-class Blender(NamedTuple):
-    """For a model of several members, which are weighed once all folds have been scored.
-
-    `scores` gives each member's scores [n, member]. From the final model, labels and such scores
-    out of fold, `blended` gives the finished model and its scores of those rows.
-    """
-
-    scores: Callable[[Any, jax.Array], jax.Array]
-    blended: Callable[[Any, np.ndarray, np.ndarray], tuple[Any, np.ndarray]]
 
 
 class Learner(NamedTuple):
@@ -47,13 +37,14 @@ class Learner(NamedTuple):
     needs_bounds: bool
     row_limits: _sampling.RowLimits | None
     limit_notices: Callable[[_sampling.Sizes, _sampling.Sizes], Iterable[str]]
-    blender: Blender | None
+    blend: str | None
 
 
 class Problem(NamedTuple):
     """Checked training data. `wanted` holds the index of each class that gets a head."""
 
-    table: Table
+    table: Features
+    pattern_shape: tuple[int, ...] | None
     classes: np.ndarray
     codes: np.ndarray
     weight: np.ndarray
@@ -61,23 +52,7 @@ class Problem(NamedTuple):
     folds: Folds
 
 
-class Trained(NamedTuple):
-    """The outcome. `width` counts the models' columns, with padding.
-
-    Model files leave out `scored`, which says which training rows were validated, and `members`, a
-    blend's out-of-fold scores [head, row, member].
-    """
-
-    encoder: Encoder
-    width: int
-    heads: list[Head]
-    validation: Validation
-    notices: list[str]
-    scored: np.ndarray | None = None
-    members: np.ndarray | None = None
-
-
-def train(learner: Learner, problem: Problem, seed: int, verbose: bool) -> Trained:
+def train(learner: Learner, problem: Problem, seed: int, verbose: bool) -> FittedModel:
     """Fits every head on every fold and then on all rows, with one compiled program."""
     classes, codes, weight = problem.classes, problem.codes, problem.weight
     used = weight > 0
@@ -102,7 +77,7 @@ def train(learner: Learner, problem: Problem, seed: int, verbose: bool) -> Train
     key, models = jax.random.key(seed), []
     totals: np.ndarray | None = None
     statuses = np.full((len(sides), len(trains)), int(Status.MISSING_CLASS))
-    with progress("Fitting", "fit", statuses.size, verbose) as bar:
+    with progress("Fitting", "fit", verbose, range(statuses.size)) as bar:
         for fold, x, varying in _encoded(problem.table, encoder, trains, needed):
             is_final = fold == len(tests)
             method = learner.method(max(1, varying) / width)
@@ -116,12 +91,12 @@ def train(learner: Learner, problem: Problem, seed: int, verbose: bool) -> Train
                     bounds[head][fold],
                 )
                 model, info = method.train(key, data)
-                statuses[head, fold] = getattr(info, "status", Status.OK)
+                statuses[head, fold] = status_of(info)
                 if is_final:
                     models.append(jax.tree.map(np.array, model))
                 else:
                     test = tests[fold]
-                    score = learner.blender.scores if learner.blender else method.score
+                    score = auto.member_scores if learner.blend else method.score
                     held = _padding.apply_in_chunks(
                         score, model, x[test[needed[fold]]], width, int(used.sum())
                     )
@@ -137,17 +112,20 @@ def train(learner: Learner, problem: Problem, seed: int, verbose: bool) -> Train
     is_finite = np.isfinite(totals).all(axis=(0, *range(2, totals.ndim)))
     scored = tests.any(0) & ~tests[failed].any(0) & is_finite
     _check_scored(classes, codes[scored])
-    validation = Validation(codes[scored], weight[scored], problem.folds.description)
+    validation = Validation(codes[scored], weight[scored], problem.folds.description, scored)
     raw = totals[:, scored] / tests.sum(0)[scored].reshape(-1, *[1] * (totals.ndim - 2))
     heads = []
     for index, y, model, scores, status in zip(
         problem.wanted, sides, models, raw, statuses, strict=True
     ):
-        if learner.blender:
-            model, scores = learner.blender.blended(model, y[scored], scores)
+        members = None
+        if learner.blend:
+            blend, members = auto.fit_blend(scores, y[scored], learner.blend), scores.astype("f4")
+            model, scores = model._replace(blend=blend), scores @ blend.weights
         sign = 1 if y[codes == index].all() else -1
         calibration = platt_scaling(y[scored], scores, validation.weight)
-        heads.append(Head(index, sign, model, scores, calibration, int(status[-1])))
+        final = Status(status[-1])
+        heads.append(Head(index, sign, model, scores, calibration, final, member_scores=members))
     notices = [*encoder.notices, *filter(None, [problem.folds.notice])]
     for index, y, sample in zip(problem.wanted, sides, samples[:, -1], strict=True):
         sizes = _sampling.sizes_of(y, used), _sampling.sizes_of(y, sample)
@@ -155,11 +133,20 @@ def train(learner: Learner, problem: Problem, seed: int, verbose: bool) -> Train
         limits = filter(None, [_sampling.notice(*sizes), *learner.limit_notices(*sizes)])
         notices += [whose + limit for limit in limits]
     notices += _notices(classes, heads, statuses, validation)
-    members = raw.astype(np.float32) if learner.blender else None
-    return Trained(encoder, width, heads, validation, notices, scored, members)
+    return FittedModel(
+        classes=classes,
+        class_sizes=np.bincount(codes[used]),
+        encoder=encoder,
+        _method=record,
+        _heads=tuple(heads),
+        _width=width,
+        _pattern_shape=problem.pattern_shape,
+        _validation=validation,
+        _fit_notices=tuple(notices),
+    )
 
 
-def _rows(table: Table, mask: np.ndarray) -> Table:
+def _rows(table: Features, mask: np.ndarray) -> Features:
     if mask.all():
         return table
     return table.loc[mask] if isinstance(table, pd.DataFrame) else table[mask]
@@ -172,7 +159,7 @@ def _smaller_side(y: np.ndarray, used: np.ndarray) -> np.ndarray:
 
 
 def _encoded(
-    table: Table, encoder: Encoder, trains: np.ndarray, needed: np.ndarray
+    table: Features, encoder: Encoder, trains: np.ndarray, needed: np.ndarray
 ) -> Iterator[tuple[int, np.ndarray, int]]:
     """Each fit's place, its `needed` rows, and how many of their columns vary.
 
@@ -214,7 +201,7 @@ def _notices(
     classes: np.ndarray, heads: list[Head], statuses: np.ndarray, validation: Validation
 ) -> Iterator[str]:
     for head, codes in zip(heads, statuses, strict=True):
-        whose = f" for {quote(classes[head.index])}" if len(heads) > 1 else ""
+        whose = f" for {quote(classes[head.code])}" if len(heads) > 1 else ""
         for status in map(Status, sorted(set(codes.tolist()) - {Status.OK})):
             folds = np.count_nonzero(codes[:-1] == status)
             places = ["the final fit"] if head.status == status else []

@@ -1,11 +1,12 @@
 """UCML as an estimator."""
 
+import dataclasses
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from ucml_jax import ucml
+from ucml_jax import _axes, ucml
 from ucml_jax._method import Method
 from ucml_jax._multiset import block_size, check_limits
 from ucml_jax._text import count
@@ -20,6 +21,7 @@ AUTO_SETS = 16
 AUTO_MAJORITY_ROWS = 8_000
 
 
+@dataclasses.dataclass(kw_only=True, eq=False, repr=False)
 class UCMLClassifier(MultisetClassifier):
     """Uncorrelated cost-sensitive multiset learning, with calibration and a tuned threshold.
 
@@ -44,45 +46,19 @@ class UCMLClassifier(MultisetClassifier):
         n_landmarks: The number of Nyström features.
     """
 
-    def __init__(
-        self,
-        *,
-        soft: bool = True,
-        sigma2_scale: float = 2.0,
-        cost_scale: float = 1.0,
-        ridge: float = 1e-3,
-        n_components: int | None = None,
-        max_set_size: int | str | None = "auto",
-        max_sets: int | str | None = "auto",
-        kernel: str | None = None,
-        gamma: float = 0.5,
-        n_landmarks: int = 128,
-        threshold: str | float = "balanced_accuracy",
-        prevalence: float | None = None,
-        pos_label: Any = None,
-        cv: Any = 5,
-        random_state: Any = 0,
-        verbose: bool = False,
-    ) -> None:
-        self.soft = soft
-        self.sigma2_scale = sigma2_scale
-        self.cost_scale = cost_scale
-        self.ridge = ridge
-        self.n_components = n_components
-        self.max_set_size = max_set_size
-        self.max_sets = max_sets
-        self.kernel = kernel
-        self.gamma = gamma
-        self.n_landmarks = n_landmarks
-        self.threshold = threshold
-        self.prevalence = prevalence
-        self.pos_label = pos_label
-        self.cv = cv
-        self.random_state = random_state
-        self.verbose = verbose
+    soft: bool = True
+    sigma2_scale: float = 2.0
+    cost_scale: float = 1.0
+    ridge: float = 1e-3
+    n_components: int | None = None
+    max_set_size: int | str | None = "auto"
+    max_sets: int | str | None = "auto"
+    kernel: str | None = None
+    gamma: float = 0.5
+    n_landmarks: int = 128
 
     def _projection(self) -> _kernel.Function:
-        return _kernel.mapped(ucml.project, self._fitted_params["kernel"])
+        return _kernel.mapped(ucml.project, self.fitted_._params["kernel"])
 
     def _set_mask(self, model: Any) -> np.ndarray:
         return (model.model if isinstance(model, Composed) else model).set_mask
@@ -138,8 +114,6 @@ class UCMLClassifier(MultisetClassifier):
     def _pads_columns(self) -> bool:
         return True
 
-    def _layout(self) -> Any:
-        units = f"rows {4 if self.soft else 3} sets"
-        constant = "sets" if self.soft else None
-        axes: list[Any] = [f"sets {_kernel.axis(self)} 3", constant, units, units, "bool sets"]
+    def _layout(self, structure: Any) -> Any:
+        axes = _axes.multiset("width" if self.kernel is None else "landmarks", self.soft)
         return _kernel.layout(self, ucml.Model(*axes))

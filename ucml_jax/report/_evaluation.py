@@ -8,15 +8,14 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.utils.validation import check_is_fitted
 
-from ucml_jax import data
+from ucml_jax import data, estimators
 from ucml_jax._errors import InputError
+from ucml_jax._messages import collecting_warnings, notes, percent
+from ucml_jax._rules import parse_rule
 from ucml_jax._text import aligned, as_text, count, listing, locate, quote
-from ucml_jax.estimators import MethodClassifier, _explain
-from ucml_jax.estimators._heads import OWN_THRESHOLD
-from ucml_jax.estimators._summary import notes, percent
-from ucml_jax.estimators._tables import collecting_unseen, empty_column_notices, reading_options
-from ucml_jax.estimators._thresholds import parse_rule
+from ucml_jax.estimators import FittedModel, MethodClassifier
 from ucml_jax.report import _statistics
 from ucml_jax.report._statistics import Confusion, Estimate
 
@@ -64,10 +63,9 @@ class Evaluation:
 
     def importances(self) -> pd.DataFrame:
         """The fall in average precision when each input column is shuffled: `mean` and `std`."""
-        if self.y.all() or not self.y.any():
-            raise InputError("Importances need rows of both classes. Evaluate on more rows.")
-        index = self.model.classes_.tolist().index(self.positive)
-        return _explain.permutation_importances(self.model, self.x, self.y, index, self.seed)
+        fitted, verbose = self.model.fitted_, self.model.verbose
+        index = fitted.classes.tolist().index(self.positive)
+        return estimators.permutation_importances(fitted, self.x, self.y, index, self.seed, verbose)
 
     def summary(self) -> str:
         """The counts, the metrics and the notices, as text."""
@@ -95,11 +93,15 @@ def evaluate(
         cost: How many false alarms a miss is worth. By default it is that of the model's cost
             rule, or else the training rows' class ratio.
         seed: Seeds the bootstrap and the shuffles.
+
+    Returns:
+        The counts, the metrics with their 95% intervals, and each row's probability.
     """
-    notices: list[str] = []
-    with collecting_unseen(notices):
-        x = model._encode(X)
-    index = _class_index(model, positive)
+    check_is_fitted(model)
+    fitted, notices = model.fitted_, list[str]()
+    with collecting_warnings(data.UnseenLevelWarning, notices):
+        x = fitted.encode(X)
+    index = _class_index(fitted, positive)
     label, labels = model.classes_.tolist()[index], pd.Series(np.asarray(y, object).ravel())
     if len(labels) != len(x) or not len(x):
         raise InputError(f"There are {count(len(x), 'row')} and {count(len(labels), 'label')}.")
@@ -111,12 +113,12 @@ def evaluate(
     if cost is not None and not 1e-6 <= cost <= 1e12:
         raise InputError(f"The cost of a miss must be from 1e-6 to 1e12 false alarms, not {cost}.")
 
-    truth, log_odds = (labels == label).to_numpy(), model._log_odds(x)
-    probability, flagged = model._probabilities(log_odds)[:, index], model._codes(log_odds) == index
+    truth, (codes, probabilities) = (labels == label).to_numpy(), fitted.classify(x)
+    probability, flagged = probabilities[:, index], codes == index
     counts = Confusion.of(truth, flagged)
     metrics = counts.rates() | _statistics.ranking(truth, probability, seed)
     metrics["brier"] = _statistics.brier(truth, probability)
-    if len(x) == model._sizes.sum() and np.abs(x.mean(0)).max() < 1e-9:
+    if len(x) == fitted.class_sizes.sum() and np.abs(x.mean(0)).max() < 1e-9:
         notices.append(
             "These look like the training rows, so the figures are far too good. "
             "Evaluate on rows that were set aside."
@@ -130,7 +132,6 @@ def evaluate(
         notices.append(
             f"This is {quote(label)} against the rest. --positive chooses another class."
         )
-    cost = cost or _default_cost(model, index)
     return Evaluation(
         model=model,
         name="The data",
@@ -141,7 +142,7 @@ def evaluate(
         flagged=flagged,
         counts=counts,
         metrics=metrics,
-        cost=cost,
+        cost=cost or _default_cost(fitted, index),
         seed=seed,
         notices=tuple(notices),
     )
@@ -157,20 +158,23 @@ def evaluate_file(
     seed: int = 0,
     **options: Any,
 ) -> Evaluation:
-    """`evaluate` on a table. `target` defaults to training's; `options` are `data.read_table`'s."""
-    origin = model._origin
-    target = target or origin.target
-    reading = reading_options(model, path, options, aside=[target] if target else [])
-    rows = data.read_labelled(path, target=target, **reading)
-    labels = rows.spelled_as([*model.classes_.tolist(), *origin.other_labels])
-    if origin.other_labels:
-        negative = model.classes_[model.classes_ != model.pos_label_].item()
-        labels[pd.Series(labels).isin(origin.other_labels).to_numpy()] = negative
-    result = evaluate(model, rows.features, labels, positive=positive, cost=cost, seed=seed)
-    # Advice on flags that only `ucml fit` has would mislead here.
-    own = [n for n in rows.notices if "--drop" not in n and "--keep_duplicates" not in n]
-    own += empty_column_notices(reading["kinds"], rows.features.columns[rows.features.count() > 0])
-    return dataclasses.replace(result, name=Path(path).name, notices=(*own, *result.notices))
+    """Runs `evaluate` on a table, read as the model's training table was.
+
+    Args:
+        model: The estimator.
+        path: The table.
+        target: The column of labels; by default that of training.
+        positive: As for `evaluate`.
+        cost: As for `evaluate`.
+        seed: As for `evaluate`.
+        **options: Those of `data.read_table`.
+
+    Returns:
+        The evaluation, with the reader's notices.
+    """
+    X, y, notices = estimators.read_test_file(model, path, target=target, **options)
+    result = evaluate(model, X, y, positive=positive, cost=cost, seed=seed)
+    return dataclasses.replace(result, name=Path(path).name, notices=(*notices, *result.notices))
 
 
 def headline(evaluation: Evaluation) -> str:
@@ -201,19 +205,17 @@ def metric_rows(evaluation: Evaluation) -> list[tuple[str, str, str]]:
     return [*rows, ("Brier score of a constant", f"{share * (1 - share):#.3g}", "")]
 
 
-def _class_index(model: MethodClassifier, positive: Any) -> int:
-    default = model._sizes.argmin() if model.pos_label_ is None else model._trained.heads[0].index
+def _class_index(fitted: FittedModel, positive: Any) -> int:
+    classes, own = fitted.classes, fitted.positive_index
     if positive is None:
-        return int(default)
-    index = locate([as_text(positive)], [as_text(label) for label in model.classes_])[0]
-    allowed = model.classes_ if model.pos_label_ is None else [model.pos_label_]
-    if index < 0 or model.classes_[index] not in allowed:
-        raise InputError(f"The model does not find {quote(positive)}. It finds {listing(allowed)}.")
+        return int(fitted.class_sizes.argmin()) if own is None else own
+    index = locate([as_text(positive)], [as_text(label) for label in classes])[0]
+    if index < 0 or own not in (None, index):
+        allowed = listing(classes if own is None else [classes[own]])
+        raise InputError(f"The model does not find {quote(positive)}. It finds {allowed}.")
     return index
 
 
-def _default_cost(model: MethodClassifier, index: int) -> float:
-    rule = model._settings[0]
-    if rule != OWN_THRESHOLD and parse_rule(rule).name == "cost":
-        return parse_rule(rule).number
-    return float(f"{model._sizes.sum() / model._sizes[index] - 1:.2g}")
+def _default_cost(fitted: FittedModel, index: int) -> float:
+    rule, sizes = parse_rule(fitted.threshold), fitted.class_sizes
+    return rule.number if rule.name == "cost" else float(f"{sizes.sum() / sizes[index] - 1:.2g}")

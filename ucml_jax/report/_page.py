@@ -10,8 +10,9 @@ from importlib import resources
 import numpy as np
 
 from ucml_jax._files import replacing
+from ucml_jax._messages import percent
+from ucml_jax._rules import parse_rule
 from ucml_jax.estimators import choose_threshold
-from ucml_jax.estimators._summary import percent, rule_text, title
 from ucml_jax.report._evaluation import Evaluation, count_rows, headline, metric_rows
 from ucml_jax.report._plots import draw_all
 from ucml_jax.report._statistics import RESAMPLES, Confusion
@@ -31,15 +32,20 @@ _THRESHOLD_HEADER = (
 
 
 def write_html(evaluation: Evaluation, path: str | os.PathLike[str]) -> None:
-    """Writes the report. A failure leaves any previous file whole."""
+    """Writes the report as one page. A failure leaves any previous file whole.
+
+    Args:
+        evaluation: What `evaluate` gave.
+        path: The file to write.
+    """
     model, both = evaluation.model, 0 < evaluation.y.sum() < len(evaluation.y)
     level = "One per class" if model.pos_label_ is None else f"Probability {model.threshold_:.4g}"
     template = resources.files(__package__).joinpath("page.html").read_text(encoding="utf-8")
     page = string.Template(template).substitute(
         name=escape(evaluation.name),
         headline=escape(headline(evaluation)),
-        model=escape(title(model)),
-        threshold=escape(f"{level} ({rule_text(model._settings[0])})"),
+        model=escape(model.fitted_.title),
+        threshold=escape(f"{level} ({parse_rule(model.fitted_.threshold)})"),
         notices="".join(f'<p class="notice">{escape(text)}</p>' for text in evaluation.notices),
         counts="".join(f"<div><b>{n:,}</b>{name}</div>" for name, n in count_rows(evaluation)),
         metrics=_table(("Metric", "Value", "95% interval"), metric_rows(evaluation)),
@@ -54,6 +60,8 @@ def write_html(evaluation: Evaluation, path: str | os.PathLike[str]) -> None:
 
 
 def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    """An HTML table, which the browser aligns; `_text.aligned` does that for a terminal."""
+
     def row(cells: Sequence[str], tag: str) -> str:
         return "<tr>" + "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in cells) + "</tr>"
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ucml_jax.estimators._thresholds import Curve
+from ucml_jax._curve import Curve
 from ucml_jax.report._evaluation import Evaluation
 from ucml_jax.report._statistics import corners, proportion
 

@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy import stats
 
-from ucml_jax.estimators._thresholds import Curve
+from ucml_jax._curve import Curve
 
 RESAMPLES = 1_000
 
@@ -28,7 +28,15 @@ class Confusion(NamedTuple):
 
     @classmethod
     def of(cls, y: np.ndarray, flagged: np.ndarray) -> Self:
-        """Counts boolean labels against boolean flags."""
+        """Counts the four outcomes.
+
+        Args:
+            y: Whether each row is positive.
+            flagged: Whether the model says so.
+
+        Returns:
+            The counts.
+        """
         cells = y & flagged, y & ~flagged, ~y & flagged, ~y & ~flagged
         return cls(*(int(cell.sum()) for cell in cells))
 
@@ -82,17 +90,13 @@ def ranking(y: np.ndarray, scores: np.ndarray, seed: int) -> dict[str, Estimate]
     if y.all() or not y.any():
         return dict.fromkeys(names, Estimate())
     curve, random = corners(y, scores), np.random.default_rng(seed)
-    steps = np.diff(curve.tp), np.diff(curve.fp)
-    draws = [
-        _areas(*(random.multinomial(int(side.sum()), side / side.sum()) for side in steps))
-        for _ in range(RESAMPLES)
-    ]
-    table = np.vstack([_areas(*steps), np.quantile(draws, [0.025, 0.975], axis=0)])
+
+    def resampled(total: np.ndarray) -> np.ndarray:
+        return np.append(0, random.multinomial(int(total[-1]), np.diff(total) / total[-1]).cumsum())
+
+    def areas(each: Curve) -> tuple[float, float]:
+        return each.roc_auc(), each.average_precision()
+
+    draws = [areas(Curve(curve.scores, *map(resampled, curve[1:]))) for _ in range(RESAMPLES)]
+    table = np.vstack([areas(curve), np.quantile(draws, [0.025, 0.975], axis=0)])
     return {name: Estimate(*row) for name, row in zip(names, table.T.tolist(), strict=True)}
-
-
-def _areas(positives: np.ndarray, negatives: np.ndarray) -> tuple[float, float]:
-    """Both metrics, from each class's rows at each score, highest first."""
-    tp, fp = positives.cumsum(), negatives.cumsum()
-    outranked = (fp - negatives / 2) / fp[-1]
-    return 1 - positives @ outranked / tp[-1], positives @ (tp / np.maximum(tp + fp, 1)) / tp[-1]

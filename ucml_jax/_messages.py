@@ -1,0 +1,37 @@
+"""What readers, estimators and reports tell a user: shares, rows and notices."""
+
+import contextlib
+import warnings
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from ucml_jax._text import printable
+
+
+def percent(share: float) -> str:
+    """A share, with enough digits to tell a small one from 0 and a large one from 1."""
+    if np.isnan(share):
+        return "undefined"
+    nearest = min(share, 1 - share)
+    digits = 1 if nearest <= 0 else int(np.clip(np.ceil(1 - np.log10(100 * nearest)), 1, 6))
+    return f"{share:.{digits}%}"
+
+
+def row_name(table: Any, position: int) -> str:
+    """Names a pandas row by its index label, which survives shuffling and splitting."""
+    return f"{table.index.name or 'row'} {table.index[position]}"
+
+
+def notes(notices: Iterable[str]) -> str:
+    """Notices, one to a line."""
+    return "\n".join(f"Note: {printable(notice)}" for notice in notices)
+
+
+@contextlib.contextmanager
+def collecting_warnings(category: type[Warning], notices: list[str]) -> Iterator[None]:
+    """Turns warnings into notices. Those of `category` count even if they have been seen before."""
+    with warnings.catch_warnings(record=True, action="always", category=category) as caught:
+        yield
+    notices.extend(str(warning.message) for warning in caught)
