@@ -1,8 +1,44 @@
-"""`python -m experiments.benchmark` is `ucml benchmark`."""
+"""Time the library beside its peers in one run, and check that their answers agree.
 
-import sys
+Run it on an idle machine. The default cases take half an hour or more on two cores.
 
-from ucml_jax.cli import main
+--cases takes any of these:
+
+  ucml, hokashyap, newton   the solvers, against NumPy and scikit-learn
+  command, memory           the time and memory of `ucml reproduce`
+  scale                     every estimator on up to a million generated rows
+  forest, auto              against a balanced random forest, and against tuned LightGBM (slow)
+  limits                    what the limits on large data cost in accuracy
+  search                    UCML's nearest-neighbour search, against scikit-learn's
+  stream, startup           the memory of `ucml predict`, and the start of `ucml fit`
+  device                    UCML on a GPU, or whatever JAX computes on
+"""
+
+from absl import app, flags
+
+from ucml_jax import study
+
+_CONFIG = study.flags.define("benchmark", __doc__, shared=False)
+_DEFAULT = _CONFIG.defaults
+flags.DEFINE_list("cases", _DEFAULT["cases"], "What to measure.")
+flags.DEFINE_list("estimators", _DEFAULT["estimators"], "Those that scale runs; all by default.")
+flags.DEFINE_float("share", _DEFAULT["share"], "Generated tables' share of their full size.", 0, 1)
+flags.DEFINE_string("dataset", _DEFAULT["dataset"], "A named data set.")
+flags.DEFINE_string("output_dir", _DEFAULT["output_dir"], "The folder for the tables.")
+flags.DEFINE_integer("num_splits", _DEFAULT["num_splits"], "How many stratified half splits.", 1)
+flags.DEFINE_integer(
+    "repeats", _DEFAULT["repeats"], "Runs for a median; 3 at most for commands.", 1
+)
+flags.DEFINE_integer("seed", _DEFAULT["seed"], "Decides the splits and the random draws.", 0)
+
+
+@study.flags.exit_on_error()
+def main(argv: list[str]) -> None:
+    config = _CONFIG.load()  # It sets JAX up, so it comes before anything that computes.
+    from ucml_jax import benchmarks
+
+    benchmarks.run(config)
+
 
 if __name__ == "__main__":
-    sys.exit(main(["benchmark", *sys.argv[1:]]))
+    app.run(main, flags_parser=_CONFIG.parse)

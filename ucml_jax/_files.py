@@ -40,3 +40,9 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
         if target.exists():
             shutil.copymode(target, scratch)
         scratch.replace(target)
+
+
+def write_text(text: str, path: Path) -> None:
+    """Writes lines as UTF-8. A failure leaves any previous file whole."""
+    with replacing(path) as scratch:
+        scratch.write_text(text + "\n", encoding="utf-8")

@@ -1,8 +1,12 @@
 """Loading a package's public names on first use."""
 
 import importlib
+import time
 from collections.abc import Callable, Mapping
 from typing import Any
+
+IMPORT_TIME = time.time()
+"""When the library was imported. A source file that is newer may not be the code that runs."""
 
 
 def lazy_names(

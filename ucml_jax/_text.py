@@ -1,5 +1,6 @@
 """Comparing and showing the names, labels and levels that people type."""
 
+import sys
 import unicodedata
 from collections.abc import Container, Iterable, Sequence
 
@@ -69,9 +70,21 @@ def printable(text: str) -> str:
     return text if text.isprintable() else repr(text)[1:-1]
 
 
-def aligned(rows: Sequence[Sequence[str]], left: Container[int] = (0,), indent: str = "") -> str:
-    """A text table, whose columns are flush right unless their position is in `left`."""
+def print_status(line: str) -> None:
+    """Prints progress or a notice on standard error, apart from the results.
+
+    Args:
+        line: What to say.
+    """
+    print(line, file=sys.stderr, flush=True)
+
+
+def aligned(
+    rows: Sequence[Sequence[str]], left: Container[int] = (0,), indent: str = "", rule: bool = False
+) -> str:
+    """A text table, flush right but for the columns in `left`. `rule` underlines its first row."""
     widths = [max(map(_screen_width, column)) for column in zip(*rows, strict=True)]
+    rows = [rows[0], ["-" * width for width in widths], *rows[1:]] if rule else rows
 
     def padded(index: int, cell: str) -> str:
         padding = " " * (widths[index] - _screen_width(cell))

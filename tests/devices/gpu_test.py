@@ -7,11 +7,11 @@ import sys
 import jax
 import numpy as np
 import pytest
+from ucml_jax.benchmarks._device import LEAST_AGREEMENT, device_times
+from ucml_jax.benchmarks._measure import Workload
 
 from ucml_jax import estimators
-from ucml_jax.estimators._registry import METHODS, estimator_class
-from ucml_jax.study._benchmark._device import LEAST_AGREEMENT, device_times
-from ucml_jax.study._benchmark._measure import Workload
+from ucml_jax.estimators import METHODS, estimator_class
 
 pytestmark = [
     pytest.mark.gpu,
@@ -21,7 +21,7 @@ pytestmark = [
 START = """
 import jax, numpy as np
 from ucml_jax import estimators
-from ucml_jax.estimators._registry import estimator_class
+from ucml_jax.estimators import estimator_class
 assert {device.platform for device in jax.devices()} == {"cpu"}
 x, y, rows = np.load("data.npz").values()
 """

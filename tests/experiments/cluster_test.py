@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import shutil
 import signal
 import socket
 import subprocess
@@ -14,8 +15,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from ucml_jax import InputError, data, study
-from ucml_jax.study import _cluster
+from ucml_jax import InputError, _source, data, study
+from ucml_jax.study.running import _cluster
 
 distributed = pytest.importorskip("distributed")
 
@@ -77,17 +78,26 @@ class Cluster:
         return process
 
 
-@pytest.fixture(scope="module")
-def cluster(tmp_path_factory):
+@pytest.fixture
+def empty(tmp_path_factory):
+    """A scheduler without workers, for one test to do with as it likes."""
     with contextlib.ExitStack() as stack:
         yield Cluster(tmp_path_factory.mktemp("cluster"), stack)
 
 
 @pytest.fixture(scope="module")
-def survivor(cluster):
-    """One worker, which its nanny restarts."""
-    cluster.add_worker()
-    cluster.client.wait_for_workers(1, timeout=120)
+def shared(tmp_path_factory):
+    with contextlib.ExitStack() as stack:
+        cluster = Cluster(tmp_path_factory.mktemp("cluster"), stack)
+        cluster.add_worker()
+        yield cluster
+
+
+@pytest.fixture
+def cluster(shared):
+    """One worker, which its nanny has restarted if the last test killed it."""
+    shared.client.wait_for_workers(1, timeout=120)
+    return shared
 
 
 @pytest.fixture
@@ -116,13 +126,13 @@ def run(methods, num_splits=1, **options):
     return study.evaluate([trial], study.contenders(methods), **options)
 
 
-def test_a_scheduler_without_workers_is_reported(cluster, home, monkeypatch):
+def test_a_scheduler_without_workers_is_reported(empty, home, monkeypatch):
     monkeypatch.setattr(_cluster, "_FIRST_WORKER_SECONDS", 0)
-    with pytest.raises(InputError, match=f"no workers .* dask worker {cluster.address}"):
-        run("logreg", scheduler=cluster.address)
+    with pytest.raises(InputError, match=f"no workers .* dask worker {empty.address}"):
+        run("logreg", scheduler=empty.address)
 
 
-def test_results_equal_a_local_runs_though_a_worker_is_killed(cluster, survivor, home, smoke):
+def test_results_equal_a_local_runs_though_a_worker_is_killed(cluster, home, smoke):
     doomed = cluster.add_worker("--no-nanny", DOOMED="1")
     cluster.client.wait_for_workers(2, timeout=120)
     methods = "--methods=my_methods:Mortal,my_methods:record,logreg"
@@ -137,7 +147,7 @@ def test_results_equal_a_local_runs_though_a_worker_is_killed(cluster, survivor,
     assert (home / "results.csv").read_text() == remote
 
 
-def test_a_sweep_equals_a_local_one(cluster, survivor, home, smoke):
+def test_a_sweep_equals_a_local_one(cluster, home, smoke):
     method = "--methods=my_methods:record", "--grid=shift=0,1"
     command = "sweep", "--dataset=t.csv", "--target=fault", *method
     assert smoke(*command, f"--scheduler={cluster.address}")[0] == 0
@@ -146,7 +156,7 @@ def test_a_sweep_equals_a_local_one(cluster, survivor, home, smoke):
     assert (home / "results.csv").read_text() == remote
 
 
-def test_workers_follow_the_precision_and_edits_to_a_plug_in(cluster, survivor, home):
+def test_workers_follow_the_precision_and_edits_to_a_plug_in(cluster, home):
     single = run("my_methods:record", scheduler=cluster.address).scores[0]
     (home / "my_parts" / "numbers.py").write_text("SHIFT = 3.0")
     forget_plug_ins()
@@ -161,19 +171,60 @@ def test_workers_follow_the_precision_and_edits_to_a_plug_in(cluster, survivor, 
     ("name", "message"),
     [("numpy", "has numpy .*, but this machine has numpy 0.1"), ("no-such", "has no no-such")],
 )
-def test_other_versions_are_refused(cluster, survivor, home, monkeypatch, name, message):
+def test_other_versions_are_refused(cluster, home, monkeypatch, name, message):
     monkeypatch.setattr(_cluster, "environment", lambda: {"versions": {name: "0.1"}})
     with pytest.raises(InputError, match=message):
         run("logreg", scheduler=cluster.address)
 
 
-def test_a_cell_that_kills_every_worker_fails_alone(cluster, survivor, home):
+def test_a_worker_that_lacks_an_edit_to_the_library_is_refused(cluster, home, monkeypatch):
+    shutil.copytree(_source._PACKAGE, home / "edited")
+    with (home / "edited" / "metrics.py").open("a") as file:
+        file.write("# An edit.\n")
+    monkeypatch.setattr(_source, "_PACKAGE", home / "edited")
+    monkeypatch.setattr(_source, "IMPORT_TIME", time.time() + 1)
+    with pytest.raises(InputError, match=r"has other code in ucml_jax\.metrics"):
+        run("logreg", scheduler=cluster.address)
+
+
+def test_a_paused_workers_job_moves_and_none_left_is_an_error(empty, home, monkeypatch, capsys):
+    def pause(worker):
+        def at_the_limit(dask_worker):
+            dask_worker.memory_manager.memory_pause_fraction = 1e-9
+
+        empty.client.run(at_the_limit, workers=[worker])
+        while empty.client.scheduler_info(n_workers=-1)["workers"][worker]["status"] != "paused":
+            time.sleep(0.05)
+
+    def pause_the_first_and_send(self, call, worker, send=_cluster._Dispatcher._send):
+        if not paused:
+            paused.append(worker)
+            pause(worker)
+        return send(self, call, worker)
+
+    paused = []
+    for _ in range(2):
+        empty.add_worker("--no-nanny")
+    empty.client.wait_for_workers(2, timeout=120)
+    monkeypatch.setattr(_cluster, "_PAUSED_SECONDS", 0.5)
+    monkeypatch.setattr(_cluster._Dispatcher, "_send", pause_the_first_and_send)
+    assert list(run("logreg", scheduler=empty.address, progress=True).frame["status"]) == ["ok"]
+    assert f"{paused[0]} has paused at its memory limit" in capsys.readouterr().err
+    pause(*empty.client.nthreads().keys() - paused)
+    with pytest.raises(InputError, match="Every Dask worker has paused at its memory limit"):
+        run("logreg", scheduler=empty.address)
+
+
+def test_a_cell_that_kills_every_worker_fails_alone(cluster, home):
     frame = run(["my_methods:Killer", "logreg"], scheduler=cluster.address).frame
     assert list(frame["status"]) == ["error", "ok"]
     assert "2 workers died" in frame["message"][0]
 
 
-def test_losing_the_scheduler_keeps_the_finished_cells(cluster, survivor, home, monkeypatch):
+def test_losing_the_scheduler_keeps_the_finished_cells(empty, home, monkeypatch):
+    cluster = empty
+    cluster.add_worker("--no-nanny")
+
     def advance(*_):
         cluster.client.close()
         cluster.scheduler.kill()
@@ -182,7 +233,7 @@ def test_losing_the_scheduler_keeps_the_finished_cells(cluster, survivor, home, 
     cluster.client.wait_for_workers(1, timeout=120)
     monkeypatch.setattr(_cluster, "_CONNECT_SECONDS", 1)
     with monkeypatch.context() as patch:
-        patch.setattr("ucml_jax.study._runner._Progress.advance", advance)
+        patch.setattr("ucml_jax.study.running._progress.Progress.advance", advance)
         with pytest.raises(InputError, match="Lost the Dask scheduler"):
             run("logreg", 3, scheduler=cluster.address, store=home)
     assert list(run("logreg", 3, store=home, workers=0).frame["reused"]) == [True, False, False]

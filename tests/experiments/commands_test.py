@@ -1,11 +1,15 @@
 import json
+import runpy
 
 import numpy as np
 import pandas as pd
 import pytest
+from absl import flags
 
-from ucml_jax import data
-from ucml_jax.cli import _configs, main
+from ucml_jax import data, study
+from ucml_jax._command_line import own_flags
+from ucml_jax.cli import main
+from ucml_jax.cli._command import experiments
 
 RECORD, ESTIMATOR = "tests.study.plug_ins:centroid_record", "tests.study.plug_ins:tuned_centroids"
 COLUMNS = (
@@ -136,7 +140,7 @@ def test_a_failing_method_is_never_ranked(smoke):
 
 
 def test_compare_says_when_a_baseline_wins(smoke, table, tmp_path, monkeypatch):
-    monkeypatch.setattr("ucml_jax.study._compare.is_ours", lambda name: name == "logreg")
+    monkeypatch.setattr("ucml_jax.study.methods.OURS", {"logreg": None})
     reading = "--target=state", "--groups=site", "--tune_threshold=f1", "--num_splits=4"
     status, printed, _ = smoke("compare", table, "--calibrate", *reading)
     assert status == 0
@@ -148,20 +152,60 @@ def test_compare_says_when_a_baseline_wins(smoke, table, tmp_path, monkeypatch):
     assert figures(tmp_path) == {"scores_pc1"}
 
 
-@pytest.mark.parametrize(("arguments", "has_svc"), [([], False), (["--methods=logreg,svc"], True)])
+@pytest.mark.parametrize("has_svc", [False, True])
 def test_compare_leaves_svc_out_of_a_large_table_unless_it_is_named(
-    smoke, write_config, tmp_path, monkeypatch, arguments, has_svc
+    smoke, tmp_path, monkeypatch, write_config, has_svc
 ):
-    defaults = _configs.defaults("compare") | {"methods": ["logreg", "svc"]}
-    monkeypatch.setattr(_configs, "defaults", lambda name: dict(defaults))
-    monkeypatch.setattr("ucml_jax.study._compare.SVC_MAX_ROWS", 213)
-    monkeypatch.setattr("ucml_jax.study._experiment.Experiment.draw", lambda *_: None)
-    status, printed, _ = smoke(
-        "compare", "glass5", write_config(workers=0, num_splits=1), *arguments
+    y = np.arange(20_001) % 10 == 0
+    pd.DataFrame({"a": np.arange(len(y)) % 7 + 20.0 * y, "y": y}).to_csv(
+        tmp_path / "t.csv", index=False
     )
+    monkeypatch.setattr(
+        "ucml_jax.study.load_methods", lambda _: study.contenders(["logreg", "svc"]), raising=False
+    )
+    named = ["--methods=logreg,svc"] * has_svc
+    config = write_config(workers=0, num_splits=1)
+    status, printed, _ = smoke("compare", tmp_path / "t.csv", "--target=y", config, *named)
     assert status == 0
     assert ("svc" in set(pd.read_csv(tmp_path / "results.csv")["method"])) == has_svc
-    assert ("svc is left out, since it is very slow above 213 rows" in printed) != has_svc
+    assert ("svc is left out, since it is very slow above 20,000 rows" in printed) != has_svc
+
+
+@pytest.fixture
+def keel_folder(tmp_path):
+    """Three supplied folds of 90 rows."""
+    folder, random = tmp_path / "toy-3-fold", np.random.default_rng(0)
+    rows = [
+        f"{random.normal() + (i % 5 == 0):.4f}, {'negative' if i % 5 else 'positive'}"
+        for i in range(90)
+    ]
+    head = ["@relation toy", "@attribute a real", "@attribute Class {positive, negative}", "@data"]
+    folder.mkdir()
+    for fold in range(3):
+        for part, is_test in {"tra": False, "tst": True}.items():
+            kept = [row for i, row in enumerate(rows) if (i % 3 == fold) == is_test]
+            (folder / f"toy-3-{fold + 1}{part}.dat").write_text("\n".join(head + kept))
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("given", "scheme", "tested"),
+    [([], "3 supplied folds", 30), (["--validation=halves"], "2 stratified half splits", 45)],
+)
+def test_keel_folds_are_kept_unless_validation_is_given(
+    smoke, keel_folder, tmp_path, given, scheme, tested
+):
+    assert smoke("suite", f"--dataset={keel_folder},glass5", "--methods=logreg,svc", *given)[0] == 0
+    results = pd.read_csv(tmp_path / "results.csv").query("dataset != 'glass5'")
+    assert set(results[["tp", "fp", "fn", "tn"]].sum(axis=1)) == {tested}
+    tables = [" ".join(path.read_text().split()) for path in (tmp_path / "tables").glob("*.txt")]
+    assert len(tables) > 5
+    assert all(scheme in table for table in tables)
+
+
+def test_notices_of_the_splits_are_printed(smoke):
+    _, _, errors = smoke("compare", "glass5", "--methods=logreg", "--folds=10", "--num_splits=10")
+    assert "note: glass5: The rare class allows only 9 folds, not 10." in errors
 
 
 @pytest.mark.parametrize("name", ["results.csv", "timings.csv", "tables/problems.csv"])
@@ -237,8 +281,29 @@ def test_a_mistake_gets_one_line(smoke, arguments, message):
     assert message in errors.splitlines()[-1]
 
 
-@pytest.mark.parametrize("name", _configs.EXPERIMENTS)
+@pytest.mark.parametrize("name", sorted(experiments().keys() - {"benchmark"}))
 def test_help_lists_the_flags(name, capsys):
     assert main([name, "--help"]) == 0
     listing = capsys.readouterr().out
     assert all(f"--{flag}" in listing for flag in ("output_dir", "seed", "methods", "num_splits"))
+
+
+@pytest.mark.parametrize(
+    ("rival", "expected"),
+    [
+        ([0.9, 0.91, 0.9, 0.92], "a baseline, SVM, wins.*is significant"),
+        ([0.9, 0.2, 0.9, 0.4], "a baseline, SVM, wins.*could be chance"),
+        ([0.1, 0.11, 0.1, 0.12], "UCML wins"),
+        ([0.5, 0.5, 0.5, 0.5], "tie"),
+        ([0.9, 0.9, 0.9, np.nan], "Not counted, for failed .*: SVM"),
+    ],
+)
+def test_the_verdict_is_plain(rival, expected):
+    try:
+        verdict = runpy.run_path(str(experiments()["compare"]))["verdict"]
+    finally:
+        flags.FLAGS.remove_flag_values(own_flags(flags.FLAGS))
+    frame = pd.DataFrame({"name": ["ucml"] * 4 + ["svc"] * 4, "f1": [0.5] * 4 + rival})
+    frame = frame.assign(dataset="blobs", split=[0, 1, 2, 3] * 2, failed=frame["f1"].isna())
+    sentence = verdict(frame.assign(method=["UCML"] * 4 + ["SVM"] * 4), "f1", 1.0)
+    assert pd.Series([sentence]).str.contains(expected).all()

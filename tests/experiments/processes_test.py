@@ -61,4 +61,4 @@ def test_jax_methods_load_nothing_heavy_and_compile_two_programs(launch, monkeyp
     loaded = {line.split()[-1] for line in lines if line.startswith("import time")}
     assert "jax" in loaded
     assert not loaded & {"sklearn", "imblearn", "matplotlib", "scipy.stats"}
-    assert sum(line.startswith("Finished XLA compilation") for line in lines) == 2
+    assert sum("Finished XLA compilation" in line for line in lines) == 2

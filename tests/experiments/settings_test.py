@@ -6,19 +6,24 @@ import jax
 import pytest
 from absl import flags
 
-from ucml_jax import InputError, data
-from ucml_jax.cli import _fit, _runtime, _study_flags
+from ucml_jax import InputError, _runtime, data, study
+from ucml_jax._command_line import own_flags
+from ucml_jax.cli import _fit
 
 
 @pytest.fixture
 def settings(monkeypatch, write_config):
-    monkeypatch.setattr(_study_flags, "configure_jax", lambda: None)
+    monkeypatch.setattr(_runtime, "configure_jax", lambda: None)
 
     def start(command, *arguments, **config):
-        values = flags.FlagValues()
-        _study_flags.define(values, command)
-        values([command, write_config(**config), *arguments])
-        return _study_flags.start(values, command)
+        try:
+            defined = study.flags.define(command)
+            if "ratios" in defined.defaults:
+                study.flags.define_list("ratios", defined.defaults["ratios"], "")
+            defined.parse([command, write_config(**config), *arguments])
+            return defined.load()
+        finally:
+            flags.FLAGS.remove_flag_values(own_flags(flags.FLAGS))
 
     return start
 

@@ -1,8 +1,10 @@
 import dataclasses
 import json
+import tracemalloc
 
 import jax
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn import metrics
 from sklearn.ensemble import ExtraTreesClassifier
@@ -14,8 +16,7 @@ from tests.study.plug_ins import Centroids, centroid_record
 from ucml_jax import InputError
 from ucml_jax.estimators import AutoClassifier
 from ucml_jax.study import Contender, Protocol, contenders, evaluate
-from ucml_jax.study._estimators import for_split
-from ucml_jax.study._records import seed_key
+from ucml_jax.study.running import _cells, estimator_for, evaluate_grid, seed_key
 
 GRID = {"shift": [0.0, -0.15, 0.15]}
 
@@ -58,7 +59,7 @@ def test_test_labels_decide_no_setting_and_no_threshold(make_dataset):
     both = [Contender("record", centroid_record, GRID), Contender("estimator", Centroids(), GRID)]
     trial, results = run(make_dataset(), *both, tune_threshold="f1")
     flipped = np.where(trial.splits.test[0], 1 - trial.dataset.y, trial.dataset.y)
-    altered = dataclasses.replace(trial, dataset=make_dataset(y=flipped))._part([0])
+    altered = dataclasses.replace(trial, dataset=make_dataset(y=flipped)).subset(0, 1)
     again = evaluate([altered], both, workers=0).frame
     first = results.frame.query("split == 0")
     for before, after in zip(first["params"], again["params"], strict=True):
@@ -86,7 +87,7 @@ def test_splits_that_encode_to_different_widths_keep_their_order(make_dataset):
     data = make_dataset(features=make_dataset().features.assign(kind=kinds))
     both = Contender("record", centroid_record), Contender("estimator", Centroids())
     trial, results = run(data, *both)
-    assert len(trial._by_width()) == 2
+    assert len({trial.encoded(split).shape for split in range(4)}) == 2
     np.testing.assert_allclose(results.scores[:4], results.scores[4:], atol=1e-4)
 
 
@@ -120,7 +121,9 @@ def test_only_methods_that_take_either_class_may_find_the_larger(make_dataset):
 
 def test_our_estimators_take_the_number_of_folds_unless_they_have_their_own(make_dataset):
     trial = Protocol(num_splits=1, num_folds=3).trial(make_dataset())
-    assert [for_split(each, trial).cv for each in (AutoClassifier(), AutoClassifier(cv=4))] == [
+    assert [
+        estimator_for(each, trial, 0).cv for each in (AutoClassifier(), AutoClassifier(cv=4))
+    ] == [
         3,
         4,
     ]
@@ -129,3 +132,30 @@ def test_our_estimators_take_the_number_of_folds_unless_they_have_their_own(make
 def test_the_key_is_jaxs_own():
     expected = jax.random.key_data(jax.random.key(12345))
     np.testing.assert_array_equal(jax.random.key_data(seed_key(12345)), expected)
+
+
+def test_batches_of_splits_give_what_one_batch_does(make_dataset, monkeypatch):
+    record = Contender("record", centroid_record, GRID)
+    trial, whole = run(make_dataset(), record)
+    grid = evaluate_grid(trial, record)
+    monkeypatch.setattr(_cells, "_BATCH_VALUES", 2 * 200 * 3)
+    assert [batch.numbers for batch in _cells.batches(trial)] == [(0, 1), (2, 3)]
+    np.testing.assert_allclose(run(make_dataset(), record)[1].scores, whole.scores, atol=1e-6)
+    np.testing.assert_allclose(evaluate_grid(trial, record).frame["f1"], grid.frame["f1"])
+
+
+def test_encoded_rows_take_no_more_memory_with_more_splits(make_dataset, monkeypatch):
+    x = np.random.default_rng(0).normal(size=(2000, 200))
+    data = make_dataset(features=pd.DataFrame(x).add_prefix("x"), y=np.arange(2000) % 10 // 9)
+    monkeypatch.setattr(_cells, "_BATCH_VALUES", x.size)
+
+    def peak(num_splits):
+        tracemalloc.start()
+        try:
+            run(data, Contender("record", centroid_record), num_splits=num_splits)
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    peak(1)  # Compiles.
+    assert peak(12) < peak(2) + x.nbytes

@@ -3,7 +3,7 @@ import itertools
 import numpy as np
 import pandas as pd
 
-from ucml_jax.study._figures import critical_difference
+from ucml_jax.study.output import critical_difference
 
 
 def test_a_bar_touches_only_methods_that_are_all_alike_and_other_alike_pairs_are_named():
@@ -11,7 +11,7 @@ def test_a_bar_touches_only_methods_that_are_all_alike_and_other_alike_pairs_are
     p = pd.DataFrame(0.001, ranks.index, ranks.index)
     for first, second in ["ab", "ad", *itertools.combinations("cde", 2)]:
         p.loc[first, second] = p.loc[second, first] = 0.5
-    figure = critical_difference("Ranks", ranks, p)
+    figure = critical_difference(ranks, p, "Ranks")
     axes, side = figure.axes
     names = np.array([label.get_text()[0] for label in axes.get_yticklabels()])
     spans = [slice(min(bar.get_ydata()), max(bar.get_ydata()) + 1) for bar in side.lines]

@@ -1,6 +1,8 @@
 """The store tells a script's or a notebook's methods apart by their code."""
 
 import copy
+import sys
+import types
 
 import pytest
 
@@ -36,7 +38,7 @@ record = Method(fit=functools.partial(helper, power=16), score=max)
 def settings(script, name, module="__main__"):
     names = {"__name__": module}
     exec(script, names)
-    return Contender("mine", names[name])._settings(), names
+    return Contender("mine", names[name]).fingerprint(), names
 
 
 @pytest.mark.parametrize("module", ["__main__", "my_methods"])
@@ -55,4 +57,41 @@ def test_other_edits_and_use_change_nothing():
     before, names = settings(SCRIPT, "estimator")
     assert settings(f"# A comment.\nother = 1\n{SCRIPT}", "estimator")[0] == before
     copy.deepcopy(names["estimator"])
-    assert Contender("mine", names["estimator"])._settings() == before
+    assert Contender("mine", names["estimator"]).fingerprint() == before
+
+
+CONSTANTS = {
+    "jnp": "jnp.array([0.5, 11.0])",
+    "key": "jax.random.key(11)",
+    "numpy": "np.array([0.5, 11.0])",
+    "shape": "np.zeros((11, 0))",
+    "frame": "pd.DataFrame({'a': [0.5, 11.0]})",
+    "instance": "Holder(11)",
+    "namespace": "types.SimpleNamespace(rate=11)",
+    "fitted": "StandardScaler().fit([[0.5], [11.0]])",
+    "generator": "np.random.default_rng(11)",
+    "jitted": "jax.jit(lambda x: x + 11)",
+    "vmapped": "jax.vmap(lambda x: x + 11)",
+    "set": "{'a', 'b', 11}",
+}
+PRELUDE = """
+import types, jax, jax.numpy as jnp, numpy as np, pandas as pd
+from sklearn.preprocessing import StandardScaler
+
+class Holder:
+    def __init__(self, value):
+        self.value = value
+"""
+
+
+@pytest.mark.parametrize("use", ["CONSTANT", "my_constants.CONSTANT"])
+@pytest.mark.parametrize("kind", CONSTANTS)
+def test_an_imported_constant_of_any_kind_is_seen(monkeypatch, kind, use):
+    def fingerprint(number):
+        module = types.ModuleType("my_constants")
+        exec(f"{PRELUDE}CONSTANT = {CONSTANTS[kind].replace('11', number)}", vars(module))
+        monkeypatch.setitem(sys.modules, "my_constants", module)
+        imports = "import my_constants, ucml_jax\nfrom my_constants import CONSTANT\n"
+        return settings(f"{imports}r = ucml_jax.Method(fit=lambda *_: {use}, score=max)", "r")[0]
+
+    assert fingerprint("11") == fingerprint("11") != fingerprint("99")

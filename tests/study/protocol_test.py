@@ -1,9 +1,9 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 from ucml_jax import InputError, splits
 from ucml_jax.study import Protocol
-from ucml_jax.study._imbalance_ratio import thinned
 
 
 def pairs(trial):
@@ -88,7 +88,7 @@ def test_encoding_learns_nothing_from_test_rows(make_dataset):
 def test_ratios_grow_the_training_majority_and_leave_the_rest(make_dataset):
     trial = Protocol(num_splits=3).trial(make_dataset())
     rare = trial.dataset.y == 1
-    small, large = thinned(trial, [1, 4, 16])
+    small, large = trial.at_ratios([1, 4, 16])
     for each, ratio in ((small, 1), (large, 4)):
         assert each.tags == {"ratio": ratio}
         assert ((each.splits.train & ~rare).sum(1) == 10 * ratio).all()
@@ -96,3 +96,36 @@ def test_ratios_grow_the_training_majority_and_leave_the_rest(make_dataset):
         np.testing.assert_array_equal(each.splits.test, trial.splits.test)
     assert (small.splits.train <= large.splits.train).all()
     assert (large.splits.train <= trial.splits.train).all()
+
+
+@pytest.mark.parametrize(
+    ("asked", "expected", "notices"),
+    [
+        ((10, 10), 9, ["only 9 folds, not 10", "9 splits, not 10"]),
+        ((20, 10), 18, ["only 9 folds, not 10", "18 splits, not 20"]),
+        ((7, 5), 10, ["10 splits, not 7"]),
+        ((10, 5), 10, []),
+    ],
+)
+def test_cross_validation_has_whole_repeats_and_says_so(make_dataset, asked, expected, notices):
+    protocol = Protocol(validation="stratified", num_splits=asked[0], num_folds=asked[1])
+    trial = protocol.trial(make_dataset(y=(np.arange(200) < 9).astype(int)))
+    assert len(trial.numbers) == expected
+    assert np.ptp(trial.splits.test.sum(0)) == 0
+    said = [notice for notice in trial.notices if "inner" not in notice]
+    assert all(part in notice for part, notice in zip(notices, said, strict=True))
+
+
+def test_a_text_column_is_an_id_on_every_split_or_on_none(make_dataset):
+    """`shop` has 80 levels in 200 rows, which in half of the rows would pass for an ID."""
+    columns = {"shop": [f"s{i % 80}" for i in range(200)], "key": [f"k{i}" for i in range(200)]}
+    trial = Protocol(num_splits=3).trial(make_dataset(features=pd.DataFrame(columns).assign(a=1.0)))
+    assert [trial.encoded(split).shape[1] for split in range(3)] == [51] * 3
+    assert any("commonest levels" in notice and "'shop'" in notice for notice in trial.notices)
+    assert any("ID" in notice and "'key'" in notice for notice in trial.notices)
+
+
+def test_an_early_split_with_one_rare_row_does_not_stop_a_study_in_time_order(make_dataset):
+    y = np.isin(np.arange(200), [50, *range(105, 200, 8)]).astype(int)
+    trial = Protocol(validation="time", num_splits=4).trial(make_dataset(y=y, time=np.arange(200)))
+    assert list(trial.folds.test.any(2).sum(1)) == [0, 3, 5, 5]

@@ -1,5 +1,4 @@
 import json
-import sys
 
 import pytest
 
@@ -10,8 +9,8 @@ from ucml_jax.study import Contender, contenders, method_names
 def test_every_name_has_settings_of_its_own():
     found = contenders(method_names())
     assert {each.name for each in found} >= {"ucml", "hk", *baselines.BASELINES}
-    assert len({json.dumps(each._settings()) for each in found}) == len(found)
-    assert " at 0x" not in json.dumps([each._settings() for each in found])
+    assert len({json.dumps(each.fingerprint().settings) for each in found}) == len(found)
+    assert " at 0x" not in json.dumps([each.fingerprint().settings for each in found])
 
 
 def test_groups_expand_in_order_without_repeats():
@@ -21,14 +20,16 @@ def test_groups_expand_in_order_without_repeats():
 
 def test_images_keep_their_shape_and_vectors_try_each():
     (machine,) = contenders("ematmhks")
-    assert machine._grid_for(64, (8, 8))["shape"] == [(8, 8)]
-    assert machine._grid_for(10, None)["shape"] == hokashyap.matrix_shapes(10)
+    assert machine.grid_for(64, (8, 8))["shape"] == [(8, 8)]
+    assert machine.grid_for(10, None)["shape"] == hokashyap.matrix_shapes(10)
 
 
 def test_settings_tell_records_apart_by_scaler_and_default():
     records = ucml.method(), ucml.method(scaler=transforms.min_max)
     records += (ucml.method().with_params(ridge=0.5),)
-    assert len({json.dumps(Contender("mine", each)._settings()) for each in records}) == 3
+    assert (
+        len({json.dumps(Contender("mine", each).fingerprint().settings) for each in records}) == 3
+    )
 
 
 @pytest.mark.parametrize(
@@ -42,16 +43,6 @@ def test_settings_tell_records_apart_by_scaler_and_default():
 )
 def test_a_class_record_or_function_plugs_in(path, label):
     assert [each.label for each in contenders(path)] == [label]
-
-
-def test_editing_a_plug_in_in_the_current_folder_changes_its_version(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sys, "path", list(sys.path))
-    module = tmp_path / "my_edited_method.py"
-    module.write_text("from sklearn.svm import SVC as model\n")
-    (before,) = contenders("my_edited_method:model")
-    module.write_text("from sklearn.svm import SVC as model\nlimit = 2\n")
-    assert contenders("my_edited_method:model")[0]._settings() != before._settings()
 
 
 @pytest.mark.parametrize(

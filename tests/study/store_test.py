@@ -2,6 +2,7 @@ import contextlib
 import dataclasses
 import shutil
 import sqlite3
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -9,17 +10,19 @@ import pandas as pd
 import pytest
 
 from tests.study.plug_ins import Awkward, Centroids, centroid_record
-from ucml_jax import InputError
-from ucml_jax.study import Contender, Protocol, evaluate
-from ucml_jax.study._store import FILE_NAME, Key, Store
+from ucml_jax import InputError, _source, data
+from ucml_jax.study import Contender, Protocol, contenders, evaluate, read_store
+from ucml_jax.study.running import STORE_FILE
+from ucml_jax.study.running._keys import provenance_of
+from ucml_jax.study.running._store import Store
 
 CENTROIDS = Contender("centroids", Centroids(), {"shift": [0.0, 0.2]})
 
 
 @pytest.fixture
 def run(make_dataset, tmp_path):
-    def run(*contenders, data=None, fresh=False, **protocol):
-        trial = Protocol(**{"num_splits": 4} | protocol).trial(data or make_dataset())
+    def run(*contenders, dataset=None, fresh=False, **protocol):
+        trial = Protocol(**{"num_splits": 4} | protocol).trial(dataset or make_dataset())
         return evaluate([trial], contenders, store=tmp_path, workers=0, fresh=fresh)
 
     return run
@@ -70,7 +73,7 @@ def test_one_changed_value_reuses_nothing(run, make_dataset):
     run(CENTROIDS, num_splits=1)
     edited = make_dataset()
     edited.features.iloc[17, 1] += 1e-9
-    assert not run(CENTROIDS, data=edited, num_splits=1).frame["reused"].any()
+    assert not run(CENTROIDS, dataset=edited, num_splits=1).frame["reused"].any()
 
 
 def test_a_cell_that_raised_is_tried_again(run):
@@ -80,25 +83,75 @@ def test_a_cell_that_raised_is_tried_again(run):
     assert set(frame["message"]) == {"RuntimeError: no luck"}
 
 
-def test_a_version_1_store_opens(tmp_path):
-    shutil.copy(Path(__file__).with_name("store_v1.sqlite"), tmp_path / FILE_NAME)
-    with contextlib.closing(Store(tmp_path)) as store:
-        done, stopped = (store.get(Key("data", "ucml", "settings", "rows", i, 7)) for i in (0, 1))
-    np.testing.assert_array_equal(done.scores, [0.25, 0.75, 0.5])
-    np.testing.assert_array_equal(done.predicted, [False, True, True])
-    assert (done.status, done.params, done.fits) == ("ok", '{"sigma2_scale": 2.0}', 36)
-    assert (stopped.status, stopped.scores, stopped.seconds) == ("timeout", None, 60.0)
+def test_a_released_store_opens_whole_and_is_not_trusted(tmp_path, capsys):
+    shutil.copy(Path(__file__).parents[1] / "released/22a1e75" / STORE_FILE, tmp_path)
+    old = read_store(tmp_path).query("method == 'logreg'")
+    trial = Protocol(num_splits=2, num_folds=2, calibrate=True).trial(data.load("glass5"))
+    new = evaluate([trial], contenders("logreg"), store=tmp_path, workers=0, progress=True)
+    assert "logreg, since the stored cells do not record the code" in capsys.readouterr().err
+    np.testing.assert_allclose(list(old.sort_values("split")["scores"]), new.scores, atol=1e-3)
+    assert [len(scores) for scores in old["held_out"]] == list(trial.splits.train.sum(1))
+    assert len(read_store(tmp_path)) == 6
+
+
+@pytest.mark.parametrize(
+    ("name", "covered", "apart"),
+    [
+        ("ucml", ["ucml._matrices", "sweep._programs", "transforms"], ["auto", "hokashyap"]),
+        ("mhks", ["hokashyap._steps", "metrics"], ["auto", "ucml._matrices"]),
+        ("kernel_mhks", ["hokashyap._steps", "kernels"], ["auto"]),
+        ("auto", ["auto._members", "estimators._calibration", "hokashyap._steps"], ["baselines"]),
+        ("eusboost", ["baselines._chc"], ["auto", "ucml._matrices"]),
+        ("logreg", [], ["auto", "ucml._matrices", "baselines"]),
+    ],
+)
+def test_a_key_covers_the_source_that_a_method_runs_and_little_else(name, covered, apart):
+    found = provenance_of(contenders(name)[0], Protocol())
+    always = ["data._encoder", "study.protocol", "estimators._thresholds"]
+    assert {"jax", "jaxlib", "numpy", *(f"ucml_jax.{m}" for m in covered + always)} <= found.keys()
+    unrelated = tuple(f"ucml_jax.{m}" for m in [*apart, "study.output", "cli"])
+    assert [module for module in found if module.startswith(unrelated)] == []
+
+
+@pytest.mark.parametrize("edited", ["my_plug_in", "my_late_helper"])
+def test_an_edit_to_a_plug_ins_files_is_seen_and_named(
+    make_dataset, tmp_path, monkeypatch, capsys, edited
+):
+    source = "from sklearn.svm import SVC as model\ndef later():\n    import my_late_helper\n"
+    (tmp_path / "my_plug_in.py").write_text(source)
+    (tmp_path / "my_late_helper.py").write_text("")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.delitem(sys.modules, "my_plug_in", raising=False)
+    trials = [Protocol(num_splits=1).trial(make_dataset())]
+
+    def reused():
+        found = contenders("my_plug_in:model")
+        return evaluate(trials, found, store=tmp_path, workers=0, progress=True).frame["reused"][0]
+
+    assert [reused(), reused()] == [False, True]
+    with (tmp_path / f"{edited}.py").open("a") as file:
+        file.write("LIMIT = 2\n")
+    assert not reused()
+    assert f"since '{edited}' changed" in capsys.readouterr().err
+
+
+def test_source_that_is_newer_than_the_process_bypasses_the_store(run, tmp_path, monkeypatch):
+    run(CENTROIDS, num_splits=1)
+    monkeypatch.setattr(_source, "IMPORT_TIME", -1)
+    with pytest.warns(UserWarning, match="changed after ucml_jax was imported"):
+        assert not run(CENTROIDS, num_splits=2).frame["reused"].any()
+    assert len(read_store(tmp_path)) == 1
 
 
 def test_a_newer_store_is_refused(tmp_path):
-    with contextlib.closing(sqlite3.connect(tmp_path / FILE_NAME)) as database:
+    with contextlib.closing(sqlite3.connect(tmp_path / STORE_FILE)) as database:
         database.execute("PRAGMA user_version = 99")
     with pytest.raises(InputError, match=r"version 99 .* Upgrade"):
         Store(tmp_path)
 
 
 def test_a_file_that_is_no_store_is_refused_and_kept(tmp_path):
-    (tmp_path / FILE_NAME).write_text("my notes " * 100)
+    (tmp_path / STORE_FILE).write_text("my notes " * 100)
     with pytest.raises(InputError, match="Cannot use the store"):
         Store(tmp_path)
-    assert (tmp_path / FILE_NAME).read_text() == "my notes " * 100
+    assert (tmp_path / STORE_FILE).read_text() == "my notes " * 100

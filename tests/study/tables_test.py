@@ -5,8 +5,8 @@ import subprocess
 import pandas as pd
 import pytest
 
-from ucml_jax.study import _figures
-from ucml_jax.study._tables import Table
+from ucml_jax.study import output
+from ucml_jax.study.output import TextTable
 
 AWKWARD = [
     "[a] & b_1 100% #2",
@@ -15,7 +15,9 @@ AWKWARD = [
     "a|b <i>*c*</i>",
     "é ß ł 数据 þ\n±",
 ]
-TABLE = Table("t", "σ² / σ₀² χ² × " + AWKWARD[1], ["Name", "F1"], [[a, "< 0.5"] for a in AWKWARD])
+TABLE = TextTable(
+    "t", "σ² / σ₀² χ² × " + AWKWARD[1], ["Name", "F1"], [[a, "< 0.5"] for a in AWKWARD]
+)
 
 
 def test_markdown_and_csv_keep_text_as_text(tmp_path):
@@ -34,7 +36,7 @@ def test_latex_escapes_commands():
 def test_latex_compiles_whatever_the_text(tmp_path):
     letters = "".join(map(chr, range(1, 0x250)))
     lines = [letters[start : start + 20] for start in range(0, len(letters), 20)]
-    every = Table("u", "Letters", ["Text"], [[line] for line in lines], AWKWARD)
+    every = TextTable("u", "Letters", ["Text"], [[line] for line in lines], AWKWARD)
     preamble = r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}"
     source = "\n".join([preamble, TABLE.latex(), every.latex(), r"\end{document}"])
     (tmp_path / "page.tex").write_text(source, encoding="utf-8")
@@ -45,8 +47,23 @@ def test_latex_compiles_whatever_the_text(tmp_path):
 
 def test_figures_draw_text_that_would_be_broken_mathematics(tmp_path):
     name = r"$\frac{$ 数据"
-    figure = _figures.strips(name, {"F1": {name: pd.Series([0.2, float("nan"), 0.4])}})
-    _figures.save(figure, tmp_path, "f")
+    figure = output.strip_plot(pd.DataFrame({"method": name, "f1": [0.2, None, 0.4]}), ["f1"], name)
+    output.save_figure(figure, tmp_path, "f")
     assert {text.get_text() for text in figure.axes[0].texts} == {"2 of 3"}
     assert (tmp_path / "f.png").read_bytes().startswith(b"\x89PNG")
     assert (tmp_path / "f.pdf").read_bytes().startswith(b"%PDF")
+
+
+def test_a_frame_becomes_a_table():
+    frame = pd.DataFrame({"mean": [0.12345, None], "count": [3, 0]}, pd.Index(["a", "b"], name="m"))
+    table = TextTable.from_frame(frame, "t", "Title", digits=2)
+    assert table.header == ["m", "mean", "count"]
+    assert table.rows == [["a", "0.12", "3"], ["b", "undefined", "0"]]
+
+
+def test_a_report_keeps_files_apart_and_inside_its_folder(tmp_path):
+    report = output.Report(tmp_path, "r", {"a": "5 supplied folds", "b": "2 halves"})
+    for name in ("../Up", "up"):
+        report.add_table(TextTable(name, "Title", ["x"], [[name]]))
+    assert sorted(path.name for path in tmp_path.rglob("*.txt")) == ["up.txt", "up_.txt"]
+    assert "5 supplied folds on a; 2 halves on b." in (tmp_path / "tables/up.txt").read_text()

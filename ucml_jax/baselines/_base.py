@@ -20,6 +20,7 @@ class RareClassifier(ClassifierMixin, BaseEstimator):
     """
 
     random_state: int | None
+    _needs_minority = True
 
     def fit(self, x: ArrayLike, y: ArrayLike) -> Self:
         """Fits the classifier to rows `x` with labels `y`."""

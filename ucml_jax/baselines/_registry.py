@@ -1,14 +1,11 @@
 """The competing methods by name, each with the grid that makes it a fair opponent."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
-
 from imblearn.ensemble import BalancedRandomForestClassifier, EasyEnsembleClassifier
 from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.svm import SVC
 
+from ucml_jax._method_entry import MethodEntry
 from ucml_jax.baselines._csmlp import CSMLPClassifier
 from ucml_jax.baselines._dubey import DubeyClassifier
 from ucml_jax.baselines._eusboost import EUSBoostClassifier
@@ -26,80 +23,60 @@ from ucml_jax.baselines._rusboost import RedrawnRUSBoostClassifier
 from ucml_jax.baselines._self_paced import SelfPacedClassifier
 from ucml_jax.baselines._weob2 import WEOB2Classifier
 
-
-@dataclass(frozen=True)
-class Baseline:
-    """A competing method.
-
-    Attributes:
-        label: Its name in tables and figures.
-        build: Makes it afresh: an unfitted scikit-learn classifier, or a `ucml_jax.Method`.
-            Either expects standardised rows, with label 1 for the rare class and 0 for the rest.
-        grid: The values of its parameters to choose from inside the training rows. It is empty
-            where the method needs no tuning or tunes itself.
-        note: What a reader of its results should know, in one sentence.
-    """
-
-    label: str
-    build: Callable[[], Any]
-    grid: Mapping[str, Sequence[Any]]
-    note: str
-
-
 _WEIGHT_DECAYS = (1e-2, 1e-3, 5e-2)
 _DEFAULTS = "Library defaults."
 _BALANCED = "Library defaults with balanced class weights."
 
 _PAPER = {
-    "mcca": Baseline(
+    "mcca": MethodEntry(
         "MCCA",
         mcca,
         {"ridge": (1e-3, 1e-1), "component_share": (1.0, 0.5, 0.25)},
         "MAXVAR on UCML's sets, with rows paired by position; then UCML's vote.",
     ),
-    "mvda": Baseline(
+    "mvda": MethodEntry(
         "MvDA",
         mvda,
         {"ridge": (1e-3, 1e-2, 1e-1, 1.0)},
         "On UCML's sets. Two classes leave one component, so neighbours are Euclidean.",
     ),
-    "mwmote": Baseline(
+    "mwmote": MethodEntry(
         "MWMOTE",
         lambda: MWMOTEClassifier(CSMLPClassifier()),
         {"estimator__weight_decay": _WEIGHT_DECAYS},
         "Oversamples until the classes are level, then fits a small network of our choice.",
     ),
-    "csmlp": Baseline(
+    "csmlp": MethodEntry(
         "CSMLP",
         CSMLPClassifier,
         {"hidden_units": (3, 6), "weight_decay": _WEIGHT_DECAYS},
         "At most 30 Levenberg-Marquardt steps, with a weight decay of our own.",
     ),
-    "weob2": Baseline(
+    "weob2": MethodEntry(
         "WEOB2",
         WEOB2Classifier,
         {},
         "One shuffled pass; members are random-feature networks that learn by least squares.",
     ),
-    "dubey": Baseline(
+    "dubey": MethodEntry(
         "Dubey et al.",
         DubeyClassifier,
         {},
         "Thirty SVMs that vote; it validates their C and its number of features itself.",
     ),
-    "gsvm_ru": Baseline(
+    "gsvm_ru": MethodEntry(
         "GSVM-RU",
         GSVMRUClassifier,
         {"C": (1.0, 10.0)},
         "RBF SVMs with balanced class weights; granules are chosen by 3-fold G-mean.",
     ),
-    "eusboost": Baseline(
+    "eusboost": MethodEntry(
         "EUSBoost",
         EUSBoostClassifier,
         {},
         "The paper's search budget, with CART in place of C4.5.",
     ),
-    "jia": Baseline(
+    "jia": MethodEntry(
         "Jia et al. (stand-in)",
         lambda: SMOTEClassifier(CSMLPClassifier(), borderline=True),
         {"estimator__weight_decay": _WEIGHT_DECAYS},
@@ -108,25 +85,25 @@ _PAPER = {
 }
 
 _FUZZY_SVMS = {
-    "fsvm": Baseline(
+    "fsvm": MethodEntry(
         "FSVM",
         FSVMClassifier,
         {"C": (10.0, 100.0, 1000.0)},
         "As published, it does not balance the classes.",
     ),
-    "bfsvm": Baseline(
+    "bfsvm": MethodEntry(
         "B-FSVM",
         BFSVMClassifier,
         {"C": (1.0, 10.0)},
         "Memberships from a balanced logistic regression; copies lighter than 0.05 are left out.",
     ),
-    "fsvm_cil": Baseline(
+    "fsvm_cil": MethodEntry(
         "FSVM-CIL",
         FSVMCILClassifier,
         {"C": (3.0, 30.0), "distance": ("own_centre", "hyperplane")},
         "Tuned over two of the paper's six memberships, both with exponential decay.",
     ),
-    "efsvm": Baseline(
+    "efsvm": MethodEntry(
         "EFSVM",
         EFSVMClassifier,
         {"C": (10.0, 100.0, 1000.0)},
@@ -135,42 +112,42 @@ _FUZZY_SVMS = {
 }
 
 _PEERS = {
-    "logreg": Baseline(
+    "logreg": MethodEntry(
         "Logistic regression",
         lambda: LogisticRegression(class_weight="balanced", max_iter=1000),
         {},
         _BALANCED,
     ),
-    "svc": Baseline("SVM", lambda: SVC(class_weight="balanced"), {}, _BALANCED),
-    "extra_trees": Baseline(
+    "svc": MethodEntry("SVM", lambda: SVC(class_weight="balanced"), {}, _BALANCED),
+    "extra_trees": MethodEntry(
         "Extra trees", lambda: ExtraTreesClassifier(class_weight="balanced"), {}, _BALANCED
     ),
-    "lightgbm": Baseline("LightGBM", balanced_lightgbm, {}, _BALANCED),
-    "lightgbm_tuned": Baseline(
+    "lightgbm": MethodEntry("LightGBM", balanced_lightgbm, {}, _BALANCED),
+    "lightgbm_tuned": MethodEntry(
         "LightGBM (tuned)",
         lambda: TunedLightGBMClassifier(balanced_lightgbm()),
         {},
         "Balanced class weights; the best of 20 random trials × 5 folds by average precision.",
     ),
-    "balanced_rf": Baseline(
+    "balanced_rf": MethodEntry(
         "Balanced random forest", BalancedRandomForestClassifier, {}, _DEFAULTS
     ),
-    "easy_ensemble": Baseline("EasyEnsemble", EasyEnsembleClassifier, {}, _DEFAULTS),
-    "rusboost": Baseline(
+    "easy_ensemble": MethodEntry("EasyEnsemble", EasyEnsembleClassifier, {}, _DEFAULTS),
+    "rusboost": MethodEntry(
         "RUSBoost",
         RedrawnRUSBoostClassifier,
         {},
         "Library defaults, reseeded when the first stump is worse than chance.",
     ),
-    "smote": Baseline(
+    "smote": MethodEntry(
         "SMOTE + random forest", lambda: SMOTEClassifier(RandomForestClassifier()), {}, _DEFAULTS
     ),
-    "self_paced": Baseline(
+    "self_paced": MethodEntry(
         "Self-paced Ensemble", SelfPacedClassifier, {}, "Fifty trees and five hardness bins."
     ),
 }
 
-BASELINES: dict[str, Baseline] = _PAPER | _FUZZY_SVMS | _PEERS
+BASELINES: dict[str, MethodEntry] = _PAPER | _FUZZY_SVMS | _PEERS
 PAPER = tuple(_PAPER)
 FUZZY_SVMS = tuple(_FUZZY_SVMS)
 PEERS = tuple(_PEERS)

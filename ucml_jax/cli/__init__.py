@@ -1,4 +1,4 @@
-"""The `ucml` command. Each subcommand is a private module with `define_flags` and `run`."""
+"""The `ucml` command: the table commands, and a dispatcher that finds the experiments."""
 
 from ucml_jax.cli._command import main
 

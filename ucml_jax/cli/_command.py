@@ -1,22 +1,23 @@
-"""Choosing a subcommand, parsing its flags and reporting a user's mistake in one line.
+"""Choosing what `ucml NAME` runs: a table command, or the binary `experiments/NAME.py`.
 
-A subcommand NAME is the module `ucml_jax.cli._NAME`. Its docstring is its help text, and it has
+A table command is the module `ucml_jax.cli._NAME`. Its docstring is its help text, and it has
 
 - `ARGUMENTS`: the names of its positional arguments; a last one that ends in `...` takes many,
 - `define_flags(values)`: defines its absl flags on the given `FlagValues`,
 - `run(values, *arguments)`: does the work, importing heavy libraries only then.
 """
 
+import ast
 import importlib
-import io
-import os
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 
 from absl import flags
 
 import ucml_jax
-from ucml_jax._errors import InputError, unknown_name
+from ucml_jax._command_line import bundled_folder, exit_on_error, own_flags, parse_command
+from ucml_jax._errors import unknown_name
 
 COMMANDS = {
     "inspect": "Show how a table is read: columns, gaps, duplicates and classes.",
@@ -24,64 +25,71 @@ COMMANDS = {
     "predict": "Score a table with a saved model.",
     "evaluate": "Test a saved model on labelled rows, and write an HTML report.",
     "adjust": "Change a saved model's threshold or prevalence without refitting.",
-    "reproduce": "Run the UCML paper's protocol and print our figures beside the paper's.",
-    "sweep": "Score a method over a grid of its parameters.",
-    "compare": "Compare methods on your own files, and say which wins.",
-    "suite": "Rank methods over many data sets.",
-    "parts": "Measure what each part of AutoClassifier contributes.",
-    "ablation": "Run UCML without its components (the paper's Table 8).",
-    "imbalance_ratio": "Score methods as the imbalance grows (the paper's Figures 1 and 3).",
-    "sigma": "Score UCML at each kernel width (the paper's Figure 4).",
-    "benchmark": "Time the library against its peers.",
 }
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Runs `ucml` with the given arguments, and returns its exit status."""
-    argv = list(sys.argv[1:] if argv is None else argv)
-    if isinstance(sys.stdout, io.TextIOWrapper):  # Not every terminal can show ± or users' text.
-        sys.stdout.reconfigure(errors="backslashreplace")
+    """Runs the `ucml` command.
+
+    Args:
+        argv: Its arguments; by default, those of this process.
+
+    Returns:
+        Its exit status.
+    """
+    name, *rest = list(sys.argv[1:] if argv is None else argv) or ["help"]
     try:
-        if not argv or argv[0] in ("-h", "--help", "help"):
-            print(_overview())
-        elif argv[0] == "--version":
-            print(ucml_jax.__version__)
-        else:
-            _run(argv[0], argv[1:])
-    except BrokenPipeError:  # The reader, such as `head`, has all that it wants.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 141
-    except (InputError, flags.Error, OSError) as error:
-        print("error:", " ".join(str(error).splitlines()), file=sys.stderr)
-        return 2
-    except KeyboardInterrupt:
-        print("interrupted", file=sys.stderr)
-        return 130
+        with exit_on_error():
+            if name in ("-h", "--help", "help"):
+                print(_overview())
+            elif name == "--version":
+                print(ucml_jax.__version__)
+            elif name in COMMANDS:
+                _run_command(name, [f"ucml {name}", *rest])
+            elif name in experiments():
+                run_binary(experiments()[name], [f"ucml {name}", *rest])
+            else:
+                raise unknown_name("command", name, [*COMMANDS, *experiments()])
+    except SystemExit as stop:
+        if not isinstance(stop.code, int | None):
+            raise
+        return stop.code or 0
     return 0
 
 
-def _overview() -> str:
-    rows = "\n".join(f"  {name:<17}{summary}" for name, summary in COMMANDS.items())
-    return f"usage: ucml COMMAND [flags]\n\n{rows}\n\n`ucml COMMAND --help` lists the flags."
+def experiments() -> dict[str, Path]:
+    """The experiment binaries by name."""
+    return {path.stem: path for path in sorted(bundled_folder("experiments").glob("[!_.]*.py"))}
 
 
-def _run(name: str, argv: list[str]) -> None:
-    if name not in COMMANDS:
-        raise unknown_name("command", name, COMMANDS)
-    command = importlib.import_module(f"ucml_jax.cli._{name}")
-    values = flags.FlagValues()
+def run_binary(path: Path, argv: list[str]) -> None:
+    """Runs a file as `__main__`, and then gives the caller its own flags and `sys.argv` back.
+
+    `runpy.run_path` would also hide the caller's `__main__`, from which `--methods` may import.
+    """
+    callers_flags, callers_argv = own_flags(flags.FLAGS), sys.argv
+    flags.FLAGS.remove_flag_values(callers_flags)
+    sys.argv = argv
+    try:
+        code = compile(path.read_bytes(), path, "exec")
+        exec(code, {"__name__": "__main__", "__file__": str(path)})
+    finally:
+        sys.argv = callers_argv
+        flags.FLAGS.remove_flag_values(own_flags(flags.FLAGS))
+        for name, flag in callers_flags.items():
+            flags.FLAGS[name] = flag
+
+
+def _run_command(name: str, argv: list[str]) -> None:
+    command, values = importlib.import_module(f"ucml_jax.cli._{name}"), flags.FlagValues()
     command.define_flags(values)
-    usage = " ".join(["ucml", name, *command.ARGUMENTS, "[flags]"])
-    if {"-h", "--help", "--helpfull", "--helpshort"} & set(argv):
-        listing = values.get_help(include_special_flags=False)
-        listing = "\n".join(line for line in listing.splitlines() if line.startswith(" "))
-        print(f"usage: {usage}\n\n{command.__doc__}\nflags:\n{listing}")
-        return
-    arguments = values([name, *argv])[1:]
-    takes_many = any(argument.endswith("...") for argument in command.ARGUMENTS)
-    surplus = len(arguments) - len(command.ARGUMENTS)
-    if surplus < 0:
-        raise InputError(f"{command.ARGUMENTS[len(arguments)]} is missing. Usage: {usage}")
-    if surplus > 0 and not takes_many:
-        raise InputError(f"Unexpected argument {arguments[-surplus]!r}. Usage: {usage}")
-    command.run(values, *arguments)
+    command.run(values, *parse_command(values, argv, command.ARGUMENTS, command.__doc__ or "")[1:])
+
+
+def _overview() -> str:
+    summaries = COMMANDS | {
+        name: (ast.get_docstring(ast.parse(path.read_bytes())) or "").partition("\n")[0]
+        for name, path in experiments().items()
+    }
+    rows = "\n".join(f"  {name:<16} {summary}" for name, summary in summaries.items())
+    return f"usage: ucml COMMAND [flags]\n\n{rows}\n\n`ucml COMMAND --help` lists the flags."

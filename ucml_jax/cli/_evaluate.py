@@ -6,8 +6,9 @@ calibration plots, a table of thresholds, intervals and permutation importances.
 
 from absl import flags
 
+from ucml_jax import _table_flags
 from ucml_jax._files import check_output
-from ucml_jax.cli import _model_flags, _table_flags
+from ucml_jax.cli import _model_flags
 
 ARGUMENTS = ("DATA",)
 

@@ -10,12 +10,12 @@ from typing import Any
 
 from absl import flags
 
-from ucml_jax import estimators
+from ucml_jax import _table_flags, estimators
+from ucml_jax._command_line import parse_value
 from ucml_jax._errors import InputError, unknown_name
 from ucml_jax._files import check_output
-from ucml_jax.cli import _model_flags, _table_flags
-from ucml_jax.cli._runtime import configure_jax
-from ucml_jax.cli._values import parse_value
+from ucml_jax._runtime import configure_jax
+from ucml_jax.cli import _model_flags
 
 __doc__ += _model_flags.THRESHOLD_RULES
 

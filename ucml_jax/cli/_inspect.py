@@ -6,7 +6,7 @@ Other commands read it in the same way, given the same flags. Add --target to co
 
 from absl import flags
 
-from ucml_jax.cli import _table_flags
+from ucml_jax import _table_flags
 
 ARGUMENTS = ("FILE",)
 

@@ -10,7 +10,7 @@ from absl import flags
 from ucml_jax import estimators
 from ucml_jax._errors import InputError
 from ucml_jax._rules import parse_number
-from ucml_jax.cli._runtime import configure_jax
+from ucml_jax._runtime import configure_jax
 
 THRESHOLD_RULES = """\
 --threshold takes a probability, such as 0.2, or a rule for choosing one:

@@ -7,9 +7,9 @@ Training's --missing, --thousands, --decimal and --date_format apply unless give
 
 from absl import flags
 
-from ucml_jax import estimators
+from ucml_jax import _table_flags, estimators
 from ucml_jax._files import check_output
-from ucml_jax.cli import _model_flags, _table_flags
+from ucml_jax.cli import _model_flags
 
 ARGUMENTS = ("DATA",)
 

@@ -45,11 +45,7 @@ def platt_scaling(y: ArrayLike, scores: ArrayLike, weight: ArrayLike | None = No
         The curve. A score's probability is `expit(slope * score + intercept)`.
     """
     y, scores, weight = checked_scores(y, scores, weight, "Platt scaling")
-    return calibrate(y, _clip_outliers(y, scores), weight)
-
-
-def calibrate(y: np.ndarray, scores: np.ndarray, weight: np.ndarray) -> Calibration:
-    """The fit of `platt_scaling`, on scores that have been checked and clipped."""
+    scores = _clip_outliers(y, scores)
     share = weight / weight.sum()
     positives, negatives = len(y) * share[y].sum(), len(y) * share[~y].sum()
     target = np.where(y, (positives + 1) / (positives + 2), 1 / (negatives + 2))

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 
 from ucml_jax._arrays import chunk_elements, on_cpu
-from ucml_jax._method import Axes, Method, checked_axes, listed_axes  # noqa: F401
+from ucml_jax._method import Axes, Method
 from ucml_jax._training_set import Bounds
 
 _CPU_BUDGET = 2**30

@@ -1,0 +1,80 @@
+"""Compare methods on your own files, and say which wins and whether that could be chance.
+
+FILE is anything that `ucml inspect` reads, or a data set's name. Validation is repeated stratified
+cross-validation, unless --time, --groups, --keep_duplicates_together or a folder of KEEL folds
+calls for another kind. Several files are also ranked together. On a large table, the default
+methods leave svc out.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+import pandas as pd
+from absl import app, flags
+
+from ucml_jax import study
+
+_CONFIG = study.flags.define("compare", __doc__, arguments=["FILE..."], without=["dataset"])
+
+_SVC_MAX_ROWS = 20_000  # The time of an SVM's fit grows at least with the square of the rows.
+
+
+@study.flags.exit_on_error()
+def main(argv: list[str]) -> None:
+    config = _CONFIG.load() | {"dataset": argv[1:]}
+    trials, named = study.load_trials(config), study.load_methods(config)
+    wants_svc = flags.FLAGS["methods"].present or config["reference"] == "svc"
+    is_small = all(len(trial.dataset.y) <= _SVC_MAX_ROWS for trial in trials)
+    methods = [method for method in named if method.name != "svc" or is_small or wants_svc]
+    experiment = study.Experiment(config, trials, methods)
+    output, report, metrics = study.output, experiment.report, experiment.metrics
+    if len(methods) < len(named):
+        reason = f"it is very slow above {_SVC_MAX_ROWS:,} rows"
+        report.add_text(f"svc is left out, since {reason}. --methods can name it.")
+    results, verdicts = experiment.evaluate(), []
+    for trial in trials:
+        name, own = trial.dataset.name, results[results["dataset"] == trial.dataset.name]
+        means = own[metrics[0]].fillna(-1).groupby(own["method"]).transform("mean")
+        own = own.loc[means.sort_values(ascending=False, kind="stable").index]
+        table = output.scores_table(
+            own, ["method"], metrics, f"scores_{name}", output.trial_title(trial)
+        )
+        report.add_table(table)
+        figure = output.strip_plot(own, metrics, f"{name}: each split, and the mean")
+        report.add_figure(table.name, figure)
+        verdicts.append(f"{name}: {verdict(own, metrics[0], trial.test_ratio)}")
+    experiment.report_tests(results, metrics[:1])
+    if len(trials) > 1:
+        experiment.report_ranks(results, metrics[0])
+    experiment.finish(results, verdicts)
+
+
+def verdict(results: pd.DataFrame, metric: str, test_ratio: float) -> str:
+    """Sets the best method on one data set against the best on the other side: ours, or others."""
+    analysis, title = study.analysis, study.output.metric_title(metric)
+    ours = set(results["method"][results["name"].isin(study.methods.OURS)])
+    means = analysis.summary(results, metric, ["method"])["mean"]
+    missing = ", ".join(means.index[means.isna()])
+    caveat = f" Not counted, for failed or undefined cells: {missing}." if missing else ""
+    order = list(means.dropna().sort_values(ascending=False, kind="stable").index)
+    if len(order) < 2:
+        return f"a comparison needs two methods with results.{caveat}"
+    best = order[0]
+    rival = next((method for method in order if (method in ours) != (best in ours)), order[1])
+    if np.isclose(means[best], means[rival], rtol=0, atol=1e-9):
+        return f"{best} and {rival} tie. {title} is {means[best]:.3f}.{caveat}"
+    baseline_wins = rival in ours and best not in ours
+    reference, other = (rival, best) if baseline_wins else (best, rival)
+    tests = analysis.paired_t_tests(results, metric, reference, test_ratio).droplevel("dataset")
+    p = tests["p_holm"][other]
+    gap = "is significant" if p < analysis.SIGNIFICANCE_LEVEL else "could be chance"
+    strength = f"The gap {gap} (p-value {study.output.format_p(p)})."
+    strength = "There are too few splits to test the gap." if np.isnan(p) else strength
+    return (
+        f"{f'a baseline, {best},' if baseline_wins else best} wins. {title} is {means[best]:.3f}, "
+        f"against {means[rival]:.3f} for {rival}. {strength}{caveat}"
+    )
+
+
+if __name__ == "__main__":
+    app.run(main, flags_parser=_CONFIG.parse)

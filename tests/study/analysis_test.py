@@ -1,0 +1,88 @@
+import itertools
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+from ucml_jax import InputError
+from ucml_jax.study import analysis, corrected_t_test
+from ucml_jax.study.analysis import holm, mean_rv
+from ucml_jax.study.output import format_mean
+
+
+@pytest.mark.parametrize("ratio", [0.0, 0.25, 1.0])
+def test_the_corrected_test_shrinks_scipys_paired_statistic(ratio):
+    first, second = np.random.default_rng(0).normal(size=(2, 20)) + np.array([[1], [0]])
+    statistic = stats.ttest_rel(first, second).statistic / np.sqrt(1 + 20 * ratio)
+    test = corrected_t_test(first, second, ratio)
+    assert test.p == pytest.approx(2 * stats.t.sf(abs(statistic), 19))
+    assert test.margin == pytest.approx(stats.t.ppf(0.975, 19) * test.difference / statistic)
+
+
+def test_equal_figures_and_missing_pairs():
+    assert corrected_t_test([0.3, 0.3], [0.1 + 0.2] * 2, 1).p == 1
+    assert corrected_t_test([1, 2, np.nan, 4], [0, 0, 0, np.nan], 1).pairs == 2
+    assert np.isnan(corrected_t_test([1, np.nan], [0, 0], 1).p)
+
+
+def test_holm_rejects_what_the_step_down_procedure_does_and_skips_nan():
+    p = np.random.default_rng(0).uniform(size=8) ** 3
+    skipped, *adjusted = holm([np.nan, *p])
+    assert np.isnan(skipped)
+    for level in np.linspace(0.001, 0.99, 200):
+        passes = np.cumprod(np.sort(p) <= level / np.arange(8, 0, -1)).astype(bool)
+        assert set(np.sort(p)[passes]) == set(p[np.array(adjusted) <= level])
+
+
+def test_ranks_find_a_planted_order_and_tie_equal_methods():
+    base = np.random.default_rng(0).uniform(0.3, 0.6, 12)
+    means = pd.DataFrame({"low": base, "high": 1.5 * base, "twin": base + 1e-13})
+    assert analysis.mean_ranks(means).to_dict() == {"low": 2.5, "high": 1.0, "twin": 2.5}
+    pairs = analysis.wilcoxon_holm(means)
+    assert pairs.loc["high", "low"] == pairs.loc["low", "high"] == pytest.approx(3 * 2 / 2**12)
+    assert pairs.loc["twin", "low"] == 1
+
+
+def test_friedman_and_wilcoxon_follow_their_definitions():
+    means = pd.DataFrame(np.random.default_rng(0).normal([0, 0.5, 1, 1], size=(9, 4)))
+    ranks = stats.rankdata(means, axis=1).mean(0)
+    statistic = 12 * 9 / (4 * 5) * ((ranks**2).sum() - 4 * 5**2 / 4)
+    assert analysis.friedman_test(means) == pytest.approx((statistic, stats.chi2.sf(statistic, 3)))
+    gaps = (means[3] - means[0]).to_numpy()
+    sizes = stats.rankdata(abs(gaps))
+    every = np.array(list(itertools.product([-1, 1], repeat=9))) @ sizes
+    exact = np.mean(abs(every) >= abs(np.sign(gaps) @ sizes))
+    assert analysis.wilcoxon_holm(means[[0, 3]]).loc[0, 3] == pytest.approx(exact)
+
+
+def test_anyones_results_can_be_summarised_and_tested():
+    places = pd.MultiIndex.from_product([["b", "a"], ["y", "x"], range(6)])
+    results = places.to_frame(index=False, name=["dataset", "method", "split"])
+    results["score"] = scores = np.random.default_rng(0).uniform(size=24)
+    grid = scores.reshape(2, 2, 6)
+    np.testing.assert_allclose(analysis.mean_scores(results, "score"), grid.mean(2))
+    test = analysis.paired_t_tests(results, "score", "x", test_ratio=0).loc["a", "y"]
+    assert test["p_holm"] == pytest.approx(stats.ttest_rel(*grid[1]).pvalue)
+
+    results["status"] = ["timeout", *["ok"] * 23]
+    means = analysis.mean_scores(results, "score")
+    assert means.isna().to_numpy().tolist() == [[True, False], [False, False]]
+    with pytest.raises(InputError, match="no score on 'b'"):
+        analysis.mean_ranks(means)
+    with pytest.raises(InputError, match="Unknown column of the results 'f1'"):
+        analysis.summary(results, "f1")
+
+
+def test_rv_is_the_squared_correlation_and_ignores_rotation_and_scale():
+    random = np.random.default_rng(0)
+    single = random.normal(size=(50, 2, 1)) + random.normal(size=(50, 1, 1))
+    assert mean_rv(single) == pytest.approx(np.corrcoef(single[..., 0].T)[0, 1] ** 2)
+    x, rotation = random.normal(size=(50, 3)), np.linalg.qr(random.normal(size=(3, 3)))[0]
+    assert mean_rv(np.stack([x, 7 * x @ rotation], axis=1)) == pytest.approx(1)
+
+
+def test_a_mean_says_how_many_splits_it_lacks():
+    assert format_mean(pd.Series([0.25, 0.75])) == "0.500 ± 0.354"
+    assert format_mean(pd.Series([0.25, 0.75, np.nan])) == "0.500 ± 0.354 (2 of 3)"
+    assert format_mean(pd.Series([np.nan, np.nan])) == "undefined (0 of 2)"

@@ -1,0 +1,64 @@
+"""The trials and methods that an experiment's settings name."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+from ucml_jax import data
+from ucml_jax._errors import InputError, unknown_name
+from ucml_jax.study.methods import OURS, Contender, contenders, registry
+from ucml_jax.study.protocol import Protocol, Trial
+
+
+def load_trials(config: Mapping[str, Any]) -> list[Trial]:
+    """Loads each data set, and draws its splits and the folds inside them.
+
+    Args:
+        config: From `ConfigFlags.load`: `dataset`, the reading flags and the fields of `Protocol`.
+
+    Returns:
+        A trial per data set. A folder of KEEL folds keeps them, unless `validation` was set.
+    """
+    protocol = Protocol(**{f.name: config[f.name] for f in dataclasses.fields(Protocol)})
+    names = [name for each in config["dataset"] for name in data.DATASET_GROUPS.get(each, [each])]
+    if not names:
+        raise InputError("No data set is named. Give at least one, such as --dataset=glass5.")
+    loaded = {name: data.load(name, **config["reading"]) for name in dict.fromkeys(names)}
+    short_names, trials = [dataset.name for dataset in loaded.values()], []
+    for name, dataset in loaded.items():
+        if short_names.count(dataset.name) > 1:
+            dataset = dataclasses.replace(dataset, name=name)
+        is_plain = dataset.groups is None and dataset.time is None
+        keeps_folds = config["keep_supplied_folds"] and dataset.folds is not None and is_plain
+        own = dataclasses.replace(protocol, validation="supplied") if keeps_folds else protocol
+        trials.append(own.trial(dataset))
+    return trials
+
+
+def load_methods(config: Mapping[str, Any]) -> list[Contender]:
+    """Looks the methods up, and changes their grids.
+
+    Args:
+        config: From `ConfigFlags.load`: `methods`, `grids` by method, and then `--grid`.
+
+    Returns:
+        The methods, each with the grid over which it is tuned.
+    """
+    grids = config["grids"]
+    found = {c.name: c.with_grid(grids.get(c.name, {})) for c in contenders(config["methods"])}
+    for name in grids.keys() - found.keys() - OURS.keys():
+        if ":" not in name and name not in registry():
+            raise unknown_name("method in grids", name, found | registry())
+    changes: dict[str, dict[str, Any]] = {name: {} for name in found}
+    for target, values in config["grid"].items():
+        method, _, parameter = target.rpartition(".")
+        if method and method not in found:
+            raise unknown_name("method in --grid", method, found)
+        named = [found[method]] if method else list(found.values())
+        takers = [each for each in named if parameter in each.parameters]
+        if not takers:
+            valid = dict.fromkeys(name for each in named for name in each.parameters)
+            raise unknown_name("parameter", parameter, valid)
+        for each in takers:
+            changes[each.name][parameter] = values
+    return [each.with_grid(changes[name]) for name, each in found.items()]

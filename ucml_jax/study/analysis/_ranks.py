@@ -1,0 +1,101 @@
+"""Comparing methods over several data sets, after Demšar (2006) and Benavoli et al. (2016)."""
+
+import itertools
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from ucml_jax._errors import InputError
+from ucml_jax._text import listing
+from ucml_jax.study.analysis._tests import holm
+
+
+class FriedmanResult(NamedTuple):
+    """Friedman's χ² and its p-value."""
+
+    statistic: float
+    p: float
+
+
+def mean_ranks(means: pd.DataFrame) -> pd.Series:
+    """Ranks the methods on each data set, from 1 for the highest, with ties sharing their ranks.
+
+    Args:
+        means: Scores [data set, method], without gaps.
+
+    Returns:
+        Each method's mean rank, the best first.
+    """
+    return _ranks(means).mean().sort_values(kind="stable")
+
+
+def family_ranks(means: pd.DataFrame, families: Mapping[str, Sequence[str]]) -> pd.DataFrame:
+    """Ranks the methods within families of data sets, which share a source and so are dependent.
+
+    Args:
+        means: Scores [data set, method], without gaps.
+        families: For each family, how the names of its data sets start.
+
+    Returns:
+        Mean ranks [method, family], where a column is named like `wine (4)` and the rest are
+        `other`. The last, `Sources alike`, counts each family once and each other data set once.
+    """
+
+    def family_of(name: str) -> str:
+        return next((f for f, starts in families.items() if name.startswith(tuple(starts))), "")
+
+    family, ranks = means.index.map(family_of), _ranks(means)
+    named = [name for name in (*families, "") if name in family]
+    columns = {f"{f or 'other'} ({(family == f).sum()})": ranks[family == f].mean() for f in named}
+    columns["Sources alike"] = ranks.groupby(family.where(family != "", means.index)).mean().mean()
+    return pd.DataFrame(columns).sort_values("Sources alike", kind="stable")
+
+
+def friedman_test(means: pd.DataFrame) -> FriedmanResult:
+    """Friedman's test of whether the methods' mean ranks differ at all (Demšar, 2006).
+
+    Args:
+        means: Scores [data set, method], without gaps.
+
+    Returns:
+        The test, which is NaN with fewer than three methods or with nothing but ties.
+    """
+    from scipy import stats
+
+    ranks = _ranks(means)
+    if ranks.shape[1] < 3 or (ranks.nunique(axis=1) == 1).all():
+        return FriedmanResult(np.nan, np.nan)
+    return FriedmanResult(*map(float, stats.friedmanchisquare(*ranks.to_numpy().T)))
+
+
+def wilcoxon_holm(means: pd.DataFrame) -> pd.DataFrame:
+    """Wilcoxon's signed-rank test of each pair, adjusted by `holm` (Benavoli et al., 2016).
+
+    Args:
+        means: Scores [data set, method], without gaps. A tie counts half for each side.
+
+    Returns:
+        Two-sided p-values [method, method], with 1 on the diagonal.
+    """
+    from scipy import stats
+
+    columns = _checked(means).to_numpy().T
+    pairs = itertools.combinations(columns, 2)
+    p = [stats.wilcoxon(a, b, "zsplit").pvalue if (a != b).any() else 1 for a, b in pairs]
+    upper = np.zeros((len(columns), len(columns)))
+    upper[np.triu_indices(len(columns), 1)] = holm(p)
+    return pd.DataFrame(upper + upper.T + np.eye(len(columns)), means.columns, means.columns)
+
+
+def _ranks(means: pd.DataFrame) -> pd.DataFrame:
+    return _checked(means).rank(axis=1, ascending=False)
+
+
+def _checked(means: pd.DataFrame) -> pd.DataFrame:
+    if gaps := list(means.index[means.isna().any(axis=1)]):
+        raise InputError(
+            f"A method has no score on {listing(gaps)}. Leave those out with dropna()."
+        )
+    return means.astype(float).round(9)

@@ -1,0 +1,17 @@
+"""The methods that a study compares: the registry of built-in ones, and plug-ins."""
+
+from ucml_jax._method_entry import MethodEntry
+from ucml_jax.study.methods._contender import Contender, check_positive_is_rare
+from ucml_jax.study.methods._identity import Fingerprint
+from ucml_jax.study.methods._registry import OURS, contenders, method_names, registry
+
+__all__ = [
+    "OURS",
+    "Contender",
+    "Fingerprint",
+    "MethodEntry",
+    "check_positive_is_rare",
+    "contenders",
+    "method_names",
+    "registry",
+]

@@ -1,0 +1,113 @@
+"""A method as a study sees it, whether it is a JAX record or a scikit-learn estimator."""
+
+import dataclasses
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, Self
+
+from ucml_jax._errors import InputError, unknown_name
+from ucml_jax._method import Method, checked_axes, listed_axes
+from ucml_jax.data import Dataset
+from ucml_jax.study.methods._identity import Fingerprint, fingerprint
+
+Values = Sequence[Any] | Callable[[int, tuple[int, int] | None], Sequence[Any]]
+
+
+@dataclasses.dataclass(frozen=True)
+class Contender:
+    """A named method, with the grid over which it is tuned inside each training part.
+
+    Attributes:
+        name: Its name in `results.csv`.
+        method: A `Method` record, or an unfitted scikit-learn classifier. Either gets encoded and
+            standardised rows, with label 1 for the positive class.
+        grid: Values by parameter. In place of values there may be a function of the number of
+            encoded columns and the data set's `pattern_shape`.
+        label: Its name in tables and figures; `name` by default.
+        note: What a reader of its results should know.
+        version: Change it so that stored cells are not reused, after a change that the store cannot
+            see, such as in a file that the method reads.
+    """
+
+    name: str
+    method: Any
+    grid: Mapping[str, Values] = dataclasses.field(default_factory=dict)
+    label: str = ""
+    note: str = ""
+    version: str = "1"
+    _modules: tuple[str, ...] = dataclasses.field(default=(), repr=False, kw_only=True)
+
+    def __post_init__(self) -> None:
+        needs = ("fit", "predict", "get_params")
+        if not self.is_record and not all(hasattr(self.method, name) for name in needs):
+            raise InputError(
+                f"{self.name} is a {type(self.method).__name__}. A method must be a "
+                "ucml_jax.Method or a scikit-learn classifier."
+            )
+        for name, values in self.grid.items():
+            if name not in self.parameters:
+                raise unknown_name(f"{self.name} parameter", name, self.parameters)
+            if isinstance(values, Iterator):  # Checking it would use it up.
+                raise InputError(f"The grid for {name} must be a list of values, not an iterator.")
+        listed = listed_axes({n: values for n, values in self.grid.items() if not callable(values)})
+        if self.is_record:
+            checked_axes(self.method, listed)
+        object.__setattr__(self, "label", self.label or self.name)
+
+    @property
+    def is_record(self) -> bool:
+        """Whether it is a JAX record, which runs over all of a data set's splits at once."""
+        return isinstance(self.method, Method)
+
+    @property
+    def parameters(self) -> Mapping[str, Any]:
+        """Each parameter's default."""
+        return self.method.params if self.is_record else self.method.get_params()
+
+    def with_grid(self, axes: Mapping[str, Values]) -> Self:
+        """Changes the grid.
+
+        Args:
+            axes: Axes to add or replace. An axis of one value fixes its parameter.
+
+        Returns:
+            A copy with that grid.
+        """
+        return dataclasses.replace(self, grid={**self.grid, **axes})
+
+    def grid_for(self, width: int, pattern_shape: tuple[int, int] | None) -> dict[str, list[Any]]:
+        """Works out the axes that depend on the data.
+
+        Args:
+            width: The number of encoded columns.
+            pattern_shape: The data set's, if it holds images.
+
+        Returns:
+            Each axis's values.
+        """
+        return {
+            name: list(values(width, pattern_shape) if callable(values) else values)
+            for name, values in self.grid.items()
+        }
+
+    def fingerprint(self) -> Fingerprint:
+        """All that decides its results, in a form that is the same in every process."""
+        found = {"method": self.method, "version": self.version, "grid": list(self.grid.items())}
+        if self.is_record:
+            found |= {"params": self.method.params, "threshold": self.method.threshold}
+        return fingerprint(found, self._modules)
+
+
+def check_positive_is_rare(dataset: Dataset, contenders: Iterable[Contender]) -> None:
+    """Refuses the methods that take label 1 for the minority, on data where it is not.
+
+    Args:
+        dataset: The data.
+        contenders: The methods. Records and the competitors that we implement need a minority.
+    """
+    ours = (c for c in contenders if c.is_record or getattr(c.method, "_needs_minority", False))
+    if dataset.y.mean() > 0.5 and (unfit := ", ".join(each.name for each in ours)):
+        raise InputError(
+            f"{dataset.name}: The positive class {dataset.positive!r} is the larger one, but it "
+            f"must be the smaller for {unfit}. Name the rare class with --positive, or use "
+            "methods that take either, such as auto and logreg."
+        )

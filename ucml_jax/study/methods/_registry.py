@@ -1,0 +1,165 @@
+"""Methods by name, by group or by import path. A new method is one line of `OURS`."""
+
+import dataclasses
+import importlib.util
+import inspect
+import os
+import pkgutil
+import sys
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from ucml_jax import deep, estimators, hokashyap, kernels, ucml
+from ucml_jax._errors import InputError, unknown_name
+from ucml_jax._method_entry import MethodEntry
+from ucml_jax.study.methods._contender import Contender, Values
+
+
+def _shapes(width: int, pattern_shape: tuple[int, int] | None) -> list[tuple[int, int]]:
+    return [pattern_shape] if pattern_shape else hokashyap.matrix_shapes(width)
+
+
+def _ablated(name: str) -> Callable[[], Any]:
+    return lambda: ucml.method().with_params(ablation=name)
+
+
+def _machine(variant: str, **params: Any) -> Callable[[], Any]:
+    return lambda: hokashyap.method(variant).with_params(solver="hk", **params)
+
+
+def _auto(effort: str) -> Callable[[], Any]:
+    return lambda: estimators.AutoClassifier(effort=effort)
+
+
+def _deep(variant: str, note: str, **params: float) -> MethodEntry:
+    label = f"DeepUCML{variant} (ours)"
+    return MethodEntry(label, lambda: deep.method().with_params(**params), {}, note)
+
+
+_SIGMA: dict[str, Values] = {"sigma2_scale": ucml.SIGMA2_SCALES}
+_C: dict[str, Values] = {"c": hokashyap.C_VALUES}
+_C_AND_SHAPE = _C | {"shape": _shapes}
+_AUTO_NOTE = "Not in the papers: a blend of kernel machines, weighed on inner folds."
+
+OURS = {
+    "ucml": MethodEntry("UCML", ucml.method, _SIGMA),
+    "ucml_soft": MethodEntry(
+        "UCML soft (ours)",
+        lambda: ucml.method(soft=True),
+        _SIGMA,
+        "Not in the paper: a soft score in place of the vote, and two safeguards.",
+    ),
+    "ucml_nocost": MethodEntry("UCML nocost", _ablated("nocost"), _SIGMA),
+    "ucml_nowei": MethodEntry("UCML nowei", _ablated("nowei"), {}),
+    "ucml_noboth": MethodEntry("UCML noboth", _ablated("noboth"), {}),
+    "ematmhks": MethodEntry("EMatMHKS", _machine("ematmhks"), _C_AND_SHAPE),
+    "matmhks_balanced": MethodEntry(
+        "MatMHKS balanced (control)",
+        _machine("ematmhks", membership="balanced"),
+        _C_AND_SHAPE,
+        "EMatMHKS's class balancing without its entropy.",
+    ),
+    "matmhks": MethodEntry("MatMHKS", _machine("matmhks"), _C_AND_SHAPE),
+    "mhks": MethodEntry("MHKS", _machine("mhks"), _C),
+    "hk": MethodEntry("Ho-Kashyap", _machine("hk"), {}),
+    "auto": MethodEntry("Auto (ours)", _auto("default"), {}, _AUTO_NOTE),
+    "auto_small": MethodEntry("Auto small (ours)", _auto("small"), {}, _AUTO_NOTE),
+    "auto_large": MethodEntry("Auto large (ours)", _auto("large"), {}, _AUTO_NOTE),
+    "kernel_ucml": MethodEntry(
+        "Kernel UCML (ours)",
+        lambda: kernels.kernelize(
+            ucml.method(soft=True, scaler=None), "rbf", num_landmarks=128
+        ).with_params(ridge=0.3),
+        {},
+        "Not in the paper: UCML soft on 128 RBF Nyström features.",
+    ),
+    "kernel_mhks": MethodEntry(
+        "Kernel MHKS (ours)",
+        lambda: kernels.kernelize(hokashyap.method(scaler=None)).with_params(
+            shape="vector", solver="newton", balance=0.5, c=0.1
+        ),
+        {},
+        "Not in the paper: entropy-weighted MHKS on 256 Laplacian Nyström features, half balanced.",
+    ),
+    "deep_ucml": _deep("", "Our own design, and not the deep method of the authors' later paper."),
+    "deep_ucml_nowithin": _deep(" nowithin", "Without the within-class term.", within_weight=0),
+    "deep_ucml_nobetween": _deep(" nobetween", "Without the between-class term.", between_weight=0),
+    "deep_ucml_nowei": _deep(" nowei", "Without the uncorrelated term.", uncorrelated_weight=0),
+    "deep_ucml_nocost": _deep(" nocost", "With equal costs inside each set.", cost_scale=1),
+}
+"""This library's own methods by name."""
+
+
+def registry() -> dict[str, MethodEntry]:
+    """Every built-in method by name: ours, and then the baselines, which load scikit-learn."""
+    from ucml_jax.baselines import BASELINES
+
+    return OURS | BASELINES
+
+
+def method_names() -> tuple[str, ...]:
+    """The names of the built-in methods, then those of their groups."""
+    return (*registry(), *_groups())
+
+
+def contenders(names: str | Iterable[str]) -> list[Contender]:
+    """Looks methods up, keeping their order and dropping repeats.
+
+    >>> [contender.label for contender in contenders(["ucml", "mhks"])]
+    ['UCML', 'MHKS']
+
+    Args:
+        names: Each is one of `method_names()`, or `module:attribute`, where the attribute is a
+            `Contender`, a `Method`, a scikit-learn classifier, or a class or function that makes
+            one of them. The module may be in the current folder.
+
+    Returns:
+        The methods, with their grids.
+    """
+    found: dict[str, Contender] = {}
+    for name in dict.fromkeys([names] if isinstance(names, str) else names):
+        for contender in _look_up(name):
+            first = found.setdefault(contender.name, contender)
+            if first is not contender and first.fingerprint()[0] != contender.fingerprint()[0]:
+                raise InputError(f"Two methods are called {contender.name}. Rename one of them.")
+    if not found:
+        raise InputError("No method is named. Give at least one, such as --methods=ucml.")
+    return list(found.values())
+
+
+def _groups() -> dict[str, tuple[str, ...]]:
+    from ucml_jax import baselines
+
+    has_lightgbm = importlib.util.find_spec("lightgbm") is not None
+    return {
+        "paper": ("ucml", *baselines.PAPER),
+        "fuzzy_svms": baselines.FUZZY_SVMS,
+        "peers": tuple(n for n in baselines.PEERS if has_lightgbm or "lightgbm" not in n),
+    }
+
+
+def _look_up(name: str) -> list[Contender]:
+    if ":" in name or "." in name:
+        return [_plug_in(name)]
+    if entry := OURS.get(name) or registry().get(name):
+        return [Contender(name, entry.build(), entry.grid, entry.label, entry.note)]
+    if name not in _groups():
+        raise unknown_name("method", name, method_names())
+    return [contender for member in _groups()[name] for contender in _look_up(member)]
+
+
+def _plug_in(path: str) -> Contender:
+    if os.getcwd() not in sys.path:
+        sys.path.append(os.getcwd())
+    module, _, attribute = path.rpartition(":" if ":" in path else ".")
+    try:
+        found = pkgutil.resolve_name(path)
+        if inspect.isclass(found) or inspect.isfunction(found):
+            found = found()
+    except Exception as error:  # The user's module can raise anything.
+        raise InputError(
+            f"Cannot load the method {path}: {type(error).__name__}: {error}. "
+            "Give module:attribute, with the module installed or in the current folder."
+        ) from error
+    contender = found if isinstance(found, Contender) else Contender(path, found, label=attribute)
+    return dataclasses.replace(contender, _modules=(module,))

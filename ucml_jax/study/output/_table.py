@@ -1,0 +1,141 @@
+"""A table of text, as a terminal, Markdown, CSV and LaTeX each need it."""
+
+import dataclasses
+import os
+import re
+import textwrap
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Self
+
+import pandas as pd
+
+from ucml_jax._files import write_text
+from ucml_jax._text import aligned
+from ucml_jax.data import write_csv
+
+_LATEX = {
+    **{mark: f"\\{mark}" for mark in "#$%&_{}"},
+    **{mark: f"{{{mark}}}" for mark in "[]*-'`"},  # Braces stop arguments and ligatures.
+    **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"},
+    **{"<": "$<$", ">": "$>$", "|": "$|$", '"': "''", "±": r"$\pm$", "×": r"$\times$"},
+    **{"σ": r"$\sigma$", "²": "$^2$", "₀": "$_0$", "χ": r"$\chi$", "−": "$-$"},
+}
+# What pdfLaTeX can set without further packages.
+_SETTABLE = re.compile(r"(?![ÐÞðþ÷])[ -~À-ÿĆćČčĚěĞğİıŁłŃńŇňŐőŒœŘřŚśŞşŠšŮůŰűŸŹ-ž]")
+
+
+@dataclasses.dataclass(frozen=True)
+class TextTable:
+    """A table whose cells are already text. No format reads that text as markup or a formula.
+
+    Attributes:
+        name: The name of its files.
+        title: Its caption.
+        header: The columns' headings.
+        rows: The cells.
+        notes: Sentences that go beneath it.
+    """
+
+    name: str
+    title: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    notes: Sequence[str] = ()
+
+    @classmethod
+    def from_frame(
+        cls,
+        frame: pd.DataFrame,
+        name: str,
+        title: str,
+        notes: Sequence[str] = (),
+        *,
+        digits: int = 3,
+    ) -> Self:
+        """Formats a data frame, such as `analysis` returns.
+
+        Args:
+            frame: Its index becomes the first columns.
+            name: The name of the table's files.
+            title: Its caption.
+            notes: Sentences to go beneath it.
+            digits: The decimal places of floats.
+
+        Returns:
+            The table, in which a gap reads `undefined`.
+        """
+
+        def text(value: object) -> str:
+            if value is None or value is pd.NA or value != value:
+                return "undefined"
+            return f"{value:.{digits}f}" if isinstance(value, float) else str(value)
+
+        flat = frame.reset_index(allow_duplicates=True)
+        rows = [list(map(text, row)) for row in flat.itertuples(index=False)]
+        return cls(name, title, list(map(str, flat.columns)), rows, notes)
+
+    def text(self) -> str:
+        """Aligned columns."""
+        lines = [[one_line(cell) for cell in row] for row in (self.header, *self.rows)]
+        body = aligned(lines, left=range(len(self.header)), rule=True)
+        return "\n".join([wrapped(self.title), "", body, *map(wrapped, self.notes)])
+
+    def markdown(self) -> str:
+        """A pipe table."""
+        lines = [list(map(markdown_text, row)) for row in (self.header, *self.rows)]
+        lines.insert(1, ["---"] * len(self.header))
+        body = "\n".join(f"| {' | '.join(line)} |" for line in lines)
+        title = f"**{markdown_text(self.title)}**"
+        return "\n\n".join([title, body, *map(markdown_text, self.notes)])
+
+    def latex(self) -> str:
+        """A `table` float that needs booktabs and graphicx. A wide one shrinks to the line."""
+        head, *rows = (" & ".join(map(_latex, row)) + r" \\" for row in (self.header, *self.rows))
+        return "\n".join(
+            [
+                r"% Needs \usepackage{booktabs,graphicx}",
+                r"\begin{table}[htbp]",
+                rf"\caption{{{_latex(self.title)}}}",
+                r"\smallskip\centering",
+                r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
+                rf"\begin{{tabular}}{{{'l' * len(self.header)}}}",
+                *(r"\toprule", head, r"\midrule", *rows, r"\bottomrule"),
+                r"\end{tabular}}",
+                r"\par\smallskip\raggedright\footnotesize",
+                *(rf"{_latex(note)}\par" for note in self.notes),
+                r"\end{table}",
+            ]
+        )
+
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        """Writes NAME.txt, NAME.md, NAME.tex and NAME.csv.
+
+        Args:
+            folder: Where to write them.
+        """
+        for suffix, content in {"txt": self.text, "md": self.markdown, "tex": self.latex}.items():
+            write_text(content(), Path(folder, f"{self.name}.{suffix}"))
+        write_csv(pd.DataFrame(self.rows, columns=self.header), Path(folder, f"{self.name}.csv"))
+
+
+def one_line(text: object) -> str:
+    """Text on one line, without control characters."""
+    return "".join(letter if letter.isprintable() else " " for letter in str(text))
+
+
+def wrapped(text: str) -> str:
+    """A paragraph for the terminal."""
+    return textwrap.fill(one_line(text), 100, break_on_hyphens=False, break_long_words=False)
+
+
+def markdown_text(text: str) -> str:
+    """Text in which Markdown finds no markup."""
+    return re.sub(r"[\\`*\[\]<>|$&~#]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", one_line(text))
+
+
+def _latex(text: str) -> str:
+    return "".join(
+        _LATEX.get(letter) or (letter if _SETTABLE.match(letter) else f"(U+{ord(letter):04X})")
+        for letter in one_line(text)
+    )

@@ -1,0 +1,280 @@
+"""How methods are validated, and the splits that this gives on one data set."""
+
+import contextlib
+import dataclasses
+import functools
+import math
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from ucml_jax import metrics
+from ucml_jax._errors import InputError, unknown_name
+from ucml_jax.data import Dataset, Encoder, UnseenLevelWarning
+from ucml_jax.estimators import choose_threshold
+from ucml_jax.splits import Splits, folds, stratified, time_ordered
+
+__all__ = ["METRICS", "Protocol", "Trial"]
+
+METRICS = tuple(name for name in metrics.NAMES if name not in metrics.Counts._fields)
+"""The metrics by which methods can be compared. Higher is better for each."""
+
+_SCHEMES = {
+    "halves": "stratified half splits",
+    "stratified": "folds of repeated stratified cross-validation",
+    "grouped": "folds of repeated grouped cross-validation",
+    "time": "time-ordered splits",
+    "supplied": "supplied folds",
+}
+_MAX_SPLITS = 1000
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Protocol:
+    """How every method in a study is validated and tuned. The defaults are the UCML paper's.
+
+    Attributes:
+        validation: `halves`, `stratified` (repeated k-fold), `grouped`, `time`, `supplied` (KEEL's
+            folds), or `auto` for the one that the data calls for. Groups always stay together.
+        num_splits: How many pairs of training and test rows. Supplied folds set their own number,
+            and k-fold validation completes every repeat unless this is less than k.
+        num_folds: The folds inside each training part, and the k of k-fold validation.
+        criterion: The metric by which settings are chosen on those folds.
+        tune_threshold: A rule of `estimators.choose_threshold`, such as `f1`, by which each
+            method's threshold is chosen on those folds. By default, each method keeps its own.
+        calibrate: Also report `tuned_f1`, `tuned_gmean` and `brier`, from thresholds and Platt
+            scaling that are fitted on those folds' scores, and `own_brier`, from a method's own
+            probabilities.
+        seed: Decides the splits and every method's random draws.
+    """
+
+    validation: str = "halves"
+    num_splits: int = 20
+    num_folds: int = 5
+    criterion: str = "balanced_f1"
+    tune_threshold: str | None = None
+    calibrate: bool = False
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        if self.validation not in ("auto", *_SCHEMES):
+            raise unknown_name("validation", self.validation, ("auto", *_SCHEMES))
+        if self.criterion not in METRICS:
+            raise unknown_name("metric", self.criterion, METRICS)
+        limits = {"num_splits": (1, _MAX_SPLITS), "num_folds": (2, 100), "seed": (0, 2**32 - 1)}
+        for name, (low, high) in limits.items():
+            if not low <= getattr(self, name) <= high:
+                raise InputError(f"{name} must be from {low} to {high}, not {getattr(self, name)}.")
+        if self.tune_threshold is not None:
+            choose_threshold([0, 1], [0, 1], self.tune_threshold)  # Checks the rule.
+
+    @property
+    def needs_held_out(self) -> bool:
+        """Whether each method must score its training rows out of fold."""
+        return self.calibrate or self.tune_threshold is not None
+
+    def trial(self, dataset: Dataset) -> "Trial":
+        """Draws the splits of a data set, and the folds inside them.
+
+        Args:
+            dataset: From `data.load`.
+
+        Returns:
+            The trial, whose `notices` say where the data did not allow what was asked.
+        """
+        try:
+            scheme = _choose_scheme(dataset, self.validation)
+            drawn, notices = self._splits(dataset, scheme)
+            trial = self.trial_on(dataset, drawn, scheme)
+        except InputError as error:
+            raise InputError(f"{dataset.name}: {error}") from error
+        return dataclasses.replace(trial, notices=(*notices, *trial.notices))
+
+    def trial_on(self, dataset: Dataset, splits: Splits, scheme: str = "given") -> "Trial":
+        """Draws the folds inside splits of your own, keeping to the data's groups and time order.
+
+        Args:
+            dataset: From `data.load`.
+            splits: Masks [split, n].
+            scheme: What to call them.
+
+        Returns:
+            The trial.
+        """
+        if dataset.time is None:
+            groups = dataset.groups
+            inner = folds(dataset.y, self.num_folds, seed=self.seed, within=splits, groups=groups)
+        else:
+            inner = _time_folds(dataset, splits, self.num_folds)
+        count = int(inner.test.any(2).sum(1).min())
+        fewer = [f"The rare class allows only {count} inner folds."] * (count < self.num_folds)
+        return Trial(
+            dataset=dataset,
+            protocol=self,
+            scheme=scheme,
+            splits=splits,
+            folds=inner,
+            numbers=tuple(range(len(splits.train))),
+            notices=(*Encoder.fit(dataset.features).notices, *fewer),
+        )
+
+    def _splits(self, dataset: Dataset, scheme: str) -> tuple[Splits, list[str]]:
+        y, groups, wanted = dataset.y, dataset.groups, self.num_splits
+        if scheme == "supplied":
+            test = np.unique(np.asarray(dataset.folds))[:, None] == dataset.folds
+            return Splits(~test, test), []
+        if scheme == "time":
+            return time_ordered(np.asarray(dataset.time), wanted, groups), []
+        if scheme == "halves" and groups is None:
+            return stratified(y, wanted, seed=self.seed), []
+        if (fewest := np.bincount(y, minlength=2).min()) < 3:
+            raise InputError(f"Validation needs 3 or more rows of each class, not {fewest}.")
+        is_halves = scheme == "halves"
+        rows = np.ones((wanted if is_halves else math.ceil(wanted / self.num_folds), len(y)), bool)
+        k = 2 if is_halves else self.num_folds
+        repeats = folds(y, k, seed=self.seed, within=Splits(rows, ~rows), groups=groups)
+        if is_halves:
+            return Splits(repeats.train[:, 0], repeats.test[:, 0]), []
+        allowed = repeats.train.shape[1]
+        count = wanted if wanted < allowed else len(rows) * allowed
+        notices = [f"The rare class allows only {allowed} folds, not {k}."] * (allowed < k)
+        if count != wanted:
+            notices += [f"There are {count} splits, not {wanted}, to test each row equally often."]
+        return Splits(*(masks.reshape(-1, len(y))[:count] for masks in repeats)), notices
+
+
+@dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
+class Trial:
+    """A data set with the splits that all methods share. `Protocol.trial` makes one.
+
+    Attributes:
+        dataset: The rows.
+        protocol: How methods are tuned.
+        scheme: The kind of validation that drew the splits.
+        splits: Masks [split, n].
+        folds: Masks [split, fold, n] inside each training part.
+        numbers: Each split's number.
+        tags: Further columns for its rows of the results, which tell trials of one data set apart.
+        notices: What the user should know about the splits and the encoding, as sentences.
+    """
+
+    dataset: Dataset
+    protocol: Protocol
+    scheme: str
+    splits: Splits
+    folds: Splits
+    numbers: tuple[int, ...]
+    tags: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    notices: tuple[str, ...] = ()
+
+    @property
+    def test_ratio(self) -> float:
+        """Test rows per training row, which says how much the splits overlap."""
+        return float(self.splits.test.sum() / self.splits.train.sum())
+
+    @property
+    def description(self) -> str:
+        """Its splits in words, such as `20 stratified half splits`."""
+        whole = ", with groups kept together" if self.dataset.groups is not None else ""
+        return f"{len(self.numbers)} {_SCHEMES.get(self.scheme, f'{self.scheme} splits')}{whole}"
+
+    def subset(self, start: int, stop: int) -> Self:
+        """Takes some of the splits, without copying their masks.
+
+        Args:
+            start: The position of the first.
+            stop: The position after the last.
+
+        Returns:
+            The same trial with those splits alone, which keep their numbers.
+        """
+        at = slice(start, stop)
+        outer, inner = (Splits(s.train[at], s.test[at]) for s in (self.splits, self.folds))
+        part = dataclasses.replace(self, splits=outer, folds=inner, numbers=self.numbers[at])
+        vars(part)["_encoder"] = self._encoder
+        return part
+
+    @functools.cached_property
+    def _encoder(self) -> Encoder:
+        return Encoder.fit(self.dataset.features)
+
+    @property
+    def width(self) -> int:
+        """The most columns that a split encodes to."""
+        return self._encoder.width
+
+    def encoded(self, position: int) -> np.ndarray:
+        """Encodes and scales all rows with the levels, means and scales of one training part.
+
+        Which columns are numbers, text or IDs is a matter of reading the table, so it is the same
+        on every split.
+
+        Args:
+            position: The split's place among `splits`.
+
+        Returns:
+            Rows [n, width].
+        """
+        features = self.dataset.features
+        with warnings.catch_warnings(action="ignore", category=UnseenLevelWarning):
+            return self._encoder.refit(features[self.splits.train[position]]).transform(features)
+
+    def at_ratios(self, ratios: Sequence[int]) -> list["Trial"]:
+        """Undersamples the training majority, and leaves the minority and the test rows alone.
+
+        Args:
+            ratios: Numbers of majority rows per minority row. Those too high for the data are left
+                out.
+
+        Returns:
+            A trial per ratio, tagged `ratio`. Its training rows include those at any lower ratio.
+        """
+        rare, (train, test) = self.dataset.y.astype(bool), self.splits
+        minority, majority = (train & rare).sum(1), (train & ~rare).sum(1)
+        highest = int((majority // minority.clip(min=1)).min())
+        limit = f"{self.dataset.name} allows ratios up to {highest}:1"
+        if min(ratios) > highest:
+            raise InputError(f"{limit}. Give lower --ratios.")
+        notices = (f"{limit}, so higher ones are left out.",) * (max(ratios) > highest)
+        turn = np.zeros(train.shape, int)  # When each majority row joins; minority rows have 0.
+        for number, places, rows in zip(self.numbers, turn, train & ~rare, strict=True):
+            random = np.random.default_rng([self.protocol.seed, 4, number])
+            places[rows] = 1 + random.permutation(rows.sum())
+        trials = []
+        for ratio in (ratio for ratio in ratios if ratio <= highest):
+            smaller = Splits(train & (turn <= ratio * minority[:, None]), test)
+            trial = self.protocol.trial_on(self.dataset, smaller, self.scheme)
+            said = (*self.notices, *trial.notices, *notices)
+            trials.append(dataclasses.replace(trial, tags={"ratio": ratio}, notices=said))
+        return trials
+
+
+def _time_folds(dataset: Dataset, splits: Splits, num_folds: int) -> Splits:
+    """Each split's folds in time order. An early one with few rare rows has some that are empty."""
+    masks = np.zeros((2, len(splits.train), num_folds, len(dataset.y)), bool)
+    for at, (train, test) in enumerate(zip(*splits, strict=True)):
+        with contextlib.suppress(InputError):
+            part = Splits(train[None], test[None])
+            own = folds(dataset.y, num_folds, within=part, groups=dataset.groups, time=dataset.time)
+            masks[:, at, : own.train.shape[1]] = own.train[0], own.test[0]
+    return Splits(*masks)
+
+
+def _choose_scheme(dataset: Dataset, asked: str) -> str:
+    """Resolves `auto`, and refuses a scheme that does not suit the data."""
+    needs = {
+        "time": (dataset.time, "--time=COLUMN"),
+        "grouped": (dataset.groups, "--groups=COLUMN or --keep_duplicates_together"),
+        "supplied": (dataset.folds, "a folder of KEEL folds"),
+    }
+    if asked == "auto":
+        return next((name for name, (held, _) in needs.items() if held is not None), "stratified")
+    if asked in needs and needs[asked][0] is None:
+        raise InputError(f"--validation={asked} needs {needs[asked][1]}.")
+    if dataset.time is not None and asked != "time":
+        raise InputError(f"--validation={asked} would ignore --time. Give --validation=time.")
+    if dataset.groups is not None and asked == "supplied":
+        raise InputError("Supplied folds cannot keep groups together. Give --validation=grouped.")
+    return "grouped" if asked == "stratified" and dataset.groups is not None else asked

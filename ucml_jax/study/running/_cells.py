@@ -1,0 +1,97 @@
+"""A job, which is the unit of work, and the cells that it gives."""
+
+import dataclasses
+import json
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from ucml_jax.estimators import choose_threshold
+from ucml_jax.study.methods import Contender
+from ucml_jax.study.protocol import Protocol, Trial
+
+# The most encoded values that the splits of one job hold together: 256 MB in float32.
+_BATCH_VALUES = 2**26
+
+
+class Job(NamedTuple):
+    """A method on some splits. It carries its own data, so it can run on any machine."""
+
+    contender: Contender
+    trial: Trial
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Cell:
+    """One method's answer on one split.
+
+    Attributes:
+        status: A `Status` label, `own_threshold`, `rule_unmet`, `error` or `timeout`.
+        scores: The test rows' scores in their order, or `None` if the cell failed.
+        predicted: Which of those rows were called positive.
+        params: The chosen setting, as JSON.
+        message: What went wrong, or what the method warned of.
+        seconds: The time for tuning, fitting and scoring; a batch's time is shared out evenly.
+        compile_seconds: The part of that time which JAX spent tracing and compiling.
+        fits: How many times the method was fitted.
+        devices: How many devices or cores worked during that time.
+        held_out: The training rows' out-of-fold scores, if the protocol keeps them.
+        probabilities: The test rows' probabilities, if it also does and the method has its own.
+    """
+
+    status: str
+    scores: np.ndarray | None = None
+    predicted: np.ndarray | None = None
+    params: str = "{}"
+    message: str = ""
+    seconds: float = 0.0
+    compile_seconds: float = 0.0
+    fits: int = 0
+    devices: int = 1
+    held_out: np.ndarray | None = None
+    probabilities: np.ndarray | None = None
+
+
+def batches(trial: Trial, size: int | None = None) -> list[Trial]:
+    """Divides the splits into batches of `size`; by default, as many as bounded memory allows."""
+    size = size or max(1, _BATCH_VALUES // (len(trial.dataset.y) * trial.width))
+    return [trial.subset(start, start + size) for start in range(0, len(trial.numbers), size)]
+
+
+def by_width(trial: Trial) -> Iterator[tuple[list[int], np.ndarray]]:
+    """The splits that encode to each width, with their rows [split, n, width] in JAX's floats."""
+    dtype = jax.dtypes.canonicalize_dtype(float)
+    tables = {at: trial.encoded(at).astype(dtype) for at in range(len(trial.numbers))}
+    for width in dict.fromkeys([table.shape[1] for table in tables.values()]):
+        positions = [at for at, table in tables.items() if table.shape[1] == width]
+        yield positions, np.stack([tables.pop(at) for at in positions])
+
+
+def setting_text(setting: dict[str, Any]) -> str:
+    """A setting as it stands in the `params` column."""
+    return json.dumps(setting, default=lambda v: v.item() if isinstance(v, np.generic) else str(v))
+
+
+def with_held_out(cell: Cell, protocol: Protocol, y: np.ndarray, held_out: np.ndarray) -> Cell:
+    """Does what the protocol asks with the training rows' out-of-fold scores."""
+    if protocol.calibrate and cell.scores is not None:
+        cell = dataclasses.replace(cell, held_out=held_out)
+    rule = protocol.tune_threshold
+    return _with_threshold(cell, rule, y, held_out) if rule else cell
+
+
+def _with_threshold(cell: Cell, rule: str, y: np.ndarray, held_out: np.ndarray) -> Cell:
+    """Relabels the test rows at a threshold chosen on out-of-fold scores, which may hold NaN."""
+    if cell.scores is None:
+        return cell
+    if len(np.unique(y[np.isfinite(held_out)])) < 2:
+        message = "The inner folds hold out only one class, so the threshold was not tuned."
+        return dataclasses.replace(cell, status="own_threshold", message=message)
+    threshold, shortfall = choose_threshold(y, held_out, rule)
+    predicted = cell.scores >= threshold
+    if shortfall:
+        cell = dataclasses.replace(cell, status="rule_unmet", message=shortfall)
+    params = setting_text(json.loads(cell.params) | {"threshold": threshold})
+    return dataclasses.replace(cell, predicted=predicted, params=params)

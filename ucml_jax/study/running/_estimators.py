@@ -1,0 +1,113 @@
+"""The adapter for scikit-learn classifiers, tuned on the same folds and criterion as records."""
+
+import dataclasses
+import math
+import warnings
+from typing import Any
+
+import numpy as np
+from sklearn import config_context
+from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.model_selection import GridSearchCV
+
+from ucml_jax._status import Status
+from ucml_jax.study.methods import Contender
+from ucml_jax.study.protocol import Trial
+from ucml_jax.study.running._cells import Cell, setting_text, with_held_out
+from ucml_jax.study.running._results import measure
+from ucml_jax.study.running._seeding import (
+    Folds,
+    has_both_classes,
+    inner_folds,
+    seeded,
+    with_inner_folds,
+)
+
+_RANKING_METRICS = ("roc_auc", "average_precision")
+
+
+def run(contender: Contender, trial: Trial) -> list[Cell]:
+    """Tunes, fits and scores on a trial's one split."""
+    return [_cell(contender, trial)]
+
+
+def _cell(contender: Contender, trial: Trial) -> Cell:
+    protocol, train, test = trial.protocol, trial.splits.train[0], trial.splits.test[0]
+    x = trial.encoded(0)
+    rows, y = x[train], trial.dataset.y[train]
+    if not has_both_classes(y):
+        return Cell(Status.MISSING_CLASS.label, message=Status.MISSING_CLASS.advice)
+    folds = inner_folds(trial, 0)
+    estimator = seeded(contender.method, trial, 0)
+    grid = contender.grid_for(x.shape[1], trial.dataset.pattern_shape)
+    with warnings.catch_warnings(action="ignore"):
+        setting, fits = _search(estimator, grid, rows, y, folds, protocol.criterion)
+        estimator.set_params(**clone(setting, safe=False))
+    with_inner_folds(estimator, trial, 0)
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        estimator.fit(rows, y)
+        scores, predicted = _scores(estimator, x[test]), estimator.predict(x[test])
+    if not np.isfinite(scores).all():
+        return Cell(Status.NON_FINITE.label, message="The method gave a score that is not finite.")
+    if np.shape(predicted) != (test.sum(),) or not np.isin(predicted, (0, 1)).all():
+        return Cell("error", message="predict must give 0 or 1 for each row, as a classifier does.")
+    unfinished = [each.message for each in caught if issubclass(each.category, ConvergenceWarning)]
+    cell = Cell(
+        status=(Status.MAX_STEPS if unfinished else Status.OK).label,
+        scores=scores,
+        predicted=np.asarray(predicted) == 1,
+        params=setting_text(setting),
+        message=str(unfinished[0]).partition("\n")[0] if unfinished else "",
+        fits=fits + 1,
+    )
+    if protocol.calibrate and hasattr(estimator, "predict_proba"):
+        cell = dataclasses.replace(cell, probabilities=estimator.predict_proba(x[test])[:, 1])
+    if not protocol.needs_held_out:
+        return cell
+    # An estimator that cross-validates itself has these scores already.
+    held_out = getattr(estimator, "held_out_decision_function_", None)
+    if held_out is None:
+        held_out = _out_of_fold(estimator, rows, y, folds)
+        cell = dataclasses.replace(cell, fits=cell.fits + len(folds))
+    return with_held_out(cell, protocol, y, held_out)
+
+
+def _out_of_fold(estimator: Any, x: np.ndarray, y: np.ndarray, folds: Folds) -> np.ndarray:
+    scores = np.full(len(y), np.nan)
+    # The fit on all rows has passed these checks, which are much of a small ensemble's time.
+    unchecked = config_context(assume_finite=True, skip_parameter_validation=True)
+    with warnings.catch_warnings(action="ignore"), unchecked:
+        for fit, held in folds:
+            scores[held] = _scores(clone(estimator).fit(x[fit], y[fit]), x[held])
+    return scores
+
+
+def _search(
+    estimator: Any,
+    grid: dict[str, list[Any]],
+    x: np.ndarray,
+    y: np.ndarray,
+    folds: Folds,
+    criterion: str,
+) -> tuple[dict[str, Any], int]:
+    """The best setting and the fits that it took. A tie goes to the earlier values."""
+    scorable = [(fit, held) for fit, held in folds if has_both_classes(y[held])]
+    num_settings = math.prod(map(len, grid.values()))
+    if num_settings == 1 or not scorable:
+        return {name: values[0] for name, values in grid.items()}, 0
+
+    def judge(fitted: Any, rows: np.ndarray, labels: np.ndarray) -> float:
+        answer = _scores(fitted, rows) if criterion in _RANKING_METRICS else fitted.predict(rows)
+        return measure(labels, answer, answer == 1)[criterion]
+
+    search = GridSearchCV(estimator, grid, scoring=judge, cv=scorable, refit=False)
+    return search.fit(x, y).best_params_, num_settings * len(scorable)
+
+
+def _scores(estimator: Any, x: np.ndarray) -> np.ndarray:
+    if hasattr(estimator, "decision_function"):
+        return np.asarray(estimator.decision_function(x), float).reshape(len(x))
+    if hasattr(estimator, "predict_proba"):
+        return np.asarray(estimator.predict_proba(x), float)[:, 1]
+    return np.asarray(estimator.predict(x), float)

@@ -1,0 +1,83 @@
+"""A method's random draws and inner folds on one split, which the protocol decides."""
+
+from typing import Any
+
+import jax
+import numpy as np
+
+from ucml_jax.study.protocol import Trial
+
+Folds = list[tuple[np.ndarray, np.ndarray]]
+
+_DEFAULT_CV = 5
+
+
+def seed_key(seed: int) -> jax.Array:
+    """Makes the key from which a study's JAX methods draw.
+
+    Args:
+        seed: The protocol's.
+
+    Returns:
+        `jax.random.key(seed)`, without the program that it would compile.
+    """
+    words = jax.device_put(np.array([0, seed], np.uint32))
+    return jax.random.wrap_key_data(words, impl="threefry2x32")
+
+
+def estimator_for(estimator: Any, trial: Trial, position: int) -> Any:
+    """Prepares a scikit-learn estimator for one split's training rows, as a study does.
+
+    Args:
+        estimator: An unfitted classifier.
+        trial: The splits.
+        position: The split's place among them.
+
+    Returns:
+        A copy in which every `random_state` follows from the seed and the split. One of our own
+        estimators also takes the protocol's number of folds, unless it was given one, and the
+        trial's inner folds where the data has groups or a time order.
+    """
+    return with_inner_folds(seeded(estimator, trial, position), trial, position)
+
+
+def seeded(estimator: Any, trial: Trial, position: int) -> Any:
+    """`estimator_for` without the inner folds, which suit all training rows but no part of them."""
+    from sklearn.base import clone
+
+    estimator = clone(estimator)
+    if _is_ours(estimator) and estimator.cv == _DEFAULT_CV:
+        estimator.set_params(cv=trial.protocol.num_folds)
+    names = sorted(n for n in estimator.get_params() if n.split("__")[-1] == "random_state")
+    random = np.random.default_rng([trial.protocol.seed, 2, trial.numbers[position]])
+    seeds = random.integers(2**31 - 1, size=len(names))
+    return estimator.set_params(**dict(zip(names, seeds.tolist(), strict=True)))
+
+
+def with_inner_folds(estimator: Any, trial: Trial, position: int) -> Any:
+    """Gives one of our own estimators the trial's folds, where its own would mix groups or time."""
+    is_structured = trial.dataset.groups is not None or trial.dataset.time is not None
+    if is_structured and _is_ours(estimator):
+        estimator.set_params(cv=inner_folds(trial, position))
+    return estimator
+
+
+def inner_folds(trial: Trial, position: int) -> Folds:
+    """The usable inner folds of a split, as indices among its training rows."""
+    train = trial.splits.train[position]
+    masks = zip(*(part[position][:, train] for part in trial.folds), strict=True)
+    return [
+        (np.flatnonzero(fit), np.flatnonzero(held))
+        for fit, held in masks
+        if has_both_classes(trial.dataset.y[train][fit]) and held.any()
+    ]
+
+
+def has_both_classes(y: np.ndarray) -> bool:
+    """Whether 0/1 labels hold both values."""
+    return 0 < y.sum() < len(y)
+
+
+def _is_ours(estimator: Any) -> bool:
+    # Importing `MethodClassifier` would make the peers' stored cells depend on its source.
+    return any(kind.__module__.startswith("ucml_jax.estimators.") for kind in type(estimator).mro())
