@@ -80,6 +80,13 @@ nav:
       - baselines: api/baselines.md
       - estimators: api/estimators.md
       - study: api/study.md
+      - study.flags: api/study.flags.md
+      - study.protocol: api/study.protocol.md
+      - study.methods: api/study.methods.md
+      - study.running: api/study.running.md
+      - study.analysis: api/study.analysis.md
+      - study.output: api/study.output.md
+      - study.paper: api/study.paper.md
       - report: api/report.md
       - cli: api/cli.md
   - Development:
