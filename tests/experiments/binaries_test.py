@@ -32,7 +32,11 @@ def test_a_copied_binary_runs_elsewhere_and_reports_mistakes_in_a_line(launch, s
 
 
 def test_an_edit_to_the_h_weights_changes_the_next_runs_numbers(launch, tmp_path):
-    for name in ("ucml_jax", "configs", "experiments"):  # The current folder comes first on `sys.path`.
+    for name in (
+        "ucml_jax",
+        "configs",
+        "experiments",
+    ):  # The current folder comes first on `sys.path`.
         shutil.copytree(ROOT / name, tmp_path / name, ignore=shutil.ignore_patterns("__pycache__"))
 
     def reproduce():

@@ -1,11 +1,30 @@
 import re
 from pathlib import Path
 
+import pandas as pd
+
 MANUAL = Path(__file__).parents[2] / "docs" / "studies.md"
 
 
+def blocks():
+    return re.findall(r"```python\n(.*?)```", MANUAL.read_text("utf-8"), re.S)
+
+
+def test_the_manuals_binary_and_analysis_run(launch, tmp_path, monkeypatch, capsys):
+    binary, analysis, *_ = blocks()
+    (tmp_path / "my_study.py").write_text(binary)
+    flags = "--config=smoke", "--methods=svc,logreg", "--dataset=glass4,glass5"
+    printed, errors = launch("my_study.py", *flags, "--output_dir=results/suite").communicate()
+    assert "Recall: each method minus SVM" in printed, errors
+    monkeypatch.chdir(tmp_path)
+    exec(analysis, {})
+    auc = pd.read_csv("results/suite/results.csv").groupby(["dataset", "method"])["roc_auc"].mean()
+    assert f"glass4 & {auc['glass4', 'svc']:.3f} &" in capsys.readouterr().out
+    assert (tmp_path / "paper" / "ranks.pdf").exists()
+
+
 def test_the_manuals_examples_run(smoke, tmp_path, monkeypatch):
-    config, plug_in, script = re.findall(r"```python\n(.*?)```", MANUAL.read_text("utf-8"), re.S)
+    config, plug_in, script = blocks()[2:]
     names = {}
     exec(plug_in + script, names)
     assert not names["results"].frame["failed"].any()
