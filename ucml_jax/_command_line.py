@@ -43,7 +43,7 @@ def parse_command(
         listed = flags.FlagValues()
         for name, flag in own_flags(values).items():
             listed[name] = flag
-        print(f"usage: {usage}\n\n{description}\nflags:\n{listed.get_help('', False)}")
+        print(f"usage: {usage}\n\n{description}\nflags:\n{listed.get_help('  ', False)}")
         sys.exit(0)
     program, *given = values(list(argv))
     surplus = len(given) - len(arguments)

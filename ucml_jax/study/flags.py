@@ -11,7 +11,7 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
-from absl import flags
+from absl import flags, logging
 
 from ucml_jax import _runtime, _table_flags
 from ucml_jax._command_line import (
@@ -109,7 +109,7 @@ class ConfigFlags:
         """
         rest = parse_command(flags.FLAGS, argv, self.arguments, self.description)
         if not flags.FLAGS["verbosity"].present:  # absl would show every library's INFO lines.
-            flags.FLAGS["verbosity"].parse("warning")
+            flags.FLAGS["verbosity"].value = logging.WARNING
         return rest
 
     def load(self) -> dict[str, Any]:
