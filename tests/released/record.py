@@ -27,6 +27,7 @@ import ucml_jax
 from ucml_jax import cli, configs, data, estimators, study
 
 TESTS = Path(__file__).resolve().parent.parent
+_NOT_LIBRARY = ("benchmarks", "configs", "experiments")  # A wheel puts these inside the package.
 SCORING = ("predict", "predict_proba", "decision_function")
 
 # The first model files, each with its table.
@@ -49,7 +50,7 @@ def public_modules(module=ucml_jax):
     if hasattr(module, "__all__"):
         yield module
     for found in pkgutil.iter_modules(getattr(module, "__path__", [])):
-        if not found.name.startswith("_") and found.name not in ("configs", "experiments"):
+        if not found.name.startswith("_") and found.name not in _NOT_LIBRARY:
             yield from public_modules(importlib.import_module(f"{module.__name__}.{found.name}"))
 
 
@@ -142,7 +143,7 @@ def help_text(*arguments):
 def flags_in(text):
     """Each flag of a help text with its default, or with `None` if it shows none."""
     found = {}
-    for name, entry in re.findall(r"(?m)^ +--([\w\[\]]+):(.*(?:\n {4}.*)*)", text):
+    for _, name, entry in re.findall(r"(?m)^( *)--([\w\[\]]+):(.*(?:\n\1 .*)*)", text):
         default = re.search(r"\(default:\s+'(.*?)'\)", entry, re.S)
         found[name] = default and re.sub(r"\n *", "", default[1])
     return found

@@ -58,7 +58,9 @@ def test_flags_and_their_defaults_stay(command, flags):
 def test_an_experiment_run_as_a_module_has_its_commands_flags(name):
     command = [sys.executable, "-m", f"experiments.{name}", "--help"]
     done = subprocess.run(command, capture_output=True, text=True, cwd=record.TESTS.parent)
-    assert record.flags_in(done.stdout) == record.flags_in(record.help_text(name)), done.stderr
+    found = record.flags_in(done.stdout)
+    assert "output_dir" in found, done.stderr
+    assert found == record.flags_in(record.help_text(name))
 
 
 @pytest.mark.parametrize("kept", PREDICTIONS, ids=lambda kept: kept["model"])
