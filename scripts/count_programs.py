@@ -4,8 +4,9 @@ from collections import Counter
 from typing import Any
 from unittest import mock
 
+from ucml_jax.configs import suite
+
 from ucml_jax import data
-from ucml_jax.cli._configs import defaults
 from ucml_jax.estimators import EMatMHKSClassifier, UCMLClassifier, _padding
 
 
@@ -19,7 +20,7 @@ def padded_sizes(model: Any, name: str) -> set[Any]:
 
 if __name__ == "__main__":
     for estimator in (UCMLClassifier(), EMatMHKSClassifier()):
-        needs = [padded_sizes(estimator, name) for name in defaults("suite")["dataset"]]
+        needs = [padded_sizes(estimator, name) for name in suite.get_config().dataset]
         users = Counter(size for sizes in needs for size in sizes)
         shared = sum(all(users[size] > 1 for size in sizes) for sizes in needs)
         print(f"{estimator}: {len(users)} programs; {shared} of {len(needs)} tables share theirs.")
