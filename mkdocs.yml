@@ -10,6 +10,7 @@ theme:
   name: material
   font: false  # The site loads nothing from other hosts.
   features: [content.code.copy, navigation.tabs]
+extra_css: [site.css]
 
 validation:
   omitted_files: warn
