@@ -24,6 +24,7 @@ def test_a_copied_binary_runs_elsewhere_and_reports_mistakes_in_a_line(launch, s
     status, printed, errors = finished(launch(*arguments, "--output_dir=mine"))
     assert status == 0, errors
     assert "Logistic regression  measured" in printed
+    assert [line.split()[0] for line in errors.splitlines()] == ["2", "[2/2]", "Took"]  # No logs.
     smoke("reproduce", "--methods=logreg")
     assert (tmp_path / "mine/results.csv").read_text() == (tmp_path / "results.csv").read_text()
     for mistake in ("--no_such_flag", "--dataset=abalone91"):

@@ -15,7 +15,7 @@ import pandas as pd
 from ucml_jax import data, metrics
 from ucml_jax._errors import InputError, unknown_name
 from ucml_jax._files import check_output, write_text
-from ucml_jax._text import count, print_status
+from ucml_jax._text import print_status
 from ucml_jax.study import analysis, output, running
 from ucml_jax.study._diagnostics import problems_table, timings_table
 from ucml_jax.study.methods import Contender, check_positive_is_rare
@@ -90,9 +90,8 @@ class Experiment:
 
     def evaluate_grids(self) -> list[running.GridResults]:
         """Runs `evaluate_grid` for each trial and method, and saves the results."""
-        print_status(f"Sweeping {', '.join(self.labels)} on {count(len(self.trials), 'data set')}")
         calls = [
-            functools.partial(running.evaluate_grid, trial, method, self.metrics[0])
+            functools.partial(_announced_grid, trial, method, self.metrics[0])
             for trial, method in itertools.product(self.trials, self.methods)
         ]
         grids = running.gather(calls, self.config["scheduler"])
@@ -213,6 +212,11 @@ class Experiment:
             "methods": {method.name: method.fingerprint().settings for method in self.methods},
             "seconds": round(time.perf_counter() - self._start, 3),
         }
+
+
+def _announced_grid(trial: Trial, method: Contender, metric: str) -> running.GridResults:
+    print_status(f"{trial.dataset.name}, {method.name}: sweeping {len(trial.numbers)} splits")
+    return running.evaluate_grid(trial, method, metric)
 
 
 def _checked_folder(folder: Path, inputs: Sequence[str]) -> Path:

@@ -109,7 +109,7 @@ class ConfigFlags:
         """
         rest = parse_command(flags.FLAGS, argv, self.arguments, self.description)
         if not flags.FLAGS["verbosity"].present:  # absl would show every library's INFO lines.
-            flags.FLAGS["verbosity"].value = logging.WARNING
+            logging.set_verbosity(logging.WARNING)
         return rest
 
     def load(self) -> dict[str, Any]:
