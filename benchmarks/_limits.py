@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from sklearn.metrics import roc_auc_score
 
 from ucml_jax import data, estimators
 from ucml_jax.study.output import TextTable
@@ -21,8 +22,6 @@ _SIZES = (FRAUD, _LARGE_MINORITY)
 
 def limits_against_exact(plan: Plan) -> TextTable:
     """Scores the same new rows with each limit on, and with all of them off."""
-    from sklearn.metrics import roc_auc_score
-
     new, truth = generate(_TEST.scaled(plan.share), plan.seed, 1)
 
     def quality(scores: np.ndarray) -> list[str]:
@@ -39,7 +38,7 @@ def limits_against_exact(plan: Plan) -> TextTable:
             model.set_params(cv=[fold], random_state=plan.seed).fit(x, y, **options)
             rows.append([str(size), name, *quality(model.decision_function(new))])
     rows.append(["", "The best score", *quality(best_scores(new))])
-    header = ["TextTable", "Model", "AUC", "Recall at 1% false alarms"]
+    header = ["Table", "Model", "AUC", "Recall at 1% false alarms"]
     return TextTable("limits", f"Accuracy on new rows: {_TEST.scaled(plan.share)}", header, rows)
 
 

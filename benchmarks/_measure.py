@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+from sklearn.metrics import roc_auc_score
 
 from ucml_jax import data, splits
 from ucml_jax._errors import InputError
@@ -77,8 +78,6 @@ class Workload:
 
 def fit_and_predict(model: Any, train: tuple[Any, Any], test: tuple[Any, Any]) -> Run:
     """Times a scikit-learn classifier on pairs of rows and labels."""
-    from sklearn.metrics import roc_auc_score
-
     _, fit, first = timed_warm(model.fit, *train)
     probabilities, predict, second = timed_warm(model.predict_proba, test[0])
     return Run(fit, predict, first + second, roc_auc_score(test[1], probabilities[:, 1]))

@@ -4,6 +4,7 @@ import numpy as np
 import scipy.linalg
 from scipy.spatial.distance import cdist
 from scipy.special import entr
+from sklearn.neighbors import NearestNeighbors
 
 from ucml_jax import hokashyap
 
@@ -72,8 +73,6 @@ def pruned_entropy_membership(x: np.ndarray, y: np.ndarray, k: int = 10) -> np.n
 
     A majority row needs no search once k others are known to be nearer than any minority row.
     """
-    from sklearn.neighbors import NearestNeighbors
-
     norms, common = (x**2).sum(1), np.flatnonzero(~y)
     reach = NearestNeighbors(n_neighbors=1).fit(x[y]).kneighbors(x)[0][:, 0] ** 2
     # A product of these is positive where a row is within reach, by more than any rounding error.

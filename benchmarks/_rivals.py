@@ -6,6 +6,7 @@ from typing import Any
 
 import jax
 import numpy as np
+from sklearn.neighbors import NearestNeighbors
 
 from ucml_jax import ucml
 from ucml_jax._arrays import on_cpu
@@ -77,7 +78,7 @@ def search_against_sklearn(plan: Plan) -> TextTable:
 
     known = np.concatenate([model.majority, model.minority], dtype=float).transpose(2, 0, 1)
     projected = np.asarray(ucml.project(model, queries[:_PEERS_QUERIES]), float).swapaxes(0, 1)
-    _cosine_votes(known[:1], projected[:1], 1)  # So that its import is not timed.
+    _cosine_votes(known[:1], projected[:1], 1)  # Warms it up, as ours was.
     runs = [timed(_cosine_votes, known, projected, jobs) for jobs in (1, -1)]
     same = np.mean((runs[0][0] >= 0.5) == (votes[:_PEERS_QUERIES] >= 0.5))
     if same < 0.995:
@@ -107,8 +108,6 @@ def search_against_sklearn(plan: Plan) -> TextTable:
 
 
 def _cosine_votes(known: np.ndarray, projected: np.ndarray, jobs: int) -> np.ndarray:
-    from sklearn.neighbors import NearestNeighbors
-
     search = NearestNeighbors(n_neighbors=1, algorithm="brute", metric="cosine", n_jobs=jobs)
     nearest = [
         search.fit(rows).kneighbors(queries, return_distance=False)[:, 0]

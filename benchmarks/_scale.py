@@ -6,19 +6,13 @@ import tempfile
 from collections.abc import Iterator
 from typing import Any
 
+from sklearn.metrics import roc_auc_score
+
 from ucml_jax._text import print_status
 from ucml_jax.estimators import estimator_class
 from ucml_jax.study.output import TextTable
 
-from ._generated import (
-    COMMON,
-    FRAUD,
-    RARE,
-    WIDE,
-    Size,
-    best_scores,
-    generate,
-)
+from ._generated import COMMON, FRAUD, RARE, WIDE, Size, best_scores, generate
 from ._measure import Plan, fit_and_predict, with_peak
 
 
@@ -45,17 +39,7 @@ def large_tables(plan: Plan) -> TextTable:
                 *(f"{whole[score]:.3f}" for score in ("auc", "best")),
             ]
         )
-    header = [
-        "Estimator",
-        "Table",
-        "Fit",
-        "Predict",
-        "Compile",
-        "Growth",
-        "GB",
-        "AUC",
-        "Best AUC",
-    ]
+    header = ["Estimator", "Table", "Fit", "Predict", "Compile", "Growth", "GB", "AUC", "Best AUC"]
     note = (
         "Each estimator has its defaults, and predicts as many new rows as it was fitted on. "
         "Compiling is left out of the other times. Growth is the time to fit and predict over "
@@ -78,8 +62,6 @@ def main() -> None:
 
 
 def _run(method: str, params: dict[str, Any], size: Size, seed: int) -> dict[str, float]:
-    from sklearn.metrics import roc_auc_score
-
     train, test = generate(size, seed, 0), generate(size, seed, 1)
     run = fit_and_predict(estimator_class(method)(random_state=seed, **params), train, test)
     return run._asdict() | {"best": roc_auc_score(test[1], best_scores(test[0]))}

@@ -8,6 +8,8 @@ from typing import Any
 
 import jax
 import numpy as np
+from sklearn.model_selection import GridSearchCV
+from sklearn.svm import LinearSVC
 
 from ucml_jax import TrainingSet, hokashyap, sweep, training_set, ucml
 from ucml_jax._method import Params
@@ -80,9 +82,6 @@ def hk_against_numpy(work: Workload) -> list[Comparison]:
 
 def newton_against_linear_svc(work: Workload) -> list[Comparison]:
     """Newton's solver on vectors against a grid search on every core. Both score the folds."""
-    from sklearn.model_selection import GridSearchCV
-    from sklearn.svm import LinearSVC
-
     result, ours, compiling, memberships = _solver_sweep(work, shape="vector", solver="newton")
     dim, peer = work.x.shape[-1], LinearSVC(intercept_scaling=100, dual=False)
     grid = {"C": [1 / (2 * c * dim) for c in hokashyap.C_VALUES]}

@@ -34,12 +34,4 @@ __all__ = [
     "ucml",
 ]
 
-_HOMES = {
-    "Bounds": "_training_set",
-    "Method": "_method",
-    "Status": "_status",
-    "TrainingSet": "_training_set",
-    "training_set": "_training_set",
-}
-
-__getattr__, __dir__ = lazy_names(__name__, __all__, _HOMES)
+__getattr__, __dir__ = lazy_names(__name__, __all__)

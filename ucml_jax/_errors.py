@@ -1,7 +1,7 @@
 """The error raised for a user's mistake."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 
 class InputError(ValueError):
@@ -17,3 +17,9 @@ def unknown_name(kind: str, name: object, valid: Iterable[str]) -> InputError:
         nearest = difflib.get_close_matches(str(name), choices, n=5, cutoff=0.0)
         hint = f"Nearest matches: {', '.join(nearest)}"
     return InputError(f"Unknown {kind} {name!r}. {hint}.")
+
+
+def check_name(kind: str, name: object, valid: Collection[str]) -> None:
+    """Refuses a name outside `valid`."""
+    if name not in valid:
+        raise unknown_name(kind, name, valid)

@@ -1,6 +1,9 @@
 """Loading a package's public names on first use."""
 
+import ast
 import importlib
+import inspect
+import sys
 import time
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -10,15 +13,19 @@ IMPORT_TIME = time.time()
 
 
 def lazy_names(
-    package: str, names: list[str], homes: Mapping[str, str]
+    package: str, names: list[str], homes: Mapping[str, str] | None = None
 ) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
-    """A package's `__getattr__` and `__dir__`.
+    """A package's `__getattr__` and `__dir__`, given its `__name__` and `__all__`.
 
-    Args:
-        package: Its `__name__`.
-        names: Its `__all__`.
-        homes: The submodule that defines each name. Any other name is itself a submodule.
+    `homes` has the submodule that defines each name; any other name is itself a submodule. By
+    default they are read from the package's imports under `TYPE_CHECKING`.
     """
+    homes = homes or {
+        alias.name: str(node.module).removeprefix(f"{package}.")
+        for node in ast.walk(ast.parse(inspect.getsource(sys.modules[package])))
+        if isinstance(node, ast.ImportFrom) and node.module != package
+        for alias in node.names
+    }
 
     def load(name: str) -> Any:
         if name not in names:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Self
 import jax
 import numpy as np
 
-from ucml_jax._errors import InputError, unknown_name
+from ucml_jax._errors import InputError, check_name
 from ucml_jax._limits import MAX_GRID_CELLS
 from ucml_jax._training_set import Bounds, TrainingSet
 
@@ -86,8 +86,7 @@ class Method:
         """
         values = {name: _plain(value) for name, value in values.items()}
         for name, value in values.items():
-            if name not in self.params:
-                raise unknown_name("parameter", name, self.params)
+            check_name("parameter", name, self.params)
             is_number = isinstance(value, numbers.Real) and math.isfinite(value)
             if name not in self.structural and not is_number:
                 raise InputError(f"Parameter {name} must be a finite number, not {value!r}.")

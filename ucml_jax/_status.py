@@ -2,7 +2,7 @@
 
 import enum
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -56,6 +56,12 @@ _ADVICE = {
     Status.INDEFINITE: "S - D + ridge is not positive definite: lower D or raise the ridge.",
     Status.INVALID_INPUT: "A label, a membership or a parameter is outside its range: correct it.",
 }
+
+
+class Info(NamedTuple):
+    """The info of a fit that reports nothing but its `Status` code."""
+
+    status: jax.Array
 
 
 def first_status(*checks: tuple[ArrayLike, Status]) -> jax.Array:

@@ -26,7 +26,7 @@ from ucml_jax._arrays import (
     map_chunks,
     shuffled,
 )
-from ucml_jax._errors import unknown_name
+from ucml_jax._errors import check_name
 from ucml_jax._limits import MAX_LANDMARKS
 from ucml_jax._method import Method, Params, require, require_count
 from ucml_jax._nystroem import DISTANCES, inverse_root, shuffle_classes
@@ -75,8 +75,7 @@ def nystroem(
     Returns:
         A transform whose state is a `FeatureMap`.
     """
-    if kernel not in KERNELS:
-        raise unknown_name("kernel", kernel, KERNELS)
+    check_name("kernel", kernel, KERNELS)
     fit, apply = _FUNCTIONS[kernel]
     params = {"gamma": gamma, "num_landmarks": num_landmarks}
     return transforms.Transform(

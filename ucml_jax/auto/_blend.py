@@ -10,7 +10,7 @@ from jax.typing import ArrayLike
 
 from ucml_jax import metrics
 from ucml_jax._arrays import as_float, class_masks, keep_rows, pad_to, safe_sqrt
-from ucml_jax._errors import InputError, unknown_name
+from ucml_jax._errors import InputError, check_name
 from ucml_jax._training_set import bucket_size
 
 BLENDS = ("weighted", "mean", "best")
@@ -64,7 +64,7 @@ def choose_blend(
     Returns:
         Each member's weight, share and own figures.
     """
-    check_blend(blend)
+    check_name("blend", blend, BLENDS)
     minority, majority = class_masks(y, mask)
     used = minority | majority
     values = keep_rows(used, as_float(scores))
@@ -108,12 +108,6 @@ def fit_blend(scores: Any, y: Any, blend: str = "weighted") -> Blend:
     rows = max(_LEAST_PADDED_ROWS, bucket_size(len(y)))
     padded = (pad_to(each, [rows]) for each in (scores, y, ~np.isnan(scores).any(1)))
     return jax.tree.map(np.array, choose_blend(*padded, blend=blend))
-
-
-def check_blend(blend: str) -> None:
-    """Refuses an unknown way of blending."""
-    if blend not in BLENDS:
-        raise unknown_name("blend", blend, BLENDS)
 
 
 def _platt_loss(score: jax.Array, minority: jax.Array, majority: jax.Array) -> jax.Array:

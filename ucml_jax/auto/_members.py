@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 from ucml_jax import _axes, deep, kernels, ucml
-from ucml_jax._errors import unknown_name
+from ucml_jax._errors import check_name
 from ucml_jax._method import Method
 from ucml_jax.transforms import Composed
 
@@ -80,8 +80,7 @@ EFFORTS = tuple(MEMBERS)
 
 def members_at(effort: str) -> tuple[list[Machine], dict[str, Other]]:
     """A level's machines, and its other members by name."""
-    if effort not in EFFORTS:
-        raise unknown_name("effort", effort, EFFORTS)
+    check_name("effort", effort, EFFORTS)
     found = [member for level in EFFORTS[: EFFORTS.index(effort) + 1] for member in MEMBERS[level]]
     others = {member.name: member for member in found if isinstance(member, Other)}
     return [member for member in found if isinstance(member, Machine)], others

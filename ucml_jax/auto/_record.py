@@ -8,14 +8,15 @@ import jax.numpy as jnp
 
 from ucml_jax import transforms
 from ucml_jax._arrays import as_rows, einsum, keep_rows
+from ucml_jax._errors import check_name
 from ucml_jax._limits import MAX_LANDMARKS
 from ucml_jax._method import Method, Params, refuse_composed, require_count
 from ucml_jax._nystroem import shuffle_classes
-from ucml_jax._status import has_failed, status_of
+from ucml_jax._status import Info, has_failed, status_of
 from ucml_jax._training_set import Bounds, TrainingSet
-from ucml_jax.auto._blend import Blend, check_blend, choose_blend
+from ucml_jax.auto._blend import BLENDS, Blend, choose_blend
 from ucml_jax.auto._machines import Machines, fit_machines, machine_scores, machines_of
-from ucml_jax.auto._members import known_others, members_at
+from ucml_jax.auto._members import EFFORTS, known_others, members_at
 
 
 class Model(NamedTuple):
@@ -24,12 +25,6 @@ class Model(NamedTuple):
     machines: Machines
     others: dict[str, Any]
     blend: Blend
-
-
-class Info(NamedTuple):
-    """A `Status` code: `OK`, or the worst failure of any member."""
-
-    status: jax.Array
 
 
 def members(
@@ -166,10 +161,10 @@ def _score(model: Model, x: jax.Array) -> jax.Array:
 
 
 def _check(params: Params) -> None:
-    members_at(params["effort"])  # Refuses an unknown level.
+    check_name("effort", params["effort"], EFFORTS)
     require_count("num_landmarks", params, 2, MAX_LANDMARKS)
     if "blend" in params:
-        check_blend(params["blend"])
+        check_name("blend", params["blend"], BLENDS)
         require_count("num_folds", params, 2, 100)
 
 

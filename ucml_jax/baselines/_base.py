@@ -1,6 +1,7 @@
 """What the competing classifiers share: input checks, seeding and the decision rule."""
 
-from typing import Self
+from dataclasses import dataclass, field
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,13 +14,16 @@ from ucml_jax._errors import InputError
 Folds = list[tuple[np.ndarray, np.ndarray]]
 
 
+@dataclass(repr=False, eq=False, kw_only=True)
 class RareClassifier(ClassifierMixin, BaseEstimator):
     """A classifier of standardised rows, with label 1 for the rare class and 0 for the rest.
 
-    Subclasses are dataclasses of their settings, and supply `_fit` and `_decide`.
+    Subclasses are dataclasses of their settings. Their `_fit` sets `estimator_`, unless they have
+    a `_decide` of their own.
     """
 
-    random_state: int | None
+    random_state: int | None = None
+    estimator_: Any = field(init=False)
     _needs_minority = True
 
     def fit(self, x: ArrayLike, y: ArrayLike) -> Self:
@@ -48,7 +52,7 @@ class RareClassifier(ClassifierMixin, BaseEstimator):
         raise NotImplementedError
 
     def _decide(self, x: np.ndarray) -> np.ndarray:
-        raise NotImplementedError
+        return self.estimator_.decision_function(x)
 
 
 def draw_seed(rng: np.random.Generator) -> int:

@@ -77,7 +77,6 @@ class CSMLPClassifier(RareClassifier):
     weight_decay: float = 3e-3
     max_iter: int = 30
     tol: float = 1e-4
-    random_state: int | None = None
 
     def _fit(self, x: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> None:
         x = np.asfortranarray(x)  # The sums run along columns.

@@ -38,17 +38,9 @@ def k_medoids(x: np.ndarray, k: int, max_iter: int, rng: np.random.Generator) ->
 def sparse_logistic(x: np.ndarray, y: np.ndarray, penalty: np.ndarray, steps: int) -> np.ndarray:
     """Solves a batch of L1 logistic regressions by accelerated proximal gradient (FISTA).
 
-    Each minimises its mean log loss plus penalty·‖w‖₁, with a free intercept. The problems are so
-    small that a library call for each would be nearly all overhead.
-
-    Args:
-        x: Rows, [samples, n, dim].
-        y: Labels shared by the samples, [n].
-        penalty: [samples, penalties].
-        steps: The number of gradient steps.
-
-    Returns:
-        The coefficients w, [samples, penalties, dim].
+    Each minimises its mean log loss plus penalty·‖w‖₁, with a free intercept. Rows x are [samples,
+    n, dim], their shared labels [n], `penalty` [samples, penalties], and w [samples, penalties,
+    dim]. The problems are so small that a library call for each would be nearly all overhead.
     """
     design = np.concatenate([x - x.mean(axis=1, keepdims=True), np.ones_like(x[..., :1])], axis=2)
     step_size = 4 / np.linalg.norm(design, ord=2, axis=(1, 2), keepdims=True) ** 2
@@ -77,7 +69,6 @@ class DubeyClassifier(RareClassifier):
     n_subsamples: int = 20
     logistic_steps: int = 50
     medoid_steps: int = 5
-    random_state: int | None = None
 
     def _fit(self, x: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> None:
         minority, majority = x[y == 1], x[y == 0]

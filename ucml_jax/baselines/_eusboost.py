@@ -78,7 +78,6 @@ class EUSBoostClassifier(RareClassifier):
     n_estimators: int = 10
     population_size: int = 50
     evaluations: int = 10_000
-    random_state: int | None = None
 
     def _fit(self, x: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> None:
         self.subsets_ = self._evolve_subsets(x, y, rng)

@@ -37,13 +37,9 @@ class FuzzySVM(RareClassifier):
 
     C: float = 10.0
     relative_gamma: float = 1.0
-    random_state: int | None = None
 
     def _fit(self, x: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> None:
         self.estimator_ = self._svm(x).fit(x, y, self.memberships(x, y))
-
-    def _decide(self, x: np.ndarray) -> np.ndarray:
-        return self.estimator_.decision_function(x)
 
     def _svm(self, x: np.ndarray) -> SVC:
         return SVC(C=self.C, gamma=self.relative_gamma / x.shape[1])

@@ -63,7 +63,6 @@ class GSVMRUClassifier(RareClassifier):
     relative_gamma: float = 0.3
     n_folds: int = 3
     max_rounds: int = 10
-    random_state: int | None = None
 
     def _fit(self, x: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> None:
         svm = SVC(C=self.C, gamma=self.relative_gamma / x.shape[1], class_weight="balanced")
@@ -80,6 +79,3 @@ class GSVMRUClassifier(RareClassifier):
 
         self.rounds_, self.combine_ = choose_aggregation(validate, self.max_rounds)
         self.estimator_ = Granules(x, y, svm).fit(self.rounds_, self.combine_)
-
-    def _decide(self, x: np.ndarray) -> np.ndarray:
-        return self.estimator_.decision_function(x)

@@ -48,7 +48,6 @@ class TunedLightGBMClassifier(RareClassifier):
     estimator: BaseEstimator
     n_trials: int = 20
     n_folds: int = 5
-    random_state: int | None = None
 
     def predict_proba(self, x: ArrayLike) -> np.ndarray:
         """LightGBM's own probabilities [n, 2]."""

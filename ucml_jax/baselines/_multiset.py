@@ -9,17 +9,11 @@ from ucml_jax import _linalg, transforms, ucml
 from ucml_jax._arrays import all_finite, chunk_elements, einsum, keep_rows, map_chunks
 from ucml_jax._method import Method, Params, require
 from ucml_jax._multiset import Sets, cleaned, factorise, ridge_size
-from ucml_jax._status import Status, first_status
+from ucml_jax._status import Info, Status, first_status
 from ucml_jax._training_set import TrainingSet
 
 # An eigenvalue below this share of the largest is rounding error.
 _NEGLIGIBLE = 1e-6
-
-
-class Info(NamedTuple):
-    """How a fit ended, as a `Status` code."""
-
-    status: jax.Array
 
 
 class LineModel(NamedTuple):
@@ -105,14 +99,13 @@ def _check(params: Params) -> None:
 
 
 def _info(sets: Sets, projections: jax.Array, params: Params) -> Info:
-    return Info(
-        first_status(
-            (~(sets.row_mask.any() & sets.set_mask.any()), Status.MISSING_CLASS),
-            ((sets.rows() == 0).all(), Status.NO_VARIANCE),
-            (~all_finite(projections), Status.NON_FINITE),
-            (params["ridge"] < 0, Status.INVALID_INPUT),
-        )
+    status = first_status(
+        (~(sets.row_mask.any() & sets.set_mask.any()), Status.MISSING_CLASS),
+        ((sets.rows() == 0).all(), Status.NO_VARIANCE),
+        (~all_finite(projections), Status.NON_FINITE),
+        (params["ridge"] < 0, Status.INVALID_INPUT),
     )
+    return Info(status)
 
 
 def _prepare_mcca(

@@ -17,7 +17,6 @@ class OversampledClassifier(RareClassifier):
     """Fits `estimator` after adding synthetic minority rows until the classes are level."""
 
     estimator: BaseEstimator
-    random_state: int | None = None
 
     def _fit(self, x: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> None:
         n_majority, n_minority = np.bincount(y)

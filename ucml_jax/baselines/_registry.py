@@ -55,14 +55,12 @@ _PAPER = {
     "weob2": MethodEntry(
         "WEOB2",
         WEOB2Classifier,
-        {},
-        "One shuffled pass; members are random-feature networks that learn by least squares.",
+        note="One shuffled pass; members are random-feature networks that learn by least squares.",
     ),
     "dubey": MethodEntry(
         "Dubey et al.",
         DubeyClassifier,
-        {},
-        "Thirty SVMs that vote; it validates their C and its number of features itself.",
+        note="Thirty SVMs that vote; it validates their C and its number of features itself.",
     ),
     "gsvm_ru": MethodEntry(
         "GSVM-RU",
@@ -73,8 +71,7 @@ _PAPER = {
     "eusboost": MethodEntry(
         "EUSBoost",
         EUSBoostClassifier,
-        {},
-        "The paper's search budget, with CART in place of C4.5.",
+        note="The paper's search budget, with CART in place of C4.5.",
     ),
     "jia": MethodEntry(
         "Jia et al. (stand-in)",
@@ -115,35 +112,32 @@ _PEERS = {
     "logreg": MethodEntry(
         "Logistic regression",
         lambda: LogisticRegression(class_weight="balanced", max_iter=1000),
-        {},
-        _BALANCED,
+        note=_BALANCED,
     ),
-    "svc": MethodEntry("SVM", lambda: SVC(class_weight="balanced"), {}, _BALANCED),
+    "svc": MethodEntry("SVM", lambda: SVC(class_weight="balanced"), note=_BALANCED),
     "extra_trees": MethodEntry(
-        "Extra trees", lambda: ExtraTreesClassifier(class_weight="balanced"), {}, _BALANCED
+        "Extra trees", lambda: ExtraTreesClassifier(class_weight="balanced"), note=_BALANCED
     ),
-    "lightgbm": MethodEntry("LightGBM", balanced_lightgbm, {}, _BALANCED),
+    "lightgbm": MethodEntry("LightGBM", balanced_lightgbm, note=_BALANCED),
     "lightgbm_tuned": MethodEntry(
         "LightGBM (tuned)",
         lambda: TunedLightGBMClassifier(balanced_lightgbm()),
-        {},
-        "Balanced class weights; the best of 20 random trials × 5 folds by average precision.",
+        note="Balanced class weights; the best of 20 random trials × 5 folds by average precision.",
     ),
     "balanced_rf": MethodEntry(
-        "Balanced random forest", BalancedRandomForestClassifier, {}, _DEFAULTS
+        "Balanced random forest", BalancedRandomForestClassifier, note=_DEFAULTS
     ),
-    "easy_ensemble": MethodEntry("EasyEnsemble", EasyEnsembleClassifier, {}, _DEFAULTS),
+    "easy_ensemble": MethodEntry("EasyEnsemble", EasyEnsembleClassifier, note=_DEFAULTS),
     "rusboost": MethodEntry(
         "RUSBoost",
         RedrawnRUSBoostClassifier,
-        {},
-        "Library defaults, reseeded when the first stump is worse than chance.",
+        note="Library defaults, reseeded when the first stump is worse than chance.",
     ),
     "smote": MethodEntry(
-        "SMOTE + random forest", lambda: SMOTEClassifier(RandomForestClassifier()), {}, _DEFAULTS
+        "SMOTE + random forest", lambda: SMOTEClassifier(RandomForestClassifier()), note=_DEFAULTS
     ),
     "self_paced": MethodEntry(
-        "Self-paced Ensemble", SelfPacedClassifier, {}, "Fifty trees and five hardness bins."
+        "Self-paced Ensemble", SelfPacedClassifier, note="Fifty trees and five hardness bins."
     ),
 }
 

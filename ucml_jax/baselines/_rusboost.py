@@ -18,7 +18,6 @@ class RedrawnRUSBoostClassifier(RareClassifier):
 
     n_estimators: int = 50
     max_draws: int = 100
-    random_state: int | None = None
 
     def _fit(self, x: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> None:
         for _ in range(self.max_draws):
@@ -35,6 +34,3 @@ class RedrawnRUSBoostClassifier(RareClassifier):
             f"RUSBoost found no first stump better than chance in {self.max_draws} draws. "
             "Use another method on this data."
         )
-
-    def _decide(self, x: np.ndarray) -> np.ndarray:
-        return self.estimator_.decision_function(x)

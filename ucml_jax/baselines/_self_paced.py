@@ -22,7 +22,6 @@ class SelfPacedClassifier(RareClassifier):
 
     n_estimators: int = 50
     n_bins: int = 5
-    random_state: int | None = None
 
     def _fit(self, x: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> None:
         minority, majority = x[y == 1], x[y == 0]

@@ -76,7 +76,6 @@ class WEOB2Classifier(RareClassifier):
     ridge: float = 1.0
     decay: float = 0.9
     window: int = 1000
-    random_state: int | None = None
 
     def _fit(self, x: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> None:
         order = rng.permutation(len(y))

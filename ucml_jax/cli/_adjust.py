@@ -5,6 +5,8 @@ shows the model.
 
 """
 
+import warnings
+
 from absl import flags
 
 from ucml_jax import estimators
@@ -26,7 +28,7 @@ def define_flags(values: flags.FlagValues) -> None:
 def run(values: flags.FlagValues) -> None:
     path, prevalence = _model_flags.required(values, "model"), _model_flags.prevalence(values)
     model = estimators.load(path)
-    with _model_flags.without_warnings():
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # The summary has them.
         if values.prevalence is not None:
             model.set_prevalence(prevalence)
         if values.threshold is not None:

@@ -6,13 +6,14 @@ columns are left out. `ucml inspect TRAIN` shows how it is read.
 """
 
 import inspect
+import warnings
 from typing import Any
 
 from absl import flags
 
 from ucml_jax import _table_flags, estimators
 from ucml_jax._command_line import parse_value
-from ucml_jax._errors import InputError, unknown_name
+from ucml_jax._errors import InputError, check_name
 from ucml_jax._files import check_output
 from ucml_jax._runtime import configure_jax
 from ucml_jax.cli import _model_flags
@@ -52,7 +53,7 @@ def run(values: flags.FlagValues, train: str) -> None:
     )
     model.set_params(**_params(values.param, model.get_params()))
     options = _table_flags.label_options(values) | _table_flags.reading_options(values)
-    with _model_flags.without_warnings():
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # The summary has them.
         estimators.fit_file(model, train, positive=values.positive, **options)
     estimators.save(model, path)
     print(f"{model.summary()}\n\nSaved the model to {path}.")
@@ -63,8 +64,7 @@ def _params(settings: list[str], known: dict[str, Any]) -> dict[str, Any]:
     own, params = [name for name in known if name not in shared], {}
     for setting in settings:
         name, _, text = (part.strip() for part in setting.partition("="))
-        if name not in own:
-            raise unknown_name("--param", name, own)
+        check_name("--param", name, own)
         if not text:
             raise InputError(f"--param={name} needs a value, as in --param={name}={known[name]}.")
         params[name] = parse_value(text)

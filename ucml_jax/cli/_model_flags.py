@@ -1,8 +1,5 @@
 """What the commands that fit and use a model share. Importing this loads nothing heavy."""
 
-import contextlib
-import warnings
-from collections.abc import Iterator
 from typing import Any
 
 from absl import flags
@@ -63,11 +60,3 @@ def load_model(path: str) -> Any:
     """Sets JAX up for a command, and loads a model that shows its progress."""
     configure_jax()
     return estimators.load(path).set_params(verbose=True)
-
-
-@contextlib.contextmanager
-def without_warnings() -> Iterator[None]:
-    """Hides the estimators' warnings, since a summary repeats each as a note."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", UserWarning)
-        yield

@@ -104,8 +104,8 @@ def _is_text(kind: pa.DataType) -> bool:
 def _load(path: Path, saved_values: bool) -> Any:
     import openpyxl  # Slow to import, and seldom needed.
 
-    with _damage_reported(path, "an Excel workbook"), warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # They concern styles, which are not read.
+    # Its warnings concern styles, which are not read.
+    with _damage_reported(path, "an Excel workbook"), warnings.catch_warnings(action="ignore"):
         return openpyxl.load_workbook(
             path, read_only=True, data_only=saved_values, keep_links=False
         )

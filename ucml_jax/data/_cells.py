@@ -295,8 +295,7 @@ def _possible_formats(cell: str) -> list[str]:
     """
     date, *clock = re.split(r"(?i)( \d\d?:\d\d)(:\d\d)?( ?)[AP]M$", cell)
     time = f" %I:%M{':%S' if clock[1] else ''}{clock[2]}%p" if clock else ""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # It warns when only the other order fits.
+    with warnings.catch_warnings(action="ignore"):  # It warns when only the other order fits.
         guess = guess_datetime_format(date, dayfirst=True) or guess_datetime_format(date)
     if not guess:
         return []

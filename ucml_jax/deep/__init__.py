@@ -9,12 +9,4 @@ from ucml_jax.deep._model import Model, project
 from ucml_jax.deep._objective import between_term, uncorrelated_term, within_term
 from ucml_jax.deep._record import method
 
-__all__ = [
-    "Info",
-    "Model",
-    "between_term",
-    "method",
-    "project",
-    "uncorrelated_term",
-    "within_term",
-]
+__all__ = ["Info", "Model", "between_term", "method", "project", "uncorrelated_term", "within_term"]

@@ -52,20 +52,4 @@ __all__ = [
     "save",
 ]
 
-_MODULES = {
-    "_auto": "AutoClassifier",
-    "_base": "MethodClassifier",
-    "_calibration": "Calibration platt_scaling",
-    "_deep": "DeepUCMLClassifier",
-    "_ematmhks": "EMatMHKSClassifier",
-    "_explain": "permutation_importances",
-    "_fitted": "FittedModel",
-    "_model_file": "load save",
-    "_registry": "METHODS estimator_class",
-    "_tables": "Predictions fit_file predict_file read_test_file",
-    "_thresholds": "Threshold choose_threshold",
-    "_ucml": "UCMLClassifier",
-}
-_HOMES = {name: module for module, names in _MODULES.items() for name in names.split()}
-
-__getattr__, __dir__ = lazy_names(__name__, __all__, _HOMES)
+__getattr__, __dir__ = lazy_names(__name__, __all__)

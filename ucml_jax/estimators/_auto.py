@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from ucml_jax import auto
-from ucml_jax._errors import InputError, unknown_name
+from ucml_jax._errors import InputError, check_name
 from ucml_jax._limits import MAX_LANDMARKS
 from ucml_jax._method import Method, require_count
 from ucml_jax._text import aligned, printable
@@ -84,8 +84,7 @@ class AutoClassifier(MethodClassifier):
         return pd.DataFrame(head.sign * scores, index, auto.member_names(head.model))
 
     def _method(self, fill: float) -> Method:
-        if self.blend not in auto.BLENDS:
-            raise unknown_name("blend", self.blend, auto.BLENDS)
+        check_name("blend", self.blend, auto.BLENDS)
         require_count("n_landmarks", vars(self), 2, MAX_LANDMARKS)
         return auto.members(self.effort, scaler=None).with_params(num_landmarks=self.n_landmarks)
 

@@ -6,7 +6,7 @@ Classes are listed by name, unlike the records of studies and blends, so that `-
 from typing import Any, NamedTuple
 
 from ucml_jax import estimators
-from ucml_jax._errors import unknown_name
+from ucml_jax._errors import check_name
 
 
 class Entry(NamedTuple):
@@ -35,6 +35,5 @@ def estimator_class(method: str) -> Any:
     Returns:
         The estimator's class.
     """
-    if method not in METHODS:
-        raise unknown_name("method", method, METHODS)
+    check_name("method", method, METHODS)
     return getattr(estimators, METHODS[method].class_name)

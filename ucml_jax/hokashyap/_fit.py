@@ -1,7 +1,6 @@
 """Running a solver's steps to convergence."""
 
 import functools
-from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
@@ -9,7 +8,7 @@ import jax.numpy as jnp
 from jax.typing import ArrayLike
 
 from ucml_jax._arrays import all_finite, keep_rows
-from ucml_jax._errors import unknown_name
+from ucml_jax._errors import check_name
 from ucml_jax._status import Status, first_status, has_failed
 from ucml_jax.hokashyap._problem import (
     Model,
@@ -106,14 +105,14 @@ def solve(
     Returns:
         The model, for `decision_function`, and how the fit went.
     """
-    step = step_of(solver)
+    check_name("solver", solver, SOLVERS)
     tolerance = jnp.asarray(params.tolerance, problem.gram.dtype)
     max_steps = jnp.asarray(params.max_steps).astype(jnp.int32)
     spread = _column_variances(problem)
 
     def advance(carry: tuple[State, jax.Array, jax.Array]) -> tuple[State, jax.Array, jax.Array]:
         old, steps, _ = carry
-        new = step(problem, old, params)
+        new = SOLVERS[solver](problem, old, params)
         weights = flat_weights(new.model)
         moves = (weights - flat_weights(old.model)) ** 2
         size = (spread * weights[:-1] ** 2).sum()
@@ -164,20 +163,13 @@ def objective_history(
     Returns:
         The last state, and J after each step [num_steps].
     """
-    step = step_of(solver)
+    check_name("solver", solver, SOLVERS)
 
     def advance(state: State, _: None) -> tuple[State, jax.Array]:
-        state = step(problem, state, params)
+        state = SOLVERS[solver](problem, state, params)
         return state, objective(problem, state, params)
 
     return jax.lax.scan(advance, init(problem, params, start=start), length=num_steps)
-
-
-def step_of(solver: str) -> Callable[[Problem, State, Params], State]:
-    """The step function of a named solver."""
-    if solver not in SOLVERS:
-        raise unknown_name("solver", solver, SOLVERS)
-    return SOLVERS[solver]
 
 
 def _column_variances(problem: Problem) -> jax.Array:

@@ -13,7 +13,7 @@ from jax.scipy.special import entr
 from jax.typing import ArrayLike
 
 from ucml_jax._arrays import as_float, as_mask, class_masks, holds, keep_rows, safe_sqrt
-from ucml_jax._errors import InputError, unknown_name
+from ucml_jax._errors import InputError, check_name
 from ucml_jax.hokashyap._neighbours import nearest_neighbours
 from ucml_jax.hokashyap._patterns import as_vectors
 
@@ -173,10 +173,8 @@ def fsvm_cil_membership(
     Returns:
         Memberships [n].
     """
-    if distance not in DISTANCES:
-        raise unknown_name("distance", distance, DISTANCES)
-    if decay not in DECAYS:
-        raise unknown_name("decay", decay, DECAYS)
+    check_name("distance", distance, DISTANCES)
+    check_name("decay", decay, DECAYS)
     if distance != "hyperplane":
         d = _centre_distances(x, y, mask, distance)
     elif scores is None:

@@ -24,7 +24,7 @@ from ucml_jax._arrays import (
     holds_for_labels,
     keep_rows,
 )
-from ucml_jax._errors import unknown_name
+from ucml_jax._errors import check_name
 from ucml_jax.hokashyap._patterns import as_vectors, check_room
 
 STARTS = ("svd", "constant")
@@ -122,8 +122,7 @@ def make_problem(
     Returns:
         The problem, for `solve` or for single steps.
     """
-    if weighting not in WEIGHTINGS:
-        raise unknown_name("weighting", weighting, WEIGHTINGS)
+    check_name("weighting", weighting, WEIGHTINGS)
     valid = holds_for_rows(patterns, y, s, mask)
     x, labels = _matrices(patterns), jnp.asarray(y)
     used = as_mask(mask, len(x))
@@ -152,8 +151,7 @@ def init(problem: Problem, params: Params, *, start: str = "svd") -> State:
     Returns:
         The state, with v and the bias at zero.
     """
-    if start not in STARTS:
-        raise unknown_name("start", start, STARTS)
+    check_name("start", start, STARTS)
     (p, q), dtype = problem.shape, problem.gram.dtype
     u = jnp.full(p, 1 if p == 1 else 0.5, dtype)
     if p > 1 and start == "svd":

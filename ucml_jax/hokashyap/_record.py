@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 
 from ucml_jax import transforms
-from ucml_jax._errors import unknown_name
+from ucml_jax._errors import check_name
 from ucml_jax._method import Method, is_count, require
 from ucml_jax._method import Params as Values
 from ucml_jax._training_set import TrainingSet
@@ -66,8 +66,7 @@ def method(
     Returns:
         The record, whose threshold is 0.
     """
-    if variant not in _VARIANTS:
-        raise unknown_name("variant", variant, _VARIANTS)
+    check_name("variant", variant, _VARIANTS)
     early = {
         "membership": "entropy",
         "balance": 1.0,
@@ -145,8 +144,7 @@ def _score(model: Model, x: jax.Array) -> jax.Array:
 
 def _check(params: Values) -> None:
     for name, choices in _CHOICES.items():
-        if params[name] not in choices:
-            raise unknown_name(name, params[name], choices)
+        check_name(name, params[name], choices)
     for name in ("c", "tolerance", "initial_margin", "cil_beta"):
         require(params[name] > 0, name, params, "positive")
     require(0 <= params["balance"] <= 1, "balance", params, "from 0 to 1")

@@ -5,14 +5,7 @@ import jax.numpy as jnp
 
 from ucml_jax import _linalg
 from ucml_jax._arrays import einsum
-from ucml_jax.hokashyap._problem import (
-    Model,
-    Params,
-    Problem,
-    State,
-    margins,
-    state_of,
-)
+from ucml_jax.hokashyap._problem import Model, Params, Problem, State, margins, state_of
 
 _MAX_HALVINGS = 20
 

@@ -7,24 +7,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ucml_jax._arrays import pad_to
-from ucml_jax._errors import InputError, unknown_name
+from ucml_jax._errors import InputError, check_name
 from ucml_jax._method import Axes, Grid, Method, checked_axes
 from ucml_jax._programs import release_programs_if_crowded
 from ucml_jax._training_set import binary_labels, bucket_size, float_rows, sample_weights
 from ucml_jax.metrics import NAMES
 from ucml_jax.splits import Splits
 from ucml_jax.sweep._indices import Data, flattened, split_indices, spread_scores
-from ucml_jax.sweep._plan import (
-    choose_widths,
-    distance_from_defaults,
-    make_plan,
-)
-from ucml_jax.sweep._programs import (
-    Cell,
-    Task,
-    run_program,
-    select_program,
-)
+from ucml_jax.sweep._plan import choose_widths, distance_from_defaults, make_plan
+from ucml_jax.sweep._programs import Cell, Task, run_program, select_program
 from ucml_jax.sweep._results import Result, Selection, check_criterion, setting
 
 
@@ -166,8 +157,7 @@ def _data(
 def _checked(metrics: Sequence[str]) -> tuple[str, ...]:
     names = (metrics,) if isinstance(metrics, str) else tuple(metrics)
     for name in names:
-        if name not in NAMES:
-            raise unknown_name("metric", name, NAMES)
+        check_name("metric", name, NAMES)
     return names
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ucml_jax._errors import InputError, unknown_name
+from ucml_jax._errors import InputError, check_name
 from ucml_jax._method import Axes, Method
 from ucml_jax._status import Status
 from ucml_jax.sweep._plan import distance_from_defaults
@@ -100,5 +100,4 @@ def check_criterion(metric: str, available: tuple[str, ...]) -> None:
     """Refuses a metric that a setting cannot be chosen by."""
     if metric in _SMALLER_IS_BETTER:
         raise InputError(f"Settings are chosen by the highest value, so {metric} cannot serve.")
-    if metric not in available:
-        raise unknown_name("metric", metric, available)
+    check_name("metric", metric, available)

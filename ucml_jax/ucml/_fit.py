@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax.typing import ArrayLike
 
 from ucml_jax._arrays import all_finite, einsum, keep_rows, none_negative
-from ucml_jax._errors import InputError, unknown_name
+from ucml_jax._errors import InputError, check_name
 from ucml_jax._method import is_count
 from ucml_jax._multiset import Factors, Multiset, Sets, cleaned, factorise
 from ucml_jax._status import Status, first_status, has_failed
@@ -99,10 +99,9 @@ def fit(
 
 def check_options(n_components: int | None, solver: str, ablation: str | None) -> None:
     """Refuses an invalid structural option."""
-    if solver not in ("fast", "dense"):
-        raise unknown_name("solver", solver, ("fast", "dense"))
-    if ablation is not None and ablation not in ABLATIONS:
-        raise unknown_name("ablation", ablation, ABLATIONS)
+    check_name("solver", solver, ("fast", "dense"))
+    if ablation is not None:
+        check_name("ablation", ablation, ABLATIONS)
     if n_components is not None and not is_count(n_components):
         raise InputError(f"n_components must be a positive integer or None, not {n_components!r}.")
 
