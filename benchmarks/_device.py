@@ -4,6 +4,7 @@ import functools
 from collections.abc import Callable
 
 import jax
+import loky
 import numpy as np
 
 from ucml_jax import sweep, training_set, ucml
@@ -21,8 +22,6 @@ _CHECKED_ROWS = 8192
 
 def device_times(work: Workload, train_rows: int = 142_000, test_rows: int = 131_000) -> TextTable:
     """Times the paper's protocol, then one exact fit and its scoring on generated rows."""
-    import loky
-
     method, arguments = ucml.method(), (work.key, work.x, work.y, work.halves, work.folds, _GRID)
     chosen, *protocol_times = work.warm(lambda: sweep.select(method, *arguments, x_per_split=True))
     fit, x = _large_problem(work.seed, train_rows, test_rows)

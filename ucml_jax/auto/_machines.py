@@ -49,25 +49,15 @@ class Names:
 
 
 class Machines(NamedTuple):
-    """Fitted machines. Machine i scores kernel(x, landmarks)·coefficients[i] + bias[i].
-
-    Attributes:
-        views: The scalings.
-        landmarks: The landmarks in each scaling [view, m, dim].
-        settings: Each `Machine`'s fields [machine, field], with names as places in `names`.
-        rate: γ over the mean distance [machine].
-        coefficients: [machine, m].
-        bias: [machine].
-        names: Those that it was fitted with, which later additions do not change.
-    """
+    """Fitted machines. Machine i scores kernel(x, landmarks)·coefficients[i] + bias[i]."""
 
     views: Views
-    landmarks: jax.Array
-    settings: jax.Array
-    rate: jax.Array
-    coefficients: jax.Array
-    bias: jax.Array
-    names: Names
+    landmarks: jax.Array  # In each view [view, m, dim].
+    settings: jax.Array  # Each `Machine`'s fields [machine, field], names as places in `names`.
+    rate: jax.Array  # γ over the mean distance [machine].
+    coefficients: jax.Array  # [machine, m]
+    bias: jax.Array  # [machine]
+    names: Names  # Those that it was fitted with, which later additions do not change.
 
 
 def fit_machines(

@@ -1,6 +1,5 @@
 """Readers, named data sets and column encoding. Nothing here imports JAX or scikit-learn."""
 
-from ucml_jax.data._columns import to_days
 from ucml_jax.data._dataset import Dataset
 from ucml_jax.data._describe import describe
 from ucml_jax.data._encoder import Encoder, UnseenLevelWarning
@@ -25,6 +24,5 @@ __all__ = [
     "read_labelled",
     "read_table",
     "split_table",
-    "to_days",
     "write_csv",
 ]

@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from ucml_jax import _limits
+from ucml_jax import _limits, _series
 from ucml_jax._errors import InputError
 from ucml_jax._messages import row_name
 from ucml_jax._text import count, listing, match_columns, quote
@@ -69,7 +69,7 @@ class Encoder:
         names = _names(frame) if by_name else [f"x{index}" for index in range(frame.shape[1])]
         columns = tuple(
             Column(name, "number")
-            if _columns.is_plain_number(dtype) and not _columns.is_id_name(name)
+            if _series.is_plain_number(dtype) and not _columns.is_id_name(name)
             else _columns.learn_column(name, frame.iloc[:, index])
             for index, (name, dtype) in enumerate(zip(names, frame.dtypes, strict=True))
         )
@@ -265,7 +265,7 @@ def _expand(
     dtypes = frame.dtypes.tolist()
     plain, unseen = [], []
     for index, (column, position) in enumerate(zip(columns, positions, strict=True)):
-        if column.kind == "number" and _columns.is_plain_number(dtypes[position]):
+        if column.kind == "number" and _series.is_plain_number(dtypes[position]):
             plain.append(index)
         elif column.kind == "text":
             block, report = _columns.one_hot(column, frame.iloc[:, position])
@@ -274,7 +274,7 @@ def _expand(
         elif column.kind == "empty":
             matrix[:, starts[index]] = np.nan
         elif column.kind != "unused":
-            convert = _columns.to_days if column.kind == "date" else _columns.to_numbers
+            convert = _series.to_days if column.kind == "date" else _series.to_numbers
             matrix[:, starts[index]] = convert(column.name, frame.iloc[:, position])
     chosen = [positions[index] for index in plain]
     numbers = frame if chosen == list(range(frame.shape[1])) else frame.iloc[:, chosen]

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ucml_jax import _limits
+from ucml_jax import _limits, _series
 from ucml_jax._errors import InputError
 from ucml_jax._messages import row_name
 from ucml_jax._read_options import as_tuple
@@ -234,8 +234,8 @@ def _join_groups(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 def _times(cells: pd.Series) -> np.ndarray:
     _refuse_gaps(cells, "--time")
     if cells.dtype.kind == "f" or cells.astype(str).str.isdecimal().all():
-        return _columns.to_numbers(str(cells.name), cells)
-    return _columns.to_days(str(cells.name), cells)
+        return _series.to_numbers(str(cells.name), cells)
+    return _series.to_days(str(cells.name), cells)
 
 
 def _refuse_gaps(cells: pd.Series, flag: str) -> None:

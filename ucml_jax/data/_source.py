@@ -29,33 +29,20 @@ class Batch(NamedTuple):
 
 @dataclasses.dataclass
 class Source:
-    """What every format's reader gives.
+    """What every format's reader gives. `notices` are complete once `batches` is exhausted."""
 
-    Attributes:
-        name: The file's name, for messages.
-        description: How it is being read.
-        names: The columns' headers.
-        batches: The rows. Cells are stripped text, unless the format stores types.
-        unit: What the format calls a row's place, "line" or "row".
-        decimal: The decimal mark, or None if the head of the file leaves it in doubt.
-        declared: For a column that the file describes, its kind or its levels.
-        target: The column that the file marks as the class.
-        typed: Whether the format stores types, so that cells need not be text.
-        rows: The number of rows, if it is known beforehand.
-        day_first: For each column of dates whose order is known so far, whether the day is first.
-        notices: Sentences for the user. They are complete once `batches` is exhausted.
-    """
-
-    name: str
-    description: str
-    names: list[str]
-    batches: Iterator[Batch]
-    unit: str = "line"
-    decimal: str | None = "."
+    name: str  # The file's, for messages.
+    description: str  # How it is being read.
+    names: list[str]  # The columns' headers.
+    batches: Iterator[Batch]  # Cells are stripped text, unless `typed`.
+    unit: str = "line"  # What the format calls a row's place, "line" or "row".
+    decimal: str | None = "."  # None if the head of the file leaves the mark in doubt.
+    # For a column that the file describes, its kind or its levels.
     declared: dict[str, str | tuple[str, ...]] = dataclasses.field(default_factory=dict)
-    target: str | None = None
-    typed: bool = False
-    rows: int = 0
+    target: str | None = None  # The column that the file marks as the class.
+    typed: bool = False  # Whether the format stores types.
+    rows: int = 0  # Their number, if it is known beforehand.
+    # For each column of dates whose order is known so far, whether the day is first.
     day_first: dict[str, bool] = dataclasses.field(default_factory=dict)
     notices: list[str] = dataclasses.field(default_factory=list)
 

@@ -166,13 +166,6 @@ def fold_files(folder: Path) -> list[tuple[Path, Path]]:
 
 @contextlib.contextmanager
 def _open(path: Path, options: Options) -> Iterator[Source]:
-    with _open_format(path, options) as source:
-        source.day_first = _by_header(options.day_first or {}, source)
-        yield source
-
-
-@contextlib.contextmanager
-def _open_format(path: Path, options: Options) -> Iterator[Source]:
     suffix = path.suffix.lower()
     if not path.is_file():
         cause = "is not a regular file" if path.exists() else "does not exist"
@@ -182,18 +175,20 @@ def _open_format(path: Path, options: Options) -> Iterator[Source]:
         raise InputError(f"{path}: {suffix} files are not supported. {remedy}.")
     with contextlib.ExitStack() as stack:
         if suffix in (".xlsx", ".xlsm"):
-            yield stack.enter_context(_binary.open_workbook(path, options))
+            source = stack.enter_context(_binary.open_workbook(path, options))
         elif suffix in (".parquet", ".pq"):
-            yield stack.enter_context(_binary.open_parquet(path, options))
+            source = stack.enter_context(_binary.open_parquet(path, options))
         else:
             lines = _delimited.text_lines(path, options.encoding)
             stack.callback(lines.close)
             opening = _arff.opening_lines(lines)
             everything = itertools.chain(opening, lines)
             if _arff.is_arff(opening):
-                yield _arff.open_arff(everything, str(path))
+                source = _arff.open_arff(everything, str(path))
             else:
-                yield _delimited.open_delimited(everything, str(path), options)
+                source = _delimited.open_delimited(everything, str(path), options)
+        source.day_first = _by_header(options.day_first or {}, source)
+        yield source
 
 
 def _count_lines(path: Path, source: Source) -> int:

@@ -22,7 +22,6 @@ if TYPE_CHECKING:
     from ucml_jax.estimators._calibration import Calibration, platt_scaling
     from ucml_jax.estimators._deep import DeepUCMLClassifier
     from ucml_jax.estimators._ematmhks import EMatMHKSClassifier
-    from ucml_jax.estimators._explain import permutation_importances
     from ucml_jax.estimators._fitted import FittedModel
     from ucml_jax.estimators._model_file import load, save
     from ucml_jax.estimators._registry import METHODS, estimator_class
@@ -45,7 +44,6 @@ __all__ = [
     "estimator_class",
     "fit_file",
     "load",
-    "permutation_importances",
     "platt_scaling",
     "predict_file",
     "read_test_file",

@@ -22,7 +22,7 @@ from ucml_jax.estimators import _explain, _inputs, _summary
 from ucml_jax.estimators._fitted import FittedModel, check_settings
 from ucml_jax.estimators._folds import make_folds
 from ucml_jax.estimators._sampling import RowLimits, Sizes
-from ucml_jax.estimators._training import Learner, Problem, train
+from ucml_jax.estimators._training import Problem, train
 
 
 @dataclasses.dataclass(kw_only=True, eq=False, repr=False)
@@ -217,10 +217,8 @@ class MethodClassifier(ClassifierMixin, BaseEstimator, metaclass=abc.ABCMeta):
         groups = None if groups is None else _inputs.as_groups(groups, len(table))
         time = None if time is None else _inputs.as_times(time, len(table))
         folds = make_folds(self.cv, classes, codes, groups, time, weight > 0, seed)
-        hooks = self._row_limits(), self._limit_notices, self._blend()
-        learner = Learner(self._method, self._pads_columns(), self._needs_bounds, *hooks)
         problem = Problem(table, self.pattern_shape_, classes, codes, weight, wanted, folds)
-        fitted = self._described(train(learner, problem, seed, self.verbose))
+        fitted = self._described(train(self, problem, seed, self.verbose))
         if fitted._status in (Status.MAX_STEPS, Status.COLLAPSED):
             warnings.warn(fitted._status.advice, ConvergenceWarning, stacklevel=3)
         return self._adjust(fitted, self.threshold, self.prevalence)

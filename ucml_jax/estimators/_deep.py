@@ -10,7 +10,7 @@ import numpy as np
 from ucml_jax import _axes, deep, ucml
 from ucml_jax._limits import MAX_DEEP_SETS
 from ucml_jax._method import Method, require_count
-from ucml_jax.estimators._multiset import MultisetClassifier, is_soft
+from ucml_jax.estimators._multiset import MultisetClassifier
 from ucml_jax.estimators._sampling import RowLimits, Sizes
 
 
@@ -60,7 +60,7 @@ class DeepUCMLClassifier(MultisetClassifier):
 
     def _method(self, fill: float) -> Method:
         require_count("n_sets", vars(self), 1, MAX_DEEP_SETS)
-        method = deep.method(soft=is_soft(self.soft), scaler=None)
+        method = deep.method(soft=self._is_soft(), scaler=None)
         values = vars(self) | {"num_sets": self.n_sets}
         return method.with_params(**{name: values[name] for name in method.params})
 
@@ -75,9 +75,6 @@ class DeepUCMLClassifier(MultisetClassifier):
 
     def _title(self) -> str:
         return "DeepUCML, our own design, with " + ("the soft score" if self.soft else "the vote")
-
-    def _pads_columns(self) -> bool:
-        return True
 
     def _layout(self, structure: Any) -> Any:
         return deep.Model._make([*_axes.NETWORK, ucml.Model(*_axes.multiset("hidden"))])

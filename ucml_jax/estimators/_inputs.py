@@ -10,8 +10,8 @@ from sklearn.utils.multiclass import check_classification_targets
 
 from ucml_jax._errors import InputError
 from ucml_jax._limits import MAX_CLASSES
+from ucml_jax._series import to_days
 from ucml_jax._text import count, quote
-from ucml_jax.data import to_days
 
 Features: TypeAlias = pd.DataFrame | np.ndarray
 

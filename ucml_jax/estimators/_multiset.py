@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.base import TransformerMixin
 
 from ucml_jax._errors import InputError
+from ucml_jax._method import require
 from ucml_jax.estimators._base import MethodClassifier
 from ucml_jax.estimators._padding import apply_in_chunks
 
@@ -18,6 +19,8 @@ _BLOCK = 2**14
 
 class MultisetClassifier(TransformerMixin, MethodClassifier):
     """What UCML and DeepUCML share."""
+
+    soft: bool
 
     @abc.abstractmethod
     def _projection(self) -> Callable[[Any, jax.Array], jax.Array]:
@@ -56,9 +59,9 @@ class MultisetClassifier(TransformerMixin, MethodClassifier):
         sets = sum(int(self._set_mask(head.model).sum()) for head in self._checked()._heads)
         return np.array([f"set{j}_{k}" for j in range(sets) for k in range(3)], object)
 
+    def _pads_columns(self) -> bool:
+        return True
 
-def is_soft(soft: Any) -> bool:
-    """Checks the parameter `soft`."""
-    if soft not in (True, False):
-        raise InputError(f"Parameter soft must be True or False, not {soft!r}.")
-    return bool(soft)
+    def _is_soft(self) -> bool:
+        require(self.soft in (True, False), "soft", vars(self), "True or False")
+        return bool(self.soft)

@@ -16,12 +16,12 @@ from ucml_jax._errors import InputError
 from ucml_jax._files import check_output
 from ucml_jax._limits import check_size
 from ucml_jax._messages import collecting_warnings, notes, percent, row_name
+from ucml_jax._progress import progress
 from ucml_jax._read_options import as_tuple, parse_options
 from ucml_jax._text import count, listing, locate, match_columns, quote
 from ucml_jax.estimators import _explain
 from ucml_jax.estimators._base import MethodClassifier
 from ucml_jax.estimators._fitted import FittedModel, Origin
-from ucml_jax.estimators._progress import progress
 
 Model = TypeVar("Model", bound=MethodClassifier)
 

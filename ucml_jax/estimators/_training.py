@@ -1,8 +1,8 @@
 """Fitting a method on each fold and on all rows, and calibrating it."""
 
 import warnings
-from collections.abc import Callable, Iterable, Iterator
-from typing import NamedTuple
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, NamedTuple
 
 import jax
 import numpy as np
@@ -10,7 +10,7 @@ import pandas as pd
 
 from ucml_jax import auto
 from ucml_jax._errors import InputError
-from ucml_jax._method import Method
+from ucml_jax._progress import progress
 from ucml_jax._status import Status, status_of
 from ucml_jax._text import count, quote
 from ucml_jax._training_set import Bounds
@@ -20,24 +20,15 @@ from ucml_jax.estimators._calibration import platt_scaling
 from ucml_jax.estimators._fitted import FittedModel, Head, Validation
 from ucml_jax.estimators._folds import Folds
 from ucml_jax.estimators._inputs import Features
-from ucml_jax.estimators._progress import progress
+
+if TYPE_CHECKING:
+    from ucml_jax.estimators._base import MethodClassifier
 
 MAX_WIDTH = 5_000
 MAX_CELLS = 100_000_000
 MAX_ROWS_TIMES_MODELS = 20_000_000
 
 _FEW_ROWS = 10
-
-
-class Learner(NamedTuple):
-    """What training needs to know about a method. `MethodClassifier` describes each part."""
-
-    method: Callable[[float], Method]
-    pads_columns: bool
-    needs_bounds: bool
-    row_limits: _sampling.RowLimits | None
-    limit_notices: Callable[[_sampling.Sizes, _sampling.Sizes], Iterable[str]]
-    blend: str | None
 
 
 class Problem(NamedTuple):
@@ -52,23 +43,23 @@ class Problem(NamedTuple):
     folds: Folds
 
 
-def train(learner: Learner, problem: Problem, seed: int, verbose: bool) -> FittedModel:
+def train(learner: "MethodClassifier", problem: Problem, seed: int, verbose: bool) -> FittedModel:
     """Fits every head on every fold and then on all rows, with one compiled program."""
     classes, codes, weight = problem.classes, problem.codes, problem.weight
-    used = weight > 0
+    used, row_limits, blending = weight > 0, learner._row_limits(), learner._blend()
     trains = np.vstack([problem.folds.masks.train, used]) & used
     tests = problem.folds.masks.test & used
     encoder = Encoder.fit(_rows(problem.table, used))
     sides = [_smaller_side(codes == index, used) for index in problem.wanted]
-    samples = np.array([_sampling.sampled(y, trains, learner.row_limits, seed) for y in sides])
-    record, most_rows = learner.method(1.0), int(samples.sum(-1).max())
+    samples = np.array([_sampling.sampled(y, trains, row_limits, seed) for y in sides])
+    record, most_rows = learner._method(1.0), int(samples.sum(-1).max())
     mapped_width = record.width(record.params, encoder.width)
     _check_size(len(codes), encoder, len(sides), most_rows * mapped_width)
     rows = _padding.padded_rows(most_rows, mapped_width)
-    width = _padding.padded_width(rows, encoder.width) if learner.pads_columns else encoder.width
+    width = _padding.padded_width(rows, encoder.width) if learner._pads_columns() else encoder.width
     bounds = [
         _padding.shared_bounds(y, masks, mapped_width)
-        if learner.needs_bounds
+        if learner._needs_bounds
         else [Bounds(rows, rows)] * len(trains)
         for y, masks in zip(sides, samples, strict=True)
     ]
@@ -80,7 +71,7 @@ def train(learner: Learner, problem: Problem, seed: int, verbose: bool) -> Fitte
     with progress("Fitting", "fit", verbose, range(statuses.size)) as bar:
         for fold, x, varying in _encoded(problem.table, encoder, trains, needed):
             is_final = fold == len(tests)
-            method = learner.method(max(1, varying) / width)
+            method = learner._method(max(1, varying) / width)
             for head, y in enumerate(sides):
                 sample = samples[head, fold]
                 data = _padding.padded_set(
@@ -96,7 +87,7 @@ def train(learner: Learner, problem: Problem, seed: int, verbose: bool) -> Fitte
                     models.append(jax.tree.map(np.array, model))
                 else:
                     test = tests[fold]
-                    score = auto.member_scores if learner.blend else method.score
+                    score = auto.member_scores if blending else method.score
                     held = _padding.apply_in_chunks(
                         score, model, x[test[needed[fold]]], width, int(used.sum())
                     )
@@ -119,8 +110,8 @@ def train(learner: Learner, problem: Problem, seed: int, verbose: bool) -> Fitte
         problem.wanted, sides, models, raw, statuses, strict=True
     ):
         members = None
-        if learner.blend:
-            blend, members = auto.fit_blend(scores, y[scored], learner.blend), scores.astype("f4")
+        if blending:
+            blend, members = auto.fit_blend(scores, y[scored], blending), scores.astype("f4")
             model, scores = model._replace(blend=blend), scores @ blend.weights
         sign = 1 if y[codes == index].all() else -1
         calibration = platt_scaling(y[scored], scores, validation.weight)
@@ -130,7 +121,7 @@ def train(learner: Learner, problem: Problem, seed: int, verbose: bool) -> Fitte
     for index, y, sample in zip(problem.wanted, sides, samples[:, -1], strict=True):
         sizes = _sampling.sizes_of(y, used), _sampling.sizes_of(y, sample)
         whose = f"{classes[index]}: " if len(heads) > 1 else ""
-        limits = filter(None, [_sampling.notice(*sizes), *learner.limit_notices(*sizes)])
+        limits = filter(None, [_sampling.notice(*sizes), *learner._limit_notices(*sizes)])
         notices += [whose + limit for limit in limits]
     notices += _notices(classes, heads, statuses, validation)
     return FittedModel(

@@ -12,7 +12,7 @@ from ucml_jax._multiset import block_size, check_limits
 from ucml_jax._text import count
 from ucml_jax._training_set import bucket_size, rounded_ratio
 from ucml_jax.estimators import _kernel
-from ucml_jax.estimators._multiset import MultisetClassifier, is_soft
+from ucml_jax.estimators._multiset import MultisetClassifier
 from ucml_jax.estimators._sampling import EXACT_ROWS, RowLimits, Sizes
 from ucml_jax.transforms import Composed
 
@@ -65,7 +65,7 @@ class UCMLClassifier(MultisetClassifier):
 
     def _method(self, fill: float) -> Method:
         max_set_size, max_sets = self._set_limits()
-        method = ucml.method(soft=is_soft(self.soft), scaler=None).with_params(
+        method = ucml.method(soft=self._is_soft(), scaler=None).with_params(
             sigma2_scale=self.sigma2_scale,
             cost_scale=self.cost_scale,
             ridge=self.ridge,
@@ -110,9 +110,6 @@ class UCMLClassifier(MultisetClassifier):
     def _title(self) -> str:
         rule = "our soft score and safeguards" if self.soft else "the paper's vote"
         return f"UCML with {rule}{_kernel.title(self)}"
-
-    def _pads_columns(self) -> bool:
-        return True
 
     def _layout(self, structure: Any) -> Any:
         axes = _axes.multiset("width" if self.kernel is None else "landmarks", self.soft)

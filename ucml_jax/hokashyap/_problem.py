@@ -177,7 +177,9 @@ def objective(problem: Problem, state: State, params: Params) -> jax.Array:
         J = Σ s_i (y_i (uᵀA_i v + bias) - 1 - b_i)² + c (p‖u‖² + q‖v‖²).
     """
     errors = margins(problem, state.model) - 1 - state.b
-    return (problem.membership * errors**2).sum() + penalty(state.model, params)
+    u, v, _ = state.model
+    sizes = len(u) * (u**2).sum() + len(v) * (v**2).sum()
+    return (problem.membership * errors**2).sum() + jnp.asarray(params.c, sizes.dtype) * sizes
 
 
 @jax.jit
@@ -230,12 +232,6 @@ def flat_weights(model: Model) -> jax.Array:
 def margins(problem: Problem, model: Model) -> jax.Array:
     """y_i (uᵀA_i v + bias)."""
     return einsum("a,an->n", flat_weights(model), problem.signed)
-
-
-def penalty(model: Model, params: Params) -> jax.Array:
-    """c (p‖u‖² + q‖v‖²)."""
-    sizes = len(model.u) * (model.u**2).sum() + len(model.v) * (model.v**2).sum()
-    return jnp.asarray(params.c, sizes.dtype) * sizes
 
 
 def _matrices(patterns: ArrayLike) -> jax.Array:

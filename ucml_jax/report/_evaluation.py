@@ -11,14 +11,18 @@ import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from ucml_jax import data, estimators
+from ucml_jax._curve import Curve
 from ucml_jax._errors import InputError
 from ucml_jax._messages import collecting_warnings, notes, percent
+from ucml_jax._progress import progress
 from ucml_jax._rules import parse_rule
 from ucml_jax._text import aligned, as_text, count, listing, locate, quote
 from ucml_jax.estimators import FittedModel, MethodClassifier
 from ucml_jax.report import _statistics
 from ucml_jax.report._statistics import Confusion, Estimate
 
+_SHUFFLES = 5
+_MOST_ROWS_PER_CLASS = 2_500
 _RATES = {
     "recall": "Recall",
     "precision": "Precision",
@@ -62,10 +66,32 @@ class Evaluation:
     notices: tuple[str, ...]
 
     def importances(self) -> pd.DataFrame:
-        """The fall in average precision when each input column is shuffled: `mean` and `std`."""
-        fitted, verbose = self.model.fitted_, self.model.verbose
+        """The fall in average precision when each input column is shuffled: `mean` and `std`.
+
+        The largest comes first. Many rows are sampled, and weighted back to their prevalence.
+        """
+        fitted, x, y = self.model.fitted_, self.x, self.y
+        if y.all() or not y.any():
+            raise InputError("Importances need rows of both classes. Evaluate on more rows.")
+        random = np.random.default_rng(self.seed)
+        sides = [np.flatnonzero(side) for side in (y, ~y)]
+        samples = [random.permutation(side)[:_MOST_ROWS_PER_CLASS] for side in sides]
+        rows = np.concatenate(samples)
+        weight = np.where(y[rows], *(len(a) / len(b) for a, b in zip(sides, samples, strict=True)))
         index = fitted.classes.tolist().index(self.positive)
-        return estimators.permutation_importances(fitted, self.x, self.y, index, self.seed, verbose)
+
+        def precision(sample: np.ndarray) -> float:
+            probability = fitted.classify(sample)[1][:, index]
+            return Curve.of(y[rows], probability, weight).average_precision()
+
+        donors = [x[random.permutation(len(x))[: len(rows)]] for _ in range(_SHUFFLES)]
+        sources, intact = np.array(fitted.encoder.sources, object), precision(x[rows])
+        falls = {
+            name: [intact - precision(np.where(sources == name, each, x[rows])) for each in donors]
+            for name in progress("Shuffling", "column", self.model.verbose, pd.unique(sources))
+        }
+        table = pd.DataFrame(falls).agg(["mean", "std"]).T
+        return table.sort_values("mean", ascending=False, kind="stable")
 
     def summary(self) -> str:
         """The counts, the metrics and the notices, as text."""

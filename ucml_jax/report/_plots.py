@@ -13,6 +13,7 @@ from ucml_jax.report._statistics import corners, proportion
 _MODEL = {"color": "#1f5fa8", "linewidth": 1.6}
 _REFERENCE = {"color": "#777777", "linestyle": "--", "linewidth": 1}
 _SAVED = {"color": "#c8501e", "marker": "o", "linestyle": "", "zorder": 3, "clip_on": False}
+_BINS = {"marker": "o", "markersize": 4, "elinewidth": 0.8, "clip_on": False}
 _STYLE = {
     "font.size": 9,
     "axes.spines.top": False,
@@ -116,30 +117,14 @@ def _cost(axes: Any, evaluation: Evaluation) -> str:
 def _calibration(axes: Any, evaluation: Evaluation) -> str:
     predicted, observed, low, high = calibration_bins(evaluation.y, evaluation.probability)
     errors = np.abs([observed - low, high - observed])
-    axes.errorbar(
-        predicted,
-        observed,
-        errors,
-        marker="o",
-        markersize=4,
-        elinewidth=0.8,
-        label="Model",
-        clip_on=False,
-        **_MODEL,
-    )
+    axes.errorbar(predicted, observed, errors, label="Model", **_MODEL, **_BINS)
     axes.plot([0, 1], [0, 1], label="Perfect", **_REFERENCE)
     # A square-root scale spreads out the small probabilities, and still has room for 0.
     root, ticks = (lambda p: np.sqrt(np.maximum(p, 0)), np.square), [0, 0.01, 0.05, 0.2, 0.5, 1]
     axes.set_xscale("function", functions=root)
     axes.set_yscale("function", functions=root)
-    axes.set(
-        xlabel="Predicted probability",
-        ylabel="Share that is positive",
-        xlim=(0, 1),
-        ylim=(0, 1),
-        xticks=ticks,
-        yticks=ticks,
-    )
+    axes.set(xlabel="Predicted probability", xlim=(0, 1), xticks=ticks)
+    axes.set(ylabel="Share that is positive", ylim=(0, 1), yticks=ticks)
     _as_percent(axes.xaxis, axes.yaxis)
     return "Rows in bins of like probability, with 95% intervals, on square-root scales."
 
