@@ -6,7 +6,7 @@ Each member is fitted on every fold. Their out-of-fold scores then decide how mu
 from ucml_jax.auto._blend import BLENDS, Blend, choose_blend, fit_blend
 from ucml_jax.auto._members import EFFORTS, effort_members
 from ucml_jax.auto._record import Model, member_names, member_scores, members, method
-from ucml_jax.auto._structure import model_layout, model_structure
+from ucml_jax.auto._structure import model_layout
 from ucml_jax.auto._views import VIEWS
 
 __all__ = [
@@ -23,5 +23,4 @@ __all__ = [
     "members",
     "method",
     "model_layout",
-    "model_structure",
 ]

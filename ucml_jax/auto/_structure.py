@@ -1,4 +1,4 @@
-"""How a saved blend describes itself, so that it still loads once members and views are added."""
+"""A saved blend's layout, by which it still loads once members and views are added."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -14,24 +14,12 @@ from ucml_jax.auto._record import Model
 from ucml_jax.auto._views import SCALINGS, views_layout
 
 
-def model_structure(model: Model) -> dict[str, list[str]]:
-    """Lists the parts that a model is made of, for saving beside its arrays.
-
-    Args:
-        model: A fitted blend, without its scaler.
-
-    Returns:
-        The names of its `views`, `kernels`, machines' `settings`, and `others` among the members.
-    """
-    parts = vars(model.machines.names) | {"others": sorted(model.others)}
-    return {kind: list(names) for kind, names in parts.items()}
-
-
 def model_layout(structure: Mapping[str, list[str]]) -> Model:
     """Rebuilds a saved model's pytree, whatever today's effort levels hold.
 
     Args:
-        structure: What `model_structure` gave. A part that this release lacks is refused.
+        structure: The model file's entry of that name: its `views`, `kernels`, machines'
+            `settings`, and `others` among the members. A part that this release lacks is refused.
 
     Returns:
         The model with each array's axes in its place, such as `"machines landmarks"`.

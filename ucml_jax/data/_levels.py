@@ -27,8 +27,7 @@ def factorize(column: pd.Series) -> tuple[np.ndarray, list[str]]:
 def tally(column: pd.Series, key: Callable[[str], str] = fold) -> tuple[np.ndarray, dict[str, int]]:
     """Merges the texts that share a key, under the commonest spelling. A gap is the empty text.
 
-    Returns:
-        Each cell's index among the merged texts, and those texts with their counts.
+    It gives each cell's index among the merged texts, and those texts with their counts.
     """
     codes, texts = factorize(column)
     counts = np.bincount(codes, minlength=len(texts))

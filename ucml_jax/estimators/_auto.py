@@ -114,7 +114,8 @@ class AutoClassifier(MethodClassifier):
         return True
 
     def _structure(self, model: auto.Model) -> Any:
-        return auto.model_structure(model)
+        parts = vars(model.machines.names) | {"others": sorted(model.others)}
+        return {kind: list(names) for kind, names in parts.items()}
 
     def _layout(self, structure: Any) -> Any:
         if structure is None:
