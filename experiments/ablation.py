@@ -56,7 +56,7 @@ def correlations(trial: study.Trial) -> pd.DataFrame:
     import jax  # Not at the top, so that --help is quick.
 
     study.output.print_status(f"{trial.dataset.name}: measuring the correlation between sets")
-    ucml, mean_rv, key = ucml_jax.ucml, study.analysis.mean_rv, jax.random.key(trial.protocol.seed)
+    ucml, key = ucml_jax.ucml, jax.random.key(trial.protocol.seed)
     rows, rare = [], trial.dataset.y.astype(bool)
     for split, (train, test) in enumerate(zip(*trial.splits, strict=True)):
         place = {"dataset": trial.dataset.name, "split": split}
@@ -76,6 +76,20 @@ def correlations(trial: study.Trial) -> pd.DataFrame:
                     found["test"][name] = mean_rv((x[test] @ projections).swapaxes(0, 1))
         rows += [place | {"rows": part} | values for part, values in found.items()]
     return pd.DataFrame(rows)
+
+
+def mean_rv(features: np.ndarray) -> float:
+    """The mean RV coefficient, ‖C_jl‖² / (‖C_jj‖ ‖C_ll‖), for the covariances C of sets j ≠ l.
+
+    It is the squared correlation when k is 1. Like cosine distance, it ignores rotation and scale.
+    `features` holds each row's features in each set [n, v, k].
+    """
+    n, v, k = features.shape
+    centred = (features - features.mean(0)).reshape(n, v * k)
+    squares = ((centred.T @ centred).reshape(v, k, v, k) ** 2).sum((1, 3))
+    sizes = np.sqrt(np.outer(squares.diagonal(), squares.diagonal()))
+    pairs = (sizes > 0) & ~np.eye(v, dtype=bool)
+    return float((squares[pairs] / sizes[pairs]).mean()) if pairs.any() else np.nan
 
 
 def correlation_table(

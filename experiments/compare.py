@@ -52,7 +52,7 @@ def main(argv: list[str]) -> None:
 def verdict(results: pd.DataFrame, metric: str, test_ratio: float) -> str:
     """Sets the best method on one data set against the best on the other side: ours, or others."""
     analysis, title = study.analysis, study.output.metric_title(metric)
-    ours = set(results["method"][results["name"].isin(study.methods.OURS)])
+    ours = set(results["method"][results["name"].isin(study.methods.OWN_METHODS)])
     means = analysis.summary(results, metric, ["method"])["mean"]
     missing = ", ".join(means.index[means.isna()])
     caveat = f" Not counted, for failed or undefined cells: {missing}." if missing else ""

@@ -16,7 +16,7 @@ from absl import app
 import ucml_jax
 from ucml_jax import InputError, estimators, study
 
-_CONFIG = study.flags.define("parts", __doc__, without=study.flags.TUNING_FLAGS)
+_CONFIG = study.flags.define("parts", __doc__, without=study.flags.EVALUATE_FLAGS)
 
 
 @study.flags.exit_on_error()

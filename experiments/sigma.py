@@ -12,7 +12,7 @@ from absl import app
 
 from ucml_jax import InputError, study
 
-_CONFIG = study.flags.define("sigma", __doc__, without=study.flags.TUNING_FLAGS)
+_CONFIG = study.flags.define("sigma", __doc__, without=study.flags.EVALUATE_FLAGS)
 
 _SIGMA = "sigma2_scale"
 

@@ -11,7 +11,7 @@ from absl import app
 
 from ucml_jax import study
 
-_CONFIG = study.flags.define("sweep", __doc__, without=study.flags.TUNING_FLAGS)
+_CONFIG = study.flags.define("sweep", __doc__, without=study.flags.EVALUATE_FLAGS)
 
 
 @study.flags.exit_on_error()

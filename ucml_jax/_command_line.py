@@ -41,8 +41,8 @@ def parse_command(
     usage = " ".join([Path(argv[0]).name, *arguments, "[flags]"])
     if {"-h", "--help", "--helpfull", "--helpshort"} & set(argv):
         listed = flags.FlagValues()
-        for name, flag in own_flags(values).items():
-            listed[name] = flag
+        for flag in set(own_flags(values).values()):
+            listed[flag.name] = flag
         print(f"usage: {usage}\n\n{description}\nflags:\n{listed.get_help('  ', False)}")
         sys.exit(0)
     program, *given = values(list(argv))

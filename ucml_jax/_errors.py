@@ -23,3 +23,12 @@ def check_name(kind: str, name: object, valid: Collection[str]) -> None:
     """Refuses a name outside `valid`."""
     if name not in valid:
         raise unknown_name(kind, name, valid)
+
+
+def columns_of(results: Iterable[str], names: str | Iterable[str]) -> list[str]:
+    """One name or several as a list, having refused any that the results lack."""
+    listed = [names] if isinstance(names, str) else list(names)
+    for name in listed:
+        if name not in results:
+            raise unknown_name("column of the results", name, map(str, results))
+    return listed

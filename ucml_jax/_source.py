@@ -35,6 +35,9 @@ def source_hashes(modules: Iterable[str]) -> dict[str, str]:
         elif path := _file_of(name):
             source = path.read_bytes()
             found[name] = hashlib.sha256(source).hexdigest()[:16]
+            if package != "ucml_jax" and name in sys.modules and _is_newer(path, IMPORT_TIME):
+                # What is loaded may be an earlier edition, so the hash holds for this load alone.
+                found[name] += f" as loaded at {IMPORT_TIME} {id(sys.modules[name].__spec__)}"
             waiting += [target for _, target in _imports(source, name, path.stem == "__init__")]
         elif path := _file_of(parent := name.rpartition(".")[0]):
             bound = _imports(path.read_bytes(), parent, True) if path.stem == "__init__" else ()
@@ -42,17 +45,27 @@ def source_hashes(modules: Iterable[str]) -> dict[str, str]:
     return dict(sorted(found.items()))
 
 
-def edited_since_import(modules: Iterable[str]) -> list[str]:
-    """Those of our own modules whose file may no longer be the code that this process runs."""
-    paths = {name: _file_of(name) for name in modules if name.startswith("ucml_jax.")}
-    now = time.time()  # A time that is still to come is another clock's, not an edit.
-    return [n for n, path in paths.items() if not path or IMPORT_TIME < path.stat().st_mtime <= now]
+def edited_modules(modules: Iterable[str], hashed_at: float) -> list[str]:
+    """Those whose file may not be the code that runs.
+
+    They are ours that changed since the library was imported, and the user's since `hashed_at`.
+    """
+    return [
+        name
+        for name in modules
+        if not library_version(name.partition(".")[0]) and (path := _file_of(name))
+        if _is_newer(path, IMPORT_TIME if name.startswith("ucml_jax.") else hashed_at)
+    ]
+
+
+def _is_newer(path: Path, moment: float) -> bool:
+    return moment < path.stat().st_mtime <= time.time()  # A time to come is another clock's.
 
 
 def running_source(modules: Iterable[str]) -> dict[str, str]:
-    """`source_hashes`, without the modules that `edited_since_import` names."""
+    """`source_hashes`, without the modules that `edited_modules` names."""
     hashes = source_hashes(modules)
-    return {name: hashes[name] for name in hashes.keys() - edited_since_import(hashes)}
+    return {name: hashes[name] for name in hashes.keys() - edited_modules(hashes, time.time())}
 
 
 @functools.cache

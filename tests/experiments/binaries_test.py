@@ -89,10 +89,19 @@ def test_the_example_experiment_reports_the_gain_in_its_results(smoke, tmp_path,
 
 
 def test_the_command_leaves_its_callers_flags_and_arguments_alone(capsys):
-    arguments, seed = list(sys.argv), flags.DEFINE_string("seed", "mine", "The caller's own.")
+    arguments = list(sys.argv)
+    flags.DEFINE_string("seed", "mine", "The caller's own.", short_name="s")
     try:
         assert [main([name, "--help"]) for name in ("suite", "suite", "benchmark")] == [0] * 3
         assert "The caller's own" not in capsys.readouterr().out
-        assert (seed.default, "num_splits" in flags.FLAGS, sys.argv) == ("mine", False, arguments)
+        assert (flags.FLAGS["s"].default, "num_splits" in flags.FLAGS, sys.argv) == (
+            "mine",
+            False,
+            arguments,
+        )
     finally:
-        flags.FLAGS.remove_flag_values(["seed"])
+        flags.FLAGS.remove_flag_values(["seed", "s"])
+
+
+def test_only_checking_the_flags_runs_nothing(launch, tmp_path):
+    assert finished(launch("-m", "experiments.suite", "--only_check_args")) == (0, "", "")

@@ -18,6 +18,13 @@ COLUMNS = (
 )
 
 
+def names_in(binary):
+    try:
+        return runpy.run_path(str(experiments()[binary]))
+    finally:
+        flags.FLAGS.remove_flag_values(own_flags(flags.FLAGS))
+
+
 def figures(folder):
     names = {path.name for path in (folder / "figures").iterdir()}
     return {name[:-4] for name in names if {name[:-3] + "png", name[:-3] + "pdf"} <= names}
@@ -140,7 +147,7 @@ def test_a_failing_method_is_never_ranked(smoke):
 
 
 def test_compare_says_when_a_baseline_wins(smoke, table, tmp_path, monkeypatch):
-    monkeypatch.setattr("ucml_jax.study.methods.OURS", {"logreg": None})
+    monkeypatch.setattr("ucml_jax.study.methods.OWN_METHODS", {"logreg": None})
     reading = "--target=state", "--groups=site", "--tune_threshold=f1", "--num_splits=4"
     status, printed, _ = smoke("compare", table, "--calibrate", *reading)
     assert status == 0
@@ -299,11 +306,17 @@ def test_help_lists_the_flags(name, capsys):
     ],
 )
 def test_the_verdict_is_plain(rival, expected):
-    try:
-        verdict = runpy.run_path(str(experiments()["compare"]))["verdict"]
-    finally:
-        flags.FLAGS.remove_flag_values(own_flags(flags.FLAGS))
+    verdict = names_in("compare")["verdict"]
     frame = pd.DataFrame({"name": ["ucml"] * 4 + ["svc"] * 4, "f1": [0.5] * 4 + rival})
     frame = frame.assign(dataset="blobs", split=[0, 1, 2, 3] * 2, failed=frame["f1"].isna())
     sentence = verdict(frame.assign(method=["UCML"] * 4 + ["SVM"] * 4), "f1", 1.0)
     assert pd.Series([sentence]).str.contains(expected).all()
+
+
+def test_rv_is_the_squared_correlation_and_ignores_rotation_and_scale():
+    mean_rv = names_in("ablation")["mean_rv"]
+    random = np.random.default_rng(0)
+    single = random.normal(size=(50, 2, 1)) + random.normal(size=(50, 1, 1))
+    assert mean_rv(single) == pytest.approx(np.corrcoef(single[..., 0].T)[0, 1] ** 2)
+    x, rotation = random.normal(size=(50, 3)), np.linalg.qr(random.normal(size=(3, 3)))[0]
+    assert mean_rv(np.stack([x, 7 * x @ rotation], axis=1)) == pytest.approx(1)

@@ -16,7 +16,8 @@ from tests.study.plug_ins import Centroids, centroid_record
 from ucml_jax import InputError
 from ucml_jax.estimators import AutoClassifier
 from ucml_jax.study import Contender, Protocol, contenders, evaluate
-from ucml_jax.study.running import _cells, estimator_for, evaluate_grid, seed_key
+from ucml_jax.study.running import _cells, estimator_for, evaluate_grid
+from ucml_jax.study.running._seeding import seed_key
 
 GRID = {"shift": [0.0, -0.15, 0.15]}
 

@@ -6,8 +6,8 @@ import pytest
 from scipy import stats
 
 from ucml_jax import InputError
-from ucml_jax.study import analysis, corrected_t_test
-from ucml_jax.study.analysis import holm, mean_rv
+from ucml_jax.study import analysis, corrected_t_test, output
+from ucml_jax.study.analysis import holm
 from ucml_jax.study.output import format_mean
 
 
@@ -74,15 +74,55 @@ def test_anyones_results_can_be_summarised_and_tested():
         analysis.summary(results, "f1")
 
 
-def test_rv_is_the_squared_correlation_and_ignores_rotation_and_scale():
-    random = np.random.default_rng(0)
-    single = random.normal(size=(50, 2, 1)) + random.normal(size=(50, 1, 1))
-    assert mean_rv(single) == pytest.approx(np.corrcoef(single[..., 0].T)[0, 1] ** 2)
-    x, rotation = random.normal(size=(50, 3)), np.linalg.qr(random.normal(size=(3, 3)))[0]
-    assert mean_rv(np.stack([x, 7 * x @ rotation], axis=1)) == pytest.approx(1)
-
-
 def test_a_mean_says_how_many_splits_it_lacks():
     assert format_mean(pd.Series([0.25, 0.75])) == "0.500 ± 0.354"
     assert format_mean(pd.Series([0.25, 0.75, np.nan])) == "0.500 ± 0.354 (2 of 3)"
     assert format_mean(pd.Series([np.nan, np.nan])) == "undefined (0 of 2)"
+
+
+@pytest.fixture
+def results():
+    """`low` has lower figures than `high` on four splits of three data sets."""
+    places = pd.MultiIndex.from_product([[1, 2, 31], ["high", "low"], range(4)])
+    frame = places.to_frame(index=False, name=["dataset", "method", "split"])
+    noise = np.random.default_rng(0).normal(0, 0.01, len(frame))
+    return frame.assign(brier=np.where(frame["method"] == "low", 0.1, 0.5) + noise)
+
+
+def test_a_lower_brier_score_is_better(results):
+    tests = analysis.paired_t_tests(results, "brier", "high", {1: 1, 2: 1, 31: 0})
+    assert [row[-1] for row in output.t_test_table(tests, "brier", "high").rows] == ["better"] * 3
+    ranks, _ = output.rank_tables(analysis.mean_scores(results, "brier"), "brier", "high")
+    assert [ranks.rows[0][column] for column in (0, 1, 3)] == ["low", "1.00", "3 / 0 / 0"]
+
+
+def test_gaps_and_lone_names_are_not_misread(results):
+    means = analysis.mean_scores(results, "brier")
+    assert list(analysis.family_ranks(means, {"f": "31"})) == [
+        "f (1)",
+        "other (2)",
+        "Sources alike",
+    ]
+    results["depth"] = np.where(results["split"] < 2, None, 3)
+    assert list(analysis.summary(results, "brier", "depth")["count"]) == [12, 12]
+    assert len(output.scores_table(results, "depth", "brier", "t", "T").rows) == 2
+    results.loc[0, "brier"] = np.nan
+    assert analysis.mean_scores(results, "brier").isna().sum(axis=None) == 1
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda r: analysis.mean_scores(pd.concat([r, r]), "brier"), "its own dataset"),
+        (lambda r: analysis.paired_t_tests(pd.concat([r, r]), "brier", "low", 1), "its own"),
+        (lambda r: analysis.mean_scores(r.astype(str), "brier"), "holds text"),
+        (lambda r: analysis.mean_ranks(analysis.mean_scores(r, "brier")[:0]), "no data set"),
+        (lambda r: corrected_t_test([1, 2, 3], [1], 1), "a figure per split"),
+        (lambda r: output.rank_tables(analysis.mean_scores(r, "brier"), "brier", "x"), "'x'"),
+        (lambda r: output.strip_plot(r, "f1", "T"), "Unknown column of the results 'f1'"),
+        (lambda r: output.TextTable("t", "T", ["a", "b"], [["a"]]), "needs 2 cells"),
+    ],
+)
+def test_results_that_cannot_be_read_are_refused(results, call, message):
+    with pytest.raises(InputError, match=message):
+        call(results)

@@ -1,6 +1,8 @@
 """The store tells a script's or a notebook's methods apart by their code."""
 
 import copy
+import os
+import subprocess
 import sys
 import types
 
@@ -73,10 +75,26 @@ CONSTANTS = {
     "jitted": "jax.jit(lambda x: x + 11)",
     "vmapped": "jax.vmap(lambda x: x + 11)",
     "set": "{'a', 'b', 11}",
+    "aliases": "[[A, B][i > 50] for i in (0, 60, 11)]",
+    "proxy": "types.MappingProxyType({'a': 11})",
+    "disguised": "functools.wraps(np.tanh)(lambda x: x + 11)",
+    "partial": "functools.update_wrapper(functools.partial(max, 11), max)",
+    "rule": "(f := jax.custom_jvp(lambda x: x), f.defjvp(lambda p, t: 11))[0]",
+    "attribute": "(f := lambda: 0, setattr(f, 'rate', 11))[0]",
+    "flag": "flags.DEFINE_integer('rate', 11, '', flag_values=parsed())",
+    "flags": "(v := parsed(), flags.DEFINE_integer('CONSTANT', 11, '', flag_values=v))[0]",
 }
 PRELUDE = """
-import types, jax, jax.numpy as jnp, numpy as np, pandas as pd
+import functools, types, jax, jax.numpy as jnp, numpy as np, pandas as pd
+from absl import flags
 from sklearn.preprocessing import StandardScaler
+
+A, B = [0], [1]
+
+def parsed():
+    values = flags.FlagValues()
+    values.mark_as_parsed()
+    return values
 
 class Holder:
     def __init__(self, value):
@@ -92,6 +110,56 @@ def test_an_imported_constant_of_any_kind_is_seen(monkeypatch, kind, use):
         exec(f"{PRELUDE}CONSTANT = {CONSTANTS[kind].replace('11', number)}", vars(module))
         monkeypatch.setitem(sys.modules, "my_constants", module)
         imports = "import my_constants, ucml_jax\nfrom my_constants import CONSTANT\n"
-        return settings(f"{imports}r = ucml_jax.Method(fit=lambda *_: {use}, score=max)", "r")[0]
+        return settings(
+            f"{imports}r = ucml_jax.Method(fit=lambda *_: {use}.CONSTANT, score=max)", "r"
+        )[0]
 
     assert fingerprint("11") == fingerprint("11") != fingerprint("99")
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        "class S(typing.NamedTuple):\n    def __call__(self): return 11\nscore = S()",
+        "@dataclass\nclass S:\n    a: int = field(compare=False)\nscore = S(11)",
+        "score = FrozenEstimator(StandardScaler().fit([[0], [11]]))",
+        "def score():\n    from my_package import part_11",
+    ],
+)
+def test_the_code_and_state_of_odd_callables_are_seen(script):
+    imports = "import typing, ucml_jax\nfrom sklearn.frozen import FrozenEstimator\n"
+    imports += "from dataclasses import dataclass, field"
+    whole = f"{PRELUDE}{imports}\n{script}\nr = ucml_jax.Method(fit=max, score=score)"
+    assert settings(whole, "r")[0] == settings(whole, "r")[0]
+    assert settings(whole.replace("11", "99"), "r")[0] != settings(whole, "r")[0]
+
+
+def test_a_late_import_is_followed_to_its_submodule():
+    script = "import ucml_jax\ndef fit():\n    from my_package import part\n"
+    (_, modules), _ = settings(script + "r = ucml_jax.Method(fit=fit, score=max)", "r")
+    assert "my_package.part" in modules
+
+
+def test_two_processes_agree_on_ordinary_code():
+    script = """
+import time, ucml_jax
+from numpy.random import rand
+from scipy.stats import norm
+from ucml_jax import study
+start, NAMES = time.time(), {"a", "b", "c", "d"}
+record = ucml_jax.Method(fit=lambda x: (norm.cdf(x.start), rand(), NAMES), score=max)
+for each in (study.Contender("mine", record), *study.contenders(study.method_names())):
+    print(each.fingerprint()[0], sorted(each.fingerprint()[1]))
+"""
+    command = [sys.executable, "-W", "error::UserWarning", "-c", script]
+    first, second = (
+        subprocess.check_output(command, env=os.environ | {"PYTHONHASHSEED": seed}) for seed in "12"
+    )
+    assert first == second
+
+
+def test_a_method_that_cannot_be_described_is_never_taken_for_the_same():
+    script = "import ucml_jax\nDEEP = []\nfor _ in range(2000): DEEP = [DEEP]\n"
+    script += "r = ucml_jax.Method(fit=lambda: DEEP, score=max)"
+    with pytest.warns(UserWarning, match="so it is recomputed"):
+        assert settings(script, "r")[0] != settings(script, "r")[0]

@@ -1,5 +1,6 @@
 import contextlib
 import dataclasses
+import importlib
 import shutil
 import sqlite3
 import sys
@@ -138,7 +139,7 @@ def test_an_edit_to_a_plug_ins_files_is_seen_and_named(
 def test_source_that_is_newer_than_the_process_bypasses_the_store(run, tmp_path, monkeypatch):
     run(CENTROIDS, num_splits=1)
     monkeypatch.setattr(_source, "IMPORT_TIME", -1)
-    with pytest.warns(UserWarning, match="changed after ucml_jax was imported"):
+    with pytest.warns(UserWarning, match="changed while Python was running"):
         assert not run(CENTROIDS, num_splits=2).frame["reused"].any()
     assert len(read_store(tmp_path)) == 1
 
@@ -155,3 +156,15 @@ def test_a_file_that_is_no_store_is_refused_and_kept(tmp_path):
     with pytest.raises(InputError, match="Cannot use the store"):
         Store(tmp_path)
     assert (tmp_path / STORE_FILE).read_text() == "my notes " * 100
+
+
+def test_a_helper_that_is_older_in_memory_than_on_disk_spoils_no_other_process(
+    tmp_path, monkeypatch
+):
+    (tmp_path / "my_loaded_helper.py").write_text("RATE = 1")
+    monkeypatch.syspath_prepend(tmp_path)
+    importlib.import_module("my_loaded_helper")
+    (tmp_path / "my_loaded_helper.py").write_text("RATE = 2")
+    here = _source.source_hashes(["my_loaded_helper"])
+    del sys.modules["my_loaded_helper"]  # As in a new process.
+    assert _source.source_hashes(["my_loaded_helper"]) != here

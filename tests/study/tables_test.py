@@ -2,6 +2,7 @@ import csv
 import shutil
 import subprocess
 
+import markdown
 import pandas as pd
 import pytest
 
@@ -63,7 +64,17 @@ def test_a_frame_becomes_a_table():
 
 def test_a_report_keeps_files_apart_and_inside_its_folder(tmp_path):
     report = output.Report(tmp_path, "r", {"a": "5 supplied folds", "b": "2 halves"})
-    for name in ("../Up", "up"):
+    for name in ("../Up", "up", "up"):
         report.add_table(TextTable(name, "Title", ["x"], [[name]]))
-    assert sorted(path.name for path in tmp_path.rglob("*.txt")) == ["up.txt", "up_.txt"]
+    assert sorted(path.name for path in tmp_path.rglob("*.txt")) == [
+        "up.txt",
+        "up_.txt",
+        "up__.txt",
+    ]
     assert "5 supplied folds on a; 2 halves on b." in (tmp_path / "tables/up.txt").read_text()
+
+
+@pytest.mark.parametrize("note", ["1. first", "- item", "+ item", "---", "2) second"])
+def test_a_note_starts_no_list_or_rule(note):
+    page = markdown.markdown(TextTable("t", "T", ["a"], [], [note]).markdown())
+    assert page.endswith(f"<p>{note}</p>")

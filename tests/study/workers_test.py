@@ -1,4 +1,5 @@
 import sys
+import threading
 from concurrent import futures
 
 import jax
@@ -43,3 +44,16 @@ def test_programs_are_freed_only_when_they_crowd_memory(make_dataset, monkeypatc
     trial = Protocol(num_splits=1).trial(make_dataset())
     evaluate([trial], [Contender("centroids", Centroids())], workers=0)
     assert len(calls) == releases
+
+
+def test_a_method_that_cannot_be_sent_says_why(make_dataset):
+    lock = threading.Lock()
+
+    class Locked(Centroids):
+        def fit(self, x, y):
+            with lock:
+                return super().fit(x, y)
+
+    trial = Protocol(num_splits=1).trial(make_dataset())
+    (message,) = evaluate([trial], [Contender("locked", Locked())], workers=1).frame["message"]
+    assert "cannot go to a worker (TypeError: cannot pickle '_thread.lock'" in message

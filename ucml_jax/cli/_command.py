@@ -9,6 +9,7 @@ A table command is the module `ucml_jax.cli._NAME`. Its docstring is its help te
 
 import ast
 import importlib
+import logging
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -63,21 +64,23 @@ def experiments() -> dict[str, Path]:
 
 
 def run_binary(path: Path, argv: list[str]) -> None:
-    """Runs a file as `__main__`, and then gives the caller its own flags and `sys.argv` back.
+    """Runs a file as `__main__`, and then restores the caller's flags, logging and arguments.
 
     `runpy.run_path` would also hide the caller's `__main__`, from which `--methods` may import.
     """
     callers_flags, callers_argv = own_flags(flags.FLAGS), sys.argv
+    handlers, level = list(logging.root.handlers), logging.root.level
     flags.FLAGS.remove_flag_values(callers_flags)
     sys.argv = argv
     try:
         code = compile(path.read_bytes(), path, "exec")
         exec(code, {"__name__": "__main__", "__file__": str(path)})
     finally:
-        sys.argv = callers_argv
+        sys.argv, logging.root.handlers = callers_argv, handlers
+        logging.root.setLevel(level)
         flags.FLAGS.remove_flag_values(own_flags(flags.FLAGS))
-        for name, flag in callers_flags.items():
-            flags.FLAGS[name] = flag
+        for flag in set(callers_flags.values()):
+            flags.FLAGS[flag.name] = flag
 
 
 def _run_command(name: str, argv: list[str]) -> None:

@@ -152,10 +152,10 @@ class Experiment:
             results: From `evaluate`.
             metrics: What to test; by default, all of the experiment's metrics.
         """
-        parts = [(results[results["dataset"] == t.dataset.name], t.test_ratio) for t in self.trials]
+        ratios = {trial.dataset.name: trial.test_ratio for trial in self.trials}
         for metric in (metrics or self.metrics) if len(self.methods) > 1 else ():
-            tests = [analysis.paired_t_tests(p, metric, self.reference, r) for p, r in parts]
-            self.report.add_table(output.tests_table(pd.concat(tests), metric, self.reference))
+            tests = analysis.paired_t_tests(results, metric, self.reference, ratios)
+            self.report.add_table(output.t_test_table(tests, metric, self.reference))
 
     def report_ranks(self, results: pd.DataFrame, metric: str) -> None:
         """Ranks the methods over the data sets, with tests and a critical-difference diagram.
@@ -175,7 +175,8 @@ class Experiment:
         self.report.add_table(table)
         self.report.add_table(pairs, shown=False)
         bars = "A bar joins methods that Wilcoxon-Holm tests cannot tell apart at the 5% level"
-        ranks, p_values = analysis.mean_ranks(complete), analysis.wilcoxon_holm(complete)
+        merits = -complete if metric in analysis.LOSSES else complete
+        ranks, p_values = analysis.mean_ranks(merits), analysis.wilcoxon_holm(complete)
         figure = output.critical_difference(ranks, p_values, f"{table.title}. {bars}")
         self.report.add_figure(table.name, figure)
 
@@ -209,7 +210,7 @@ class Experiment:
             "data": {trial.dataset.name: trial.dataset.sha256 for trial in self.trials},
             "validation": {trial.dataset.name: trial.description for trial in self.trials},
             **running.environment(),
-            "methods": {method.name: method.fingerprint().settings for method in self.methods},
+            "methods": {method.name: method.fingerprint()[0] for method in self.methods},
             "seconds": round(time.perf_counter() - self._start, 3),
         }
 

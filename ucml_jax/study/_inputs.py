@@ -6,7 +6,7 @@ from typing import Any
 
 from ucml_jax import data
 from ucml_jax._errors import InputError, unknown_name
-from ucml_jax.study.methods import OURS, Contender, contenders, registry
+from ucml_jax.study.methods import OWN_METHODS, Contender, contenders, registry
 from ucml_jax.study.protocol import Protocol, Trial
 
 
@@ -46,7 +46,7 @@ def load_methods(config: Mapping[str, Any]) -> list[Contender]:
     """
     grids = config["grids"]
     found = {c.name: c.with_grid(grids.get(c.name, {})) for c in contenders(config["methods"])}
-    for name in grids.keys() - found.keys() - OURS.keys():
+    for name in grids.keys() - found.keys() - OWN_METHODS.keys():
         if ":" not in name and name not in registry():
             raise unknown_name("method in grids", name, found | registry())
     changes: dict[str, dict[str, Any]] = {name: {} for name in found}

@@ -7,6 +7,7 @@ import csv
 import dataclasses
 import os
 import runpy
+import sys
 from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
@@ -23,13 +24,13 @@ from ucml_jax._command_line import (
 )
 from ucml_jax._errors import InputError, unknown_name
 
-__all__ = ["TUNING_FLAGS", "ConfigFlags", "define", "define_list", "exit_on_error", "read_config"]
+__all__ = ["EVALUATE_FLAGS", "ConfigFlags", "define", "define_list", "exit_on_error", "read_config"]
 
-TUNING_FLAGS = (
+EVALUATE_FLAGS = (
     *("criterion", "tune_threshold", "calibrate", "reference"),
     *("store", "fresh", "workers", "timeout"),
 )
-"""The flags that mean nothing to an experiment that neither tunes nor stores."""
+"""The flags to leave out of an experiment that never calls `Experiment.evaluate`."""
 
 
 class _ListFlag(flags.Flag):
@@ -108,6 +109,8 @@ class ConfigFlags:
             The program's name and its positional arguments.
         """
         rest = parse_command(flags.FLAGS, argv, self.arguments, self.description)
+        if getattr(flags.FLAGS, "only_check_args", False):
+            sys.exit(0)
         if not flags.FLAGS["verbosity"].present:  # absl would show every library's INFO lines.
             logging.set_verbosity(logging.WARNING)
         return rest
@@ -169,7 +172,7 @@ def define(
         description: The text of `--help`, usually the binary's `__doc__`.
         settings: Further defaults, so that a binary can do without a config file.
         arguments: The names of its positional arguments. A last one such as `FILE...` takes many.
-        without: The settings that get no flag, such as `TUNING_FLAGS`.
+        without: The settings that get no flag, such as `EVALUATE_FLAGS`.
         shared: If false, only `--config` is defined.
 
     Returns:

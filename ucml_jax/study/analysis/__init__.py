@@ -18,7 +18,7 @@ from ucml_jax.study.analysis._ranks import (
     mean_ranks,
     wilcoxon_holm,
 )
-from ucml_jax.study.analysis._summaries import mean_rv, mean_scores, summary
+from ucml_jax.study.analysis._summaries import LOSSES, mean_scores, summary
 from ucml_jax.study.analysis._tests import (
     SIGNIFICANCE_LEVEL,
     TTestResult,
@@ -28,6 +28,7 @@ from ucml_jax.study.analysis._tests import (
 )
 
 __all__ = [
+    "LOSSES",
     "SIGNIFICANCE_LEVEL",
     "FriedmanResult",
     "TTestResult",
@@ -36,7 +37,6 @@ __all__ = [
     "friedman_test",
     "holm",
     "mean_ranks",
-    "mean_rv",
     "mean_scores",
     "paired_t_tests",
     "summary",

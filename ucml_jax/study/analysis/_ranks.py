@@ -43,13 +43,17 @@ def family_ranks(means: pd.DataFrame, families: Mapping[str, Sequence[str]]) -> 
         `other`. The last, `Sources alike`, counts each family once and each other data set once.
     """
 
+    prefixes = {f: s if isinstance(s, str) else tuple(s) for f, s in families.items()}
+
     def family_of(name: str) -> str:
-        return next((f for f, starts in families.items() if name.startswith(tuple(starts))), "")
+        return next((f for f in families if str(name).startswith(prefixes[f])), "")
 
     family, ranks = means.index.map(family_of), _ranks(means)
     named = [name for name in (*families, "") if name in family]
     columns = {f"{f or 'other'} ({(family == f).sum()})": ranks[family == f].mean() for f in named}
-    columns["Sources alike"] = ranks.groupby(family.where(family != "", means.index)).mean().mean()
+    columns["Sources alike"] = (
+        ranks.groupby(family.where(family != "", means.index.map(str))).mean().mean()
+    )
     return pd.DataFrame(columns).sort_values("Sources alike", kind="stable")
 
 
@@ -94,6 +98,8 @@ def _ranks(means: pd.DataFrame) -> pd.DataFrame:
 
 
 def _checked(means: pd.DataFrame) -> pd.DataFrame:
+    if means.empty:
+        raise InputError("There is no data set on which every method has a score.")
     if gaps := list(means.index[means.isna().any(axis=1)]):
         raise InputError(
             f"A method has no score on {listing(gaps)}. Leave those out with dropna()."

@@ -1,12 +1,15 @@
-"""Means over splits, and the correlation between UCML's sets."""
+"""Means over splits, and the checks of a frame of results."""
 
 from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
-from ucml_jax._errors import unknown_name
+from ucml_jax._errors import InputError, columns_of
 from ucml_jax._status import Status
+
+LOSSES = ("brier", "own_brier", "fp", "fn")
+"""The columns of our results in which lower is better. Negate their means to rank them."""
 
 _FAILURES = ["error", "timeout", *(status.label for status in Status if status.failed)]
 
@@ -17,7 +20,8 @@ def summary(
     """Summarises a metric over the splits.
 
     Args:
-        results: A row per cell. A column `failed`, or else `status`, can say which cells failed.
+        results: A row per cell. A column `failed`, or else `status`, says which cells failed;
+            without either, those that have no value did.
         metric: The column to summarise.
         by: The columns to group by.
 
@@ -25,11 +29,14 @@ def summary(
         Each group's `mean`, sample deviation `std` and `count` of values. The first two are NaN if
         a cell failed, since a mean over the rest would flatter the method.
     """
-    keys = [by] if isinstance(by, str) else list(by)
-    check_columns(results, *keys, metric)
+    keys = columns_of(results, by)
+    check_metric(results, metric)
     if "failed" not in results:
-        results = results.assign(failed="status" in results and results["status"].isin(_FAILURES))
-    groups = results.groupby(keys, sort=False)
+        failed = (
+            results["status"].isin(_FAILURES) if "status" in results else results[metric].isna()
+        )
+        results = results.assign(failed=failed)
+    groups = results.groupby(keys, sort=False, dropna=False, observed=True)
     table = groups[metric].agg(["mean", "std", "count"])
     table.loc[groups["failed"].any(), ["mean", "std"]] = np.nan
     return table
@@ -45,31 +52,22 @@ def mean_scores(results: pd.DataFrame, metric: str) -> pd.DataFrame:
     Returns:
         Means [data set, method], rounded so that equal figures tie however they were summed.
     """
+    check_cells(results)
     means = summary(results, metric)["mean"].unstack().round(9)
     return means.loc[results["dataset"].unique(), results["method"].unique()]
 
 
-def mean_rv(features: np.ndarray) -> float:
-    """The mean RV coefficient, ‖C_jl‖² / (‖C_jj‖ ‖C_ll‖), for the covariances C of sets j ≠ l.
-
-    It is the squared correlation when k is 1. Like cosine distance, it ignores rotation and scale.
-
-    Args:
-        features: Each row's features in each set [n, v, k].
-
-    Returns:
-        A number from 0, for uncorrelated sets, to 1.
-    """
-    n, v, k = features.shape
-    centred = (features - features.mean(0)).reshape(n, v * k)
-    squares = ((centred.T @ centred).reshape(v, k, v, k) ** 2).sum((1, 3))
-    sizes = np.sqrt(np.outer(squares.diagonal(), squares.diagonal()))
-    pairs = (sizes > 0) & ~np.eye(v, dtype=bool)
-    return float((squares[pairs] / sizes[pairs]).mean()) if pairs.any() else np.nan
+def check_metric(results: pd.DataFrame, metric: str) -> None:
+    """Refuses a column that is missing or does not hold numbers."""
+    if not pd.api.types.is_numeric_dtype(results[columns_of(results, metric)[0]]):
+        raise InputError(f"The column {metric} holds text. Convert it with pd.to_numeric.")
 
 
-def check_columns(results: pd.DataFrame, *names: str) -> None:
-    """Refuses results that lack one of these columns."""
-    for name in names:
-        if name not in results:
-            raise unknown_name("column of the results", name, map(str, results))
+def check_cells(results: pd.DataFrame) -> None:
+    """Refuses results that do not have one row for each data set, method and split."""
+    places = results[columns_of(results, ["dataset", "method", "split"])]
+    if places.isna().any(axis=None) or places.duplicated().any():
+        raise InputError(
+            "Each row needs its own dataset, method and split. If another column, such as a "
+            "ratio or a parameter, tells rows apart, select one of its values first."
+        )

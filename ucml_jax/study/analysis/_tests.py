@@ -1,13 +1,14 @@
 """Significance tests between two methods on one data set's splits."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from ucml_jax._errors import unknown_name
-from ucml_jax.study.analysis._summaries import check_columns
+from ucml_jax._errors import InputError, unknown_name
+from ucml_jax.study.analysis._summaries import check_cells, check_metric
 
 SIGNIFICANCE_LEVEL = 0.05
 """The level at which tables and figures call a difference significant."""
@@ -43,6 +44,10 @@ def corrected_t_test(first: ArrayLike, second: ArrayLike, test_ratio: float) -> 
     """
     from scipy import special  # scipy.stats takes several times as long to import.
 
+    if np.shape(first) != np.shape(second):
+        raise InputError(
+            f"Give a figure per split for both, not {np.shape(first)} and {np.shape(second)}."
+        )
     differences = (np.asarray(first, float) - np.asarray(second, float)).round(12)
     differences = differences[~np.isnan(differences)]
     count = len(differences)
@@ -72,7 +77,7 @@ def holm(p_values: ArrayLike) -> np.ndarray:
 
 
 def paired_t_tests(
-    results: pd.DataFrame, metric: str, reference: str, test_ratio: float
+    results: pd.DataFrame, metric: str, reference: str, test_ratio: float | Mapping[str, float]
 ) -> pd.DataFrame:
     """Sets each method against a reference on each data set, with `corrected_t_test`.
 
@@ -80,20 +85,22 @@ def paired_t_tests(
         results: A row per data set, method and split.
         metric: The column to compare.
         reference: The method to subtract.
-        test_ratio: Test rows per training row, as in `Trial.test_ratio`.
+        test_ratio: Test rows per training row, as in `Trial.test_ratio`; or that by data set.
 
     Returns:
         A row per data set and other method, with the fields of `TTestResult`, the number of
         `splits`, and `p_holm`, which is adjusted within each data set.
     """
-    check_columns(results, "dataset", "method", "split", metric)
+    check_cells(results)
+    check_metric(results, metric)
     rows = []
-    for dataset, cells in results.groupby("dataset", sort=False):
+    for dataset, cells in results.groupby("dataset", sort=False, observed=True):
         values = cells.pivot(index="split", columns="method", values=metric)
         if reference not in values:
-            raise unknown_name(f"reference on {dataset}", reference, values)
+            raise unknown_name(f"reference on {dataset}", reference, map(str, values))
         others = [method for method in cells["method"].unique() if method != reference]
-        tests = [corrected_t_test(values[m], values[reference], test_ratio) for m in others]
+        ratio = test_ratio[dataset] if isinstance(test_ratio, Mapping) else test_ratio
+        tests = [corrected_t_test(values[m], values[reference], ratio) for m in others]
         for method, test, p in zip(others, tests, holm([t.p for t in tests]), strict=True):
             rows.append((dataset, method, *test, len(values), p))
     columns = ["dataset", "method", *TTestResult._fields, "splits", "p_holm"]

@@ -2,13 +2,11 @@
 
 from ucml_jax._method_entry import MethodEntry
 from ucml_jax.study.methods._contender import Contender, check_positive_is_rare
-from ucml_jax.study.methods._identity import Fingerprint
-from ucml_jax.study.methods._registry import OURS, contenders, method_names, registry
+from ucml_jax.study.methods._registry import OWN_METHODS, contenders, method_names, registry
 
 __all__ = [
-    "OURS",
+    "OWN_METHODS",
     "Contender",
-    "Fingerprint",
     "MethodEntry",
     "check_positive_is_rare",
     "contenders",

@@ -7,7 +7,7 @@ from typing import Any, Self
 from ucml_jax._errors import InputError, unknown_name
 from ucml_jax._method import Method, checked_axes, listed_axes
 from ucml_jax.data import Dataset
-from ucml_jax.study.methods._identity import Fingerprint, fingerprint
+from ucml_jax.study.methods._identity import fingerprint
 
 Values = Sequence[Any] | Callable[[int, tuple[int, int] | None], Sequence[Any]]
 
@@ -89,11 +89,12 @@ class Contender:
             for name, values in self.grid.items()
         }
 
-    def fingerprint(self) -> Fingerprint:
-        """All that decides its results, in a form that is the same in every process."""
+    def fingerprint(self) -> tuple[dict[str, Any], frozenset[str]]:
+        """Its settings as JSON values, with hashes for the user's code, and the modules it uses.
+
+        They are the same in every process, but their form may change between releases.
+        """
         found = {"method": self.method, "version": self.version, "grid": list(self.grid.items())}
-        if self.is_record:
-            found |= {"params": self.method.params, "threshold": self.method.threshold}
         return fingerprint(found, self._modules)
 
 

@@ -1,4 +1,4 @@
-"""Methods by name, by group or by import path. A new method is one line of `OURS`."""
+"""Methods by name, by group or by import path. A new method is one line of `OWN_METHODS`."""
 
 import dataclasses
 import importlib.util
@@ -41,7 +41,7 @@ _C: dict[str, Values] = {"c": hokashyap.C_VALUES}
 _C_AND_SHAPE = _C | {"shape": _shapes}
 _AUTO_NOTE = "Not in the papers: a blend of kernel machines, weighed on inner folds."
 
-OURS = {
+OWN_METHODS = {
     "ucml": MethodEntry("UCML", ucml.method, _SIGMA),
     "ucml_soft": MethodEntry(
         "UCML soft (ours)",
@@ -94,7 +94,7 @@ def registry() -> dict[str, MethodEntry]:
     """Every built-in method by name: ours, and then the baselines, which load scikit-learn."""
     from ucml_jax.baselines import BASELINES
 
-    return OURS | BASELINES
+    return OWN_METHODS | BASELINES
 
 
 def method_names() -> tuple[str, ...]:
@@ -141,7 +141,7 @@ def _groups() -> dict[str, tuple[str, ...]]:
 def _look_up(name: str) -> list[Contender]:
     if ":" in name or "." in name:
         return [_plug_in(name)]
-    if entry := OURS.get(name) or registry().get(name):
+    if entry := OWN_METHODS.get(name) or registry().get(name):
         return [Contender(name, entry.build(), entry.grid, entry.label, entry.note)]
     if name not in _groups():
         raise unknown_name("method", name, method_names())

@@ -12,7 +12,7 @@ from ucml_jax.study.output._format import (
     trial_title,
 )
 from ucml_jax.study.output._report import Report
-from ucml_jax.study.output._study_tables import rank_tables, scores_table, tests_table
+from ucml_jax.study.output._study_tables import rank_tables, scores_table, t_test_table
 from ucml_jax.study.output._table import TextTable
 
 if TYPE_CHECKING:
@@ -39,7 +39,7 @@ __all__ = [
     "save_figure",
     "scores_table",
     "strip_plot",
-    "tests_table",
+    "t_test_table",
     "trial_title",
 ]
 

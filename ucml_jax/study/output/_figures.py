@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
+from ucml_jax._errors import columns_of
 from ucml_jax._files import replacing
 from ucml_jax.study.analysis import SIGNIFICANCE_LEVEL, summary
 from ucml_jax.study.output._format import metric_title
@@ -64,6 +65,7 @@ def curves(
     Returns:
         The figure.
     """
+    metrics = columns_of(results, metrics)
     figure = Figure((4.4 * len(metrics), 3.6), layout="constrained")
     ticks, methods = results[x].unique(), list(results.groupby("method", sort=False))
     row = figure.subplots(1, len(metrics), squeeze=False)[0]
@@ -133,7 +135,7 @@ def strip_plot(results: pd.DataFrame, metrics: Sequence[str], title: str) -> Fig
     Returns:
         The figure.
     """
-    names = list(results["method"].unique())
+    names, metrics = list(results["method"].unique()), columns_of(results, metrics)
     figure = Figure((1.8 + 2.6 * len(metrics), 1.3 + 0.32 * len(names)), layout="constrained")
     row = figure.subplots(1, len(metrics), squeeze=False, sharey=True)[0]
     for axes, metric in zip(row, metrics, strict=True):

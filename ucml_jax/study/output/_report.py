@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ucml_jax._files import write_text
-from ucml_jax.study.output._table import TextTable, markdown_text, wrapped
+from ucml_jax.study.output._table import TextTable, markdown_paragraph, markdown_text, wrapped
 
 _MAX_NAMED = 3
 
@@ -27,7 +27,7 @@ class Report:
         self, folder: str | os.PathLike[str], title: str, schemes: Mapping[str, str] | None = None
     ) -> None:
         self.folder, self._blocks = Path(folder), [f"# {markdown_text(title)}"]
-        self._names: dict[str, str] = {}
+        self._files: set[tuple[str, str]] = set()
         self._schemes: dict[str, list[str]] = {}
         for dataset, scheme in (schemes or {}).items():
             self._schemes.setdefault(scheme, []).append(dataset)
@@ -39,7 +39,7 @@ class Report:
             table: The table. Its name is made safe for a file, and unlike any other's.
             shown: If false, it is only saved.
         """
-        table = dataclasses.replace(table, name=self._file_name(table.name))
+        table = dataclasses.replace(table, name=self._file_name("table", table.name))
         if self._schemes and not any(scheme in table.title for scheme in self._schemes):
             table = dataclasses.replace(table, notes=[*table.notes, self._validation_note()])
         table.save(self.folder / "tables")
@@ -54,7 +54,7 @@ class Report:
             paragraph: Plain text.
             printed: If false, it only goes into the report.
         """
-        self._blocks.append(markdown_text(paragraph))
+        self._blocks.append(markdown_paragraph(paragraph))
         if printed:
             print(wrapped(paragraph), end="\n\n")
 
@@ -67,7 +67,7 @@ class Report:
         """
         from ucml_jax.study.output._figures import save_figure
 
-        name = self._file_name(name)
+        name = self._file_name("figure", name)
         save_figure(figure, self.folder / "figures", name)
         self._blocks.append(f"![{name}](figures/{name}.png)")
 
@@ -75,13 +75,12 @@ class Report:
         """Writes `report.md`."""
         write_text("\n\n".join(self._blocks), self.folder / "report.md")
 
-    def _file_name(self, text: str) -> str:
-        if text not in self._names:
-            name = re.sub(r"[^a-z0-9_-]+", "-", text.lower()).strip("-")[:80] or "data"
-            while name in self._names.values():
-                name += "_"
-            self._names[text] = name
-        return self._names[text]
+    def _file_name(self, kind: str, text: str) -> str:
+        name = re.sub(r"[^a-z0-9_-]+", "-", text.lower()).strip("-")[:80] or "data"
+        while (kind, name) in self._files:
+            name += "_"
+        self._files.add((kind, name))
+        return name
 
     def _validation_note(self) -> str:
         def where(names: list[str]) -> str:

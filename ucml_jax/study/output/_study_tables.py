@@ -6,8 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from ucml_jax._errors import columns_of, unknown_name
 from ucml_jax.study import analysis
-from ucml_jax.study.analysis import SIGNIFICANCE_LEVEL
+from ucml_jax.study.analysis import LOSSES, SIGNIFICANCE_LEVEL
 from ucml_jax.study.output._format import format_difference, format_mean, format_p, metric_title
 from ucml_jax.study.output._table import TextTable
 
@@ -29,7 +30,8 @@ def scores_table(
     Returns:
         The table, in the order of the results.
     """
-    groups, notes = list(results.groupby(list(by), sort=False)), []
+    by, metrics = columns_of(results, by), columns_of(results, metrics)
+    groups, notes = list(results.groupby(by, sort=False, dropna=False, observed=True)), []
     if len(groups) > _MAX_ROWS:
         notes = [f"The best {_MAX_ROWS} of {len(groups):,} rows. results.csv has them all."]
         groups.sort(key=lambda group: -group[1][metrics[0]].fillna(-1).mean())
@@ -41,12 +43,12 @@ def scores_table(
     return TextTable(name, title, [*keys, *map(metric_title, metrics)], rows, notes)
 
 
-def tests_table(tests: pd.DataFrame, metric: str, reference: str) -> TextTable:
+def t_test_table(tests: pd.DataFrame, metric: str, reference: str) -> TextTable:
     """Tabulates each method against a reference, and says in words how it stands.
 
     Args:
         tests: From `analysis.paired_t_tests`.
-        metric: What was compared.
+        metric: What was compared. Higher is better, unless it is one of `analysis.LOSSES`.
         reference: The method that was subtracted.
 
     Returns:
@@ -54,7 +56,7 @@ def tests_table(tests: pd.DataFrame, metric: str, reference: str) -> TextTable:
     """
     rows = []
     for test in tests.itertuples():
-        verdict = "better" if test.difference > 0 else "worse"
+        verdict = "better" if (test.difference < 0) == (metric in LOSSES) else "worse"
         if not test.p_holm < SIGNIFICANCE_LEVEL:
             verdict = "too few splits" if np.isnan(test.p_holm) else "no clear difference"
         figures = format_difference(test), f"{test.pairs} of {test.splits}", format_p(test.p_holm)
@@ -77,17 +79,20 @@ def rank_tables(means: pd.DataFrame, metric: str, reference: str) -> tuple[TextT
 
     Args:
         means: From `analysis.mean_scores`. A data set with a gap is left out, and named.
-        metric: What was averaged.
+        metric: What was averaged. Higher is better, unless it is one of `analysis.LOSSES`.
         reference: The method against which wins and losses are counted.
 
     Returns:
         The table `ranks_METRIC`, and `pairs_METRIC` with every pair's p-value.
     """
     complete, title = means.dropna(), metric_title(metric)
-    ranks, pairs = analysis.mean_ranks(complete), analysis.wilcoxon_holm(complete)
+    if reference not in means:
+        raise unknown_name("reference", reference, map(str, means))
+    merits = -complete if metric in LOSSES else complete
+    ranks, pairs = analysis.mean_ranks(merits), analysis.wilcoxon_holm(complete)
     rows, notes = [], []
     for method, rank in ranks.items():
-        signs = np.sign((complete[method] - complete[reference]).round(9))
+        signs = np.sign((merits[method] - merits[reference]).round(9))
         record = " / ".join(str((signs == sign).sum()) for sign in (1, 0, -1))
         versus = ["", ""] if method == reference else [record, format_p(pairs[method][reference])]
         rows.append([method, f"{rank:.2f}", f"{complete[method].mean():.3f}", *versus])

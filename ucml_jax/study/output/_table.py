@@ -8,8 +8,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Self
 
+import numpy as np
 import pandas as pd
 
+from ucml_jax._errors import InputError
 from ucml_jax._files import write_text
 from ucml_jax._text import aligned
 from ucml_jax.data import write_csv
@@ -43,6 +45,10 @@ class TextTable:
     rows: Sequence[Sequence[str]]
     notes: Sequence[str] = ()
 
+    def __post_init__(self) -> None:
+        if any(len(row) != len(self.header) for row in self.rows):
+            raise InputError(f"Each row of the table {self.name} needs {len(self.header)} cells.")
+
     @classmethod
     def from_frame(
         cls,
@@ -56,7 +62,7 @@ class TextTable:
         """Formats a data frame, such as `analysis` returns.
 
         Args:
-            frame: Its index becomes the first columns.
+            frame: Its index becomes the first columns, unless it only numbers the rows.
             name: The name of the table's files.
             title: Its caption.
             notes: Sentences to go beneath it.
@@ -69,11 +75,13 @@ class TextTable:
         def text(value: object) -> str:
             if value is None or value is pd.NA or value != value:
                 return "undefined"
-            return f"{value:.{digits}f}" if isinstance(value, float) else str(value)
+            return f"{value:.{digits}f}" if isinstance(value, float | np.floating) else str(value)
 
-        flat = frame.reset_index(allow_duplicates=True)
+        is_numbered = isinstance(frame.index, pd.RangeIndex) and frame.index.name is None
+        flat = frame.reset_index(drop=is_numbered, allow_duplicates=True)
+        header = [" ".join(map(str, c)).strip() if isinstance(c, tuple) else str(c) for c in flat]
         rows = [list(map(text, row)) for row in flat.itertuples(index=False)]
-        return cls(name, title, list(map(str, flat.columns)), rows, notes)
+        return cls(name, title, header, rows, notes)
 
     def text(self) -> str:
         """Aligned columns."""
@@ -87,7 +95,7 @@ class TextTable:
         lines.insert(1, ["---"] * len(self.header))
         body = "\n".join(f"| {' | '.join(line)} |" for line in lines)
         title = f"**{markdown_text(self.title)}**"
-        return "\n\n".join([title, body, *map(markdown_text, self.notes)])
+        return "\n\n".join([title, body, *map(markdown_paragraph, self.notes)])
 
     def latex(self) -> str:
         """A `table` float that needs booktabs and graphicx. A wide one shrinks to the line."""
@@ -132,6 +140,11 @@ def wrapped(text: str) -> str:
 def markdown_text(text: str) -> str:
     """Text in which Markdown finds no markup."""
     return re.sub(r"[\\`*\[\]<>|$&~#]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", one_line(text))
+
+
+def markdown_paragraph(text: str) -> str:
+    """`markdown_text` for a line of its own, which must not start a list or a rule either."""
+    return re.sub(r"^([0-9]*)([-+=.)])", r"\1\\\2", markdown_text(text).strip())
 
 
 def _latex(text: str) -> str:

@@ -4,7 +4,7 @@ from ucml_jax.study.running._environment import environment
 from ucml_jax.study.running._grids import GridResults, evaluate_grid
 from ucml_jax.study.running._results import CALIBRATED_METRICS, Results, measure
 from ucml_jax.study.running._runner import evaluate, gather
-from ucml_jax.study.running._seeding import estimator_for, seed_key
+from ucml_jax.study.running._seeding import estimator_for
 from ucml_jax.study.running._store import STORE_FILE, read_store
 
 __all__ = [
@@ -19,5 +19,4 @@ __all__ = [
     "gather",
     "measure",
     "read_store",
-    "seed_key",
 ]

@@ -4,13 +4,14 @@ import contextlib
 import functools
 import math
 import os
+import time
 import warnings
 from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent import futures
 from typing import Any, NamedTuple
 
 from ucml_jax._errors import InputError
-from ucml_jax._source import edited_since_import
+from ucml_jax._source import edited_modules
 from ucml_jax._text import listing, print_status
 from ucml_jax.study.methods import Contender, check_positive_is_rare
 from ucml_jax.study.protocol import Trial
@@ -34,6 +35,7 @@ class _Planned(NamedTuple):
     job: Job
     keys: list[Key]
     provenance: Provenance
+    hashed_at: float
 
 
 def evaluate(
@@ -98,7 +100,7 @@ def evaluate(
             finished = _run(pending, workers, timeout, executor)
         with contextlib.closing(report), contextlib.closing(finished):
             for index, answer in finished:
-                if store is not None and _is_current(plan[index].provenance):
+                if store is not None and _is_current(plan[index]):
                     saved.put(plan[index].keys, answer, plan[index].provenance)
                 cells[index] = answer
                 report.advance(jobs[index], answer)
@@ -131,7 +133,7 @@ def _plan(trials: Iterable[Trial], contenders: Sequence[Contender]) -> list[_Pla
     if len({contender.name for contender in contenders}) < len(contenders):
         raise InputError("Two methods have the same name. Rename one of them.")
     provenance = functools.cache(lambda at, protocol: provenance_of(contenders[at], protocol))
-    plan = []
+    plan, now = [], time.time()
     for trial in trials:
         check_positive_is_rare(trial.dataset, contenders)
         data = data_hash(trial.dataset)
@@ -139,17 +141,17 @@ def _plan(trials: Iterable[Trial], contenders: Sequence[Contender]) -> list[_Pla
             origin = provenance(at, trial.protocol)
             for part in batches(trial, None if contender.is_record else 1):
                 job = Job(contender, part)
-                plan.append(_Planned(job, keys_of(job, data, origin), origin))
+                plan.append(_Planned(job, keys_of(job, data, origin), origin, now))
     if not plan:
         raise InputError("There is nothing to run. Give at least one data set and one method.")
     return plan
 
 
-def _is_current(provenance: Provenance) -> bool:
+def _is_current(planned: _Planned) -> bool:
     """Whether the source that was hashed is surely the code that this process runs."""
-    if edited := edited_since_import(provenance):
+    if edited := edited_modules(planned.provenance, planned.hashed_at):
         warnings.warn(
-            f"{listing(edited)} changed after ucml_jax was imported, so the methods that use it "
+            f"{listing(edited)} changed while Python was running, so the methods that use it "
             "do without the store. Restart Python to run the new code and store its cells.",
             stacklevel=1,
         )
@@ -159,7 +161,7 @@ def _is_current(provenance: Provenance) -> bool:
 def _reasons(store: Store, pending: list[_Planned]) -> Iterable[str]:
     """Why each method's stored cells do not serve, where it has any."""
     lines = []
-    for job, (key, *_), provenance in pending:
+    for job, (key, *_), provenance, _ in pending:
         stored = store.provenances(key)
         if stored and key.settings not in stored:
             reason = why_stale(provenance, stored.values())
@@ -177,7 +179,7 @@ def _reusable(store: Store, planned: _Planned, timeout: float | None) -> list[Ce
         if calibrate and cell.scores is not None and cell.held_out is None:
             return None
         cells.append(cell)
-    return cells if _is_current(planned.provenance) else None
+    return cells if _is_current(planned) else None
 
 
 def _run(

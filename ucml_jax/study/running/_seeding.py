@@ -13,14 +13,7 @@ _DEFAULT_CV = 5
 
 
 def seed_key(seed: int) -> jax.Array:
-    """Makes the key from which a study's JAX methods draw.
-
-    Args:
-        seed: The protocol's.
-
-    Returns:
-        `jax.random.key(seed)`, without the program that it would compile.
-    """
+    """`jax.random.key(seed)`, without the program that it would compile."""
     words = jax.device_put(np.array([0, seed], np.uint32))
     return jax.random.wrap_key_data(words, impl="threefry2x32")
 

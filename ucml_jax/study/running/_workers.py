@@ -2,6 +2,7 @@
 
 import importlib
 import os
+import pickle
 import queue
 import signal
 import threading
@@ -68,7 +69,11 @@ class Workers:
         except TimeoutError:
             message = f"Stopped after {self._timeout or 0:g} s. Raise --timeout to try again."
             cells = failed(job, "timeout", message, self._timeout or 0.0)
-        except Exception as error:  # The process died, or the method cannot be sent to it.
+        except pickle.PicklingError as error:
+            cause = str(error.__cause__ or error).strip('"\n').splitlines()[-1]
+            advice = "Make what it needs, such as a flag's value, a parameter, or use --workers=0."
+            cells = failed(job, "error", f"The method cannot go to a worker ({cause}). {advice}")
+        except Exception as error:  # The process died.
             cells = raised(job, error)
         else:
             self._idle.put(process)
