@@ -34,4 +34,12 @@ __all__ = [
     "ucml",
 ]
 
-__getattr__, __dir__ = lazy_names(__name__, __all__)
+_HOMES = {
+    "Bounds": "_training_set",
+    "Method": "_method",
+    "Status": "_status",
+    "TrainingSet": "_training_set",
+    "training_set": "_training_set",
+}
+
+__getattr__, __dir__ = lazy_names(__name__, __all__, _HOMES)

@@ -1,9 +1,6 @@
 """Loading a package's public names on first use."""
 
-import ast
 import importlib
-import inspect
-import sys
 import time
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -13,19 +10,12 @@ IMPORT_TIME = time.time()
 
 
 def lazy_names(
-    package: str, names: list[str], homes: Mapping[str, str] | None = None
+    package: str, names: list[str], homes: Mapping[str, str]
 ) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
     """A package's `__getattr__` and `__dir__`, given its `__name__` and `__all__`.
 
-    `homes` has the submodule that defines each name; any other name is itself a submodule. By
-    default they are read from the package's imports under `TYPE_CHECKING`.
+    `homes` has the submodule that defines each name; any other name is itself a submodule.
     """
-    homes = homes or {
-        alias.name: str(node.module).removeprefix(f"{package}.")
-        for node in ast.walk(ast.parse(inspect.getsource(sys.modules[package])))
-        if isinstance(node, ast.ImportFrom) and node.module != package
-        for alias in node.names
-    }
 
     def load(name: str) -> Any:
         if name not in names:

@@ -50,4 +50,25 @@ __all__ = [
     "save",
 ]
 
-__getattr__, __dir__ = lazy_names(__name__, __all__)
+_HOMES = {
+    "AutoClassifier": "_auto",
+    "Calibration": "_calibration",
+    "DeepUCMLClassifier": "_deep",
+    "EMatMHKSClassifier": "_ematmhks",
+    "FittedModel": "_fitted",
+    "METHODS": "_registry",
+    "MethodClassifier": "_base",
+    "Predictions": "_tables",
+    "Threshold": "_thresholds",
+    "UCMLClassifier": "_ucml",
+    "choose_threshold": "_thresholds",
+    "estimator_class": "_registry",
+    "fit_file": "_tables",
+    "load": "_model_file",
+    "platt_scaling": "_calibration",
+    "predict_file": "_tables",
+    "read_test_file": "_tables",
+    "save": "_model_file",
+}
+
+__getattr__, __dir__ = lazy_names(__name__, __all__, _HOMES)

@@ -13,7 +13,7 @@ from typing import Any
 import pandas as pd
 
 from ucml_jax import data, metrics
-from ucml_jax._errors import InputError, unknown_name
+from ucml_jax._errors import InputError, check_name, unknown_name
 from ucml_jax._files import check_output, write_text
 from ucml_jax._text import print_status
 from ucml_jax.study import analysis, output, running
@@ -56,8 +56,7 @@ class Experiment:
         shown = [each.label for each in methods]
         self.labels = {c.name: c.label if shown.count(c.label) == 1 else c.name for c in methods}
         reference = config["reference"] or ("ucml" if "ucml" in self.labels else methods[0].name)
-        if reference not in self.labels:
-            raise unknown_name("reference", reference, self.labels)
+        check_name("reference", reference, self.labels)
         self.reference = self.labels[reference]
         notices = []
         for trial in trials:

@@ -11,7 +11,7 @@ from typing import Any, Self
 import numpy as np
 
 from ucml_jax import metrics
-from ucml_jax._errors import InputError, unknown_name
+from ucml_jax._errors import InputError, check_name
 from ucml_jax.data import Dataset, Encoder, UnseenLevelWarning
 from ucml_jax.estimators import choose_threshold
 from ucml_jax.splits import Splits, folds, stratified, time_ordered
@@ -59,10 +59,8 @@ class Protocol:
     seed: int = 0
 
     def __post_init__(self) -> None:
-        if self.validation not in ("auto", *_SCHEMES):
-            raise unknown_name("validation", self.validation, ("auto", *_SCHEMES))
-        if self.criterion not in METRICS:
-            raise unknown_name("metric", self.criterion, METRICS)
+        check_name("validation", self.validation, ("auto", *_SCHEMES))
+        check_name("metric", self.criterion, METRICS)
         limits = {"num_splits": (1, _MAX_SPLITS), "num_folds": (2, 100), "seed": (0, 2**32 - 1)}
         for name, (low, high) in limits.items():
             if not low <= getattr(self, name) <= high:

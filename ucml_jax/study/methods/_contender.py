@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Self
 
-from ucml_jax._errors import InputError, unknown_name
+from ucml_jax._errors import InputError, check_name
 from ucml_jax._method import Method, checked_axes, listed_axes
 from ucml_jax.data import Dataset
 from ucml_jax.study.methods._identity import fingerprint
@@ -44,8 +44,7 @@ class Contender:
                 "ucml_jax.Method or a scikit-learn classifier."
             )
         for name, values in self.grid.items():
-            if name not in self.parameters:
-                raise unknown_name(f"{self.name} parameter", name, self.parameters)
+            check_name(f"{self.name} parameter", name, self.parameters)
             if isinstance(values, Iterator):  # Checking it would use it up.
                 raise InputError(f"The grid for {name} must be a list of values, not an iterator.")
         listed = listed_axes({n: values for n, values in self.grid.items() if not callable(values)})
