@@ -162,6 +162,7 @@ def test_the_reading_is_described(save):
     assert table.description == "utf-8 text, semicolons, header on line 3, decimal comma"
     assert table.notices[:2] == ("Skipped 1 line of text above the header.", "Skipped 1 empty row.")
     assert table.frame.index.tolist() == [4, 6, 7]
+    assert (table.decimal, read_labelled(save(CLEAN), target="member").decimal) == (",", ".")
 
 
 @pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "gb18030"])

@@ -14,6 +14,7 @@ from ucml_jax import _limits
 from ucml_jax._errors import InputError, unknown_name
 from ucml_jax._read_options import Options
 from ucml_jax._text import listing, locate, quote
+from ucml_jax.data._arrow import plain_type
 from ucml_jax.data._header import take_head, with_header
 from ucml_jax.data._source import BATCH_CELLS, Batch, Row, Source, extent
 
@@ -75,7 +76,8 @@ def open_parquet(path: Path, options: Options) -> Iterator[Source]:
             start = 1
             with _damage_reported(path, "Parquet"):
                 for batch in file.iter_batches(BATCH_CELLS // len(names), columns=stored):
-                    yield Batch(np.arange(start, start + len(batch)), batch.columns)
+                    columns = [plain_type(column) for column in batch.columns]
+                    yield Batch(np.arange(start, start + len(batch)), columns)
                     start += len(batch)
 
         fields = zip(names, map(file.schema_arrow.field, stored), strict=True)

@@ -38,6 +38,7 @@ class Labelled:
         description: How the file was read.
         day_first: As in `Table`.
         notices: What the user should know, as sentences, the reader's among them.
+        decimal: As in `Table`.
     """
 
     features: pd.DataFrame
@@ -52,6 +53,7 @@ class Labelled:
     description: str
     day_first: dict[str, bool]
     notices: tuple[str, ...]
+    decimal: str | None = None
 
     def positive_class(self, named: object = None) -> str:
         """Finds the positive class.
@@ -170,6 +172,7 @@ def split_table(
         description=table.description,
         day_first=table.day_first,
         notices=tuple(notices),
+        decimal=table.decimal,
     )
 
 

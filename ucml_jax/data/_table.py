@@ -43,6 +43,7 @@ class Table:
         folds: For a folder of KEEL folds, the fold in which each row is a test row.
         kept: The columns named by `keep`, as text exactly as written.
         day_first: For each column of dates such as 25/01/2024, whether the day comes first.
+        decimal: The decimal mark that the file was read with, or None if it leaves that open.
     """
 
     name: str
@@ -53,6 +54,7 @@ class Table:
     folds: np.ndarray | None = None
     kept: pd.DataFrame = dataclasses.field(default_factory=pd.DataFrame)
     day_first: dict[str, bool] = dataclasses.field(default_factory=dict)
+    decimal: str | None = None
 
 
 def read_table(path: str | os.PathLike[str], **options: Any) -> Table:
@@ -247,6 +249,7 @@ def _typed(
         target=source.target,
         kept=pd.DataFrame(kept, index=index),
         day_first=dict(source.day_first),
+        decimal=source.decimal,
     )
 
 
@@ -305,4 +308,5 @@ def _read_folds(folder: Path, options: Options, also_text: dict[str, str] | None
         target=tests[0].target,
         folds=np.repeat(np.arange(len(tests)), sizes),
         kept=pd.concat([test.kept for test in tests]).set_axis(index),
+        decimal=tests[0].decimal,
     )
