@@ -11,6 +11,7 @@ import jax
 import numpy as np
 
 from ucml_jax._arrays import on_cpu, pad_to
+from ucml_jax._threads import guarded_threads
 from ucml_jax._training_set import Bounds, TrainingSet, bounds_of, bucket_size, training_set
 
 _SMALL_ROWS = (512, 2048, 4096)
@@ -69,6 +70,7 @@ def padded_set(
     return dataclasses.replace(data, bounds=bounds, thinning=ratio)
 
 
+@guarded_threads()
 def apply_in_chunks(
     function: Callable[[Any, jax.Array], jax.Array],
     model: Any,
