@@ -49,6 +49,7 @@ nav:
   - Methods:
       - UCML: ucml.md
       - EMatMHKS: hokashyap.md
+      - Several classes: classes.md
       - Kernels: kernels.md
       - DeepUCML: deep.md
       - Competing methods: baselines.md

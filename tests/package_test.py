@@ -83,7 +83,7 @@ def test_imports_point_down_the_layers():
 
 def test_no_package_imports_anothers_private_files_or_names():
     assert not is_public(["ucml_jax", "data", "_table", "Table"])
-    assert not is_public(["ucml_jax", "splits", "binary_labels"])
+    assert not is_public(["ucml_jax", "splits", "class_labels"])
     assert [(file, name) for file, _, name, _ in crossings() if not is_public(name)] == []
 
 

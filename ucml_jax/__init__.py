@@ -12,12 +12,13 @@ if TYPE_CHECKING:
     from ucml_jax import auto, deep, hokashyap, kernels, metrics, splits, sweep, transforms, ucml
     from ucml_jax._method import Method
     from ucml_jax._status import Status
-    from ucml_jax._training_set import Bounds, TrainingSet, training_set
+    from ucml_jax._training_set import Bounds, ClassBounds, TrainingSet, training_set
 
 __version__ = "0.1.0"
 
 __all__ = [
     "Bounds",
+    "ClassBounds",
     "InputError",
     "Method",
     "Status",
@@ -36,6 +37,7 @@ __all__ = [
 
 _HOMES = {
     "Bounds": "_training_set",
+    "ClassBounds": "_training_set",
     "Method": "_method",
     "Status": "_status",
     "TrainingSet": "_training_set",

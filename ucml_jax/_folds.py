@@ -9,9 +9,14 @@ import heapq
 import numpy as np
 
 
+def rows_by_class(y: np.ndarray) -> list[np.ndarray]:
+    """The indices of each class's rows, from the highest label down."""
+    return [np.flatnonzero(y == label) for label in np.unique(y)[::-1]]
+
+
 def stratify_rows(y: np.ndarray, num_folds: int, random: np.random.Generator) -> np.ndarray:
-    """Shuffles each of two classes, and gives its rows to the folds in turn."""
-    order = np.concatenate([random.permutation(np.flatnonzero(side)) for side in (y, ~y)])
+    """Shuffles each class, and gives its rows to the folds in turn."""
+    order = np.concatenate([random.permutation(rows) for rows in rows_by_class(y)])
     return np.argsort(order) % num_folds
 
 
@@ -23,9 +28,10 @@ def stratify_groups(
     scikit-learn's `StratifiedGroupKFold` sorts groups by size, so its repeats can be all alike.
     """
     codes = np.unique(groups, return_inverse=True)[1]
-    positives, negatives = np.bincount(codes, y), np.bincount(codes, ~y)
-    fold_of = np.full(len(positives), -1)
-    for counts in (positives, negatives):
+    classes = rows_by_class(y)
+    fold_of = np.full(codes.max() + 1, -1)
+    for rows in classes if len(classes) == 2 else sorted(classes, key=len):
+        counts = np.bincount(codes[rows], minlength=len(fold_of))
         heap = sorted((counts[fold_of == fold].sum(), fold) for fold in range(num_folds))
         for group in random.permutation(np.flatnonzero((counts > 0) & (fold_of < 0))):
             total, fold = heap[0]

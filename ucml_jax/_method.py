@@ -12,7 +12,7 @@ import numpy as np
 
 from ucml_jax._errors import InputError, check_name
 from ucml_jax._limits import MAX_GRID_CELLS
-from ucml_jax._training_set import Bounds, TrainingSet
+from ucml_jax._training_set import TrainingSet
 
 Params = Mapping[str, Any]
 Grid = Mapping[str, Iterable[Any]]
@@ -23,7 +23,7 @@ def _unprepared(key: jax.Array, data: TrainingSet, params: Params) -> TrainingSe
     return data
 
 
-def _no_workspace(params: Params, bounds: Bounds, dim: int) -> int:
+def _no_workspace(params: Params, bounds: Any, dim: int) -> int:
     return 0
 
 
@@ -48,19 +48,24 @@ class Method:
             the parameters in `prepare_params`. By default the state is the training set itself.
         fit: `(state, params) -> (model, info)`. `info` is a named tuple, a dict or `None`;
             sweeps report its `status` and its other scalars.
-        score: `(model, x) -> scores [n]`, higher for the minority.
+        score: `(model, x) -> scores [n]`, higher for the minority. With `multiclass`, scores
+            [n, classes], of which the highest names the class; a tie goes to the lowest label.
         params: Each parameter's default. Make them relative to the training rows, so that one
-            grid serves every fold.
-        threshold: A row is called positive when its score is at least this.
+            grid serves every fold. A parameter whose default is an array takes arrays with as
+            many axes, of any size: so `[[1.0]]` can stand for a matrix of ones, by broadcasting.
+        threshold: A row is called positive when its score is at least this. `multiclass` has none.
         structural: The parameters that change shapes or code. They arrive as Python values and
-            compile once per value; all others arrive as traced floats.
+            compile once per value; all others arrive as traced floats, or arrays of them.
         prepare_params: The parameters that `prepare` reads.
         check: `(params) -> None`, run on the host; raises `InputError` for invalid values.
+            It sees an array as nested tuples.
         cpu_lanes: The most fits to run side by side on a CPU. Raise it for a closed form whose
             fits share work; an iterative solver's fits would wait for the slowest.
         workspace: `(params, bounds, dim) -> count` of the values that one fit holds beyond some
             copies of its rows, for a sweep's memory budget. It sees the structural parameters.
         width: `(params, dim) -> count` of the columns in those copies, if it maps its rows.
+        multiclass: It takes any number of classes, as integer labels. A method without it is
+            refused more than two.
     """
 
     prepare: Callable[[jax.Array, TrainingSet, Params], Any] = _unprepared
@@ -72,8 +77,9 @@ class Method:
     prepare_params: tuple[str, ...] = ()
     check: Callable[[Params], None] = accept
     cpu_lanes: int = 1
-    workspace: Callable[[Params, Bounds, int], int] = _no_workspace
+    workspace: Callable[[Params, Any, int], int] = _no_workspace
     width: Callable[[Params, int], int] = same_width
+    multiclass: bool = False
 
     def with_params(self, **values: Any) -> Self:
         """Changes the defaults of some parameters.
@@ -84,13 +90,11 @@ class Method:
         Returns:
             A copy of the method, which shares its compiled programs.
         """
-        values = {name: _plain(value) for name, value in values.items()}
-        for name, value in values.items():
+        params = {name: _plain(value) for name, value in {**self.params, **values}.items()}
+        for name in values:
             check_name("parameter", name, self.params)
-            is_number = isinstance(value, numbers.Real) and math.isfinite(value)
-            if name not in self.structural and not is_number:
-                raise InputError(f"Parameter {name} must be a finite number, not {value!r}.")
-        params = {**self.params, **values}
+            if name not in self.structural:
+                _check_numbers(name, params, np.ndim(self.params[name]))
         self.check(params)
         return dataclasses.replace(self, params=params)
 
@@ -101,7 +105,7 @@ class Method:
             key: The random key of `prepare`.
             data: The rows, from `training_set`.
             **values: Replace the defaults. Numeric ones may be traced by `vmap`, or by `jax.grad`
-                if the method is differentiable, as UCML is and the Ho-Kashyap solvers are not.
+                if the method is differentiable.
 
         Returns:
             The model, for `score`, and the fit's info.
@@ -110,8 +114,8 @@ class Method:
         stand_ins = {name: self.params.get(name) for name in traced}
         params = dict(self.with_params(**values | stand_ins).params)
         structure = tuple((name, params.pop(name)) for name in self.structural)
-        numeric = {name: float(value) for name, value in params.items()} | traced
-        return _train(self, structure, key, data, numeric)
+        numeric = {n: np.array(v, float) if np.ndim(v) else float(v) for n, v in params.items()}
+        return _train(self, structure, key, data, numeric | traced)
 
 
 class Composed(NamedTuple):
@@ -130,8 +134,21 @@ def refuse_composed(model: Any) -> None:
         )
 
 
+def check_classes(method: Method, num_classes: int) -> None:
+    """Refuses several classes to a method that takes two."""
+    if num_classes > 2 and not method.multiclass:
+        raise InputError(
+            f"This method takes two classes, but y has {num_classes}. Wrap it in "
+            "multiclass.one_vs_rest or multiclass.one_vs_one, or label the rare class 1 and the "
+            "others 0."
+        )
+
+
 def prepared(method: Method, key: jax.Array, data: TrainingSet, params: Params) -> Any:
     """Calls `method.prepare` with the parameters that it has declared."""
+    check_classes(method, data.bounds.num_classes)
+    if method.multiclass:
+        data = dataclasses.replace(data, y=data.y.astype(np.int32))
     return method.prepare(key, data, {name: params[name] for name in method.prepare_params})
 
 
@@ -144,9 +161,16 @@ def _train(
 
 
 def _plain(value: Any) -> Any:
-    """An array's scalar as a Python one, and a list as a tuple, so that it can be hashed."""
+    """An array's scalar as a Python one, and lists as tuples, so that it can be hashed."""
     value = value.tolist() if hasattr(value, "tolist") else value
-    return tuple(value) if isinstance(value, list) else value
+    return tuple(map(_plain, value)) if type(value) in (list, tuple) else value
+
+
+def _check_numbers(name: str, params: Params, rank: int) -> None:
+    cells = np.array(params[name], object)  # Rows of unequal length stay tuples.
+    are_finite = all(isinstance(cell, numbers.Real) and math.isfinite(cell) for cell in cells.flat)
+    expected = f"a {rank}-dimensional array of finite numbers" if rank else "a finite number"
+    require(are_finite and cells.size > 0 and cells.ndim == rank, name, params, expected)
 
 
 def listed_axes(grid: Grid | None) -> dict[str, list[Any]]:

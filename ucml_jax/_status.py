@@ -52,7 +52,7 @@ _ADVICE = {
     Status.COLLAPSED: "The weights shrank to almost zero, so the bias alone decides: lower c.",
     Status.NON_FINITE: "A value was not finite: check the data for NaN, and scale its columns.",
     Status.NO_VARIANCE: "All training rows are equal, so there is nothing to learn from.",
-    Status.MISSING_CLASS: "The training rows must hold both classes.",
+    Status.MISSING_CLASS: "The training rows must hold every class.",
     Status.INDEFINITE: "S - D + ridge is not positive definite: lower D or raise the ridge.",
     Status.INVALID_INPUT: "A label, a membership or a parameter is outside its range: correct it.",
 }

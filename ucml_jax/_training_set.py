@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from ucml_jax._arrays import check_per_row, pad_to
 from ucml_jax._errors import InputError
+from ucml_jax._limits import MAX_CLASSES
 
 
 class Bounds(NamedTuple):
@@ -19,6 +20,26 @@ class Bounds(NamedTuple):
     ratio: int
     """The largest ratio of majority to minority rows, rounded and at least 1."""
 
+    @property
+    def num_classes(self) -> int:
+        """Two. Data with more has `ClassBounds`."""
+        return 2
+
+
+class ClassBounds(NamedTuple):
+    """`Bounds` for three classes or more. Sizes count the classes that a training set holds."""
+
+    minority: int
+    """The most rows of the rarest class."""
+    ratio: int
+    """The largest ratio of the commonest class to the rarest, rounded and at least 1."""
+    num_classes: int
+    """Labels run from 0 to one less than this."""
+    against_rest: Bounds
+    """Holds for each class against all the others, with the smaller side as the minority."""
+    against_one: Bounds
+    """Holds for each pair of classes, with the smaller one as the minority."""
+
 
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
@@ -27,10 +48,13 @@ class TrainingSet:
 
     Attributes:
         x: Rows [n, dim], or matrix patterns [n, p, q].
-        y: Booleans [n], true for the minority.
+        y: Booleans [n], true for the minority. A method with `multiclass` gets int32 labels from
+            0 to `bounds.num_classes - 1` instead, even for two classes. They are in no order of
+            size, and padding has label 0.
         mask: Booleans [n], false for padding, which a method must ignore.
         weight: Sample weights [n]; zero for padding.
-        bounds: Static sizes, for a method whose shapes depend on the class counts.
+        bounds: Static sizes, for a method whose shapes depend on the class counts: `Bounds` for two
+            classes, and `ClassBounds` for more. Both have `minority`, `ratio` and `num_classes`.
         thinning: If these rows are a sample, the class ratio of all the rows over that of these.
             A method that balances the classes by counting rows must allow for it.
     """
@@ -39,8 +63,13 @@ class TrainingSet:
     y: jax.Array
     mask: jax.Array
     weight: jax.Array
-    bounds: Bounds = dataclasses.field(metadata={"static": True})
+    bounds: Any = dataclasses.field(metadata={"static": True})
     thinning: jax.Array | None = None
+
+    def class_masks(self) -> jax.Array:
+        """Which real rows each class holds [classes, n]. Summing over rows gives the sizes."""
+        classes = np.arange(self.bounds.num_classes, dtype=np.int32)
+        return (self.y.astype(np.int32)[None] == classes[:, None]) & self.mask[None]
 
 
 def training_set(
@@ -55,7 +84,7 @@ def training_set(
 
     Args:
         x: Rows [n, dim] or patterns [n, p, q]. Float64 is kept only if JAX has it enabled.
-        y: Labels [n]: 1 for the minority, else 0.
+        y: Labels [n]: 1 for the minority, else 0; or several classes, numbered from 0.
         mask: The rows to use; all by default.
         weight: Sample weights [n], for methods that take them.
         bucket: Pad to one of a few sizes, so that similar data reuses a compiled program.
@@ -63,7 +92,7 @@ def training_set(
     Returns:
         The rows on the device, for `Method.train`.
     """
-    labels = binary_labels(y)
+    labels = class_labels(y)
     rows = float_rows(x, len(labels))
     check_per_row("mask", mask, len(labels))
     used = np.ones(len(labels), bool) if mask is None else np.asarray(mask, bool)
@@ -74,12 +103,31 @@ def training_set(
     return TrainingSet(**padded, bounds=bounds_of(labels, used, bucket))
 
 
-def binary_labels(y: ArrayLike) -> np.ndarray:
-    """Returns 0/1 labels as booleans, and refuses any others."""
+def class_labels(y: ArrayLike) -> np.ndarray:
+    """Returns 0/1 labels as booleans and those of several classes as int32, and refuses others."""
     labels = np.asarray(y)
-    if labels.ndim != 1 or not np.isin(labels, (0, 1)).all():
-        raise InputError("y must be a vector with 1 for the minority class and 0 for the rest.")
-    return labels.astype(bool)
+    if labels.ndim == 1 and np.isin(labels, (0, 1)).all():
+        return labels.astype(bool)
+    classes = np.unique(labels if labels.ndim == 1 and labels.dtype.kind in "iuf" else np.empty(0))
+    if not len(classes) or not np.array_equal(classes, np.arange(len(classes))):
+        raise InputError(
+            "y must be a vector with 1 for the minority class and 0 for the rest, or number "
+            "several classes 0, 1, 2, ... with none left out, as np.unique(y, return_inverse=True) "
+            "does."
+        )
+    if len(classes) > MAX_CLASSES:
+        raise InputError(f"y has {len(classes):,} classes, but the limit is {MAX_CLASSES}.")
+    return labels.astype(np.int32)
+
+
+def num_classes(y: np.ndarray) -> int:
+    """How many classes there are in labels that `class_labels` accepts."""
+    return max(2, int(y.max(initial=0)) + 1)
+
+
+def class_sizes(y: np.ndarray, masks: np.ndarray) -> np.ndarray:
+    """The rows of each class [..., classes] in each of the masks [..., n]."""
+    return np.stack([(masks & (y == k)).sum(-1) for k in range(num_classes(y))], axis=-1)
 
 
 def float_rows(x: ArrayLike, length: int, axis: int = 0) -> np.ndarray:
@@ -105,9 +153,22 @@ def rounded_ratio(majority: Any, minority: Any) -> Any:
     return ((2 * majority + minority) // (2 * minority)).clip(min=1)
 
 
-def bounds_of(y: np.ndarray, masks: np.ndarray, bucket: bool) -> Bounds:
-    """The bounds that hold for each of the training masks [..., n]."""
-    minority, majority = (masks & y).sum(-1), (masks & ~y).sum(-1)
+def bounds_of(y: np.ndarray, masks: np.ndarray, bucket: bool) -> Any:
+    """The `Bounds`, or `ClassBounds`, that hold for each of the training masks [..., n]."""
+    sizes = class_sizes(y, masks)
+    if sizes.shape[-1] == 2:
+        return _bounds(sizes[..., 1], sizes[..., 0], bucket)
+    commonest, rest = sizes.max(-1, keepdims=True), sizes.sum(-1, keepdims=True) - sizes
+    rarest = np.where(sizes > 0, sizes, commonest).min(-1, keepdims=True)
+    return ClassBounds(
+        *_bounds(rarest, commonest, bucket),
+        num_classes=sizes.shape[-1],
+        against_rest=_bounds(np.minimum(sizes, rest), np.maximum(sizes, rest), bucket),
+        against_one=_bounds(np.sort(sizes)[..., :-1], commonest, bucket),
+    )
+
+
+def _bounds(minority: np.ndarray, majority: np.ndarray, bucket: bool) -> Bounds:
     ratio = np.where(minority > 0, rounded_ratio(majority, minority), 1)
     sizes = max(1, int(minority.max())), int(ratio.max())
     return Bounds(*(bucket_size(size) if bucket else size for size in sizes))

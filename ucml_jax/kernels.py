@@ -66,6 +66,7 @@ def nystroem(
     Up to half of the landmarks are minority rows, and the rest are random majority rows. Like
     standardised columns, the features are centred and have a mean variance of 1, so a method's
     usual regulariser suits them. Up to that shift and scale, φ(a)ᵀφ(b) approximates the kernel.
+    Among several classes, the minority is those that are smaller than the mean.
 
     Args:
         kernel: One of `KERNELS`.
@@ -114,7 +115,7 @@ def kernelize(
 
 def _fit(kernel: str, key: jax.Array, data: TrainingSet, params: Params) -> FeatureMap:
     x, count = keep_rows(data.mask, as_rows(data.x)), params["num_landmarks"]
-    chosen, real = shuffle_classes(key, data.y, data.mask).minibatch(count)
+    chosen, real = shuffle_classes(key, _minority(data), data.mask).minibatch(count)
     landmarks = keep_rows(real, x[chosen])
     sample = shuffled(jax.random.fold_in(key, 1), data.mask)[:_SAMPLE]
     share = data.mask[sample].astype(x.dtype) / data.mask[sample].sum().clip(1).astype(x.dtype)
@@ -129,6 +130,13 @@ def _fit(kernel: str, key: jax.Array, data: TrainingSet, params: Params) -> Feat
     variance = einsum("n,nk->k", share, (features - centre[None]) ** 2).mean()
     scale = jax.lax.rsqrt(jnp.where((mean > 0) & (variance > 0), variance, 1))
     return FeatureMap(landmarks, rate, mixing * scale, centre * scale)
+
+
+def _minority(data: TrainingSet) -> jax.Array:
+    if data.bounds.num_classes == 2:
+        return data.y.astype(bool)
+    sizes = data.class_masks().sum(1)
+    return sizes[data.y] * len(sizes) < sizes.sum()
 
 
 def _apply(kernel: str, state: FeatureMap, x: jax.Array) -> jax.Array:

@@ -20,7 +20,7 @@ from numpy.typing import ArrayLike
 from ucml_jax import _folds
 from ucml_jax._arrays import check_per_row
 from ucml_jax._errors import InputError
-from ucml_jax._training_set import binary_labels
+from ucml_jax._training_set import class_labels, class_sizes, num_classes
 
 __all__ = ["Splits", "folds", "from_indices", "stratified", "time_ordered"]
 
@@ -38,7 +38,7 @@ def stratified(
     """Draws random splits that keep the class ratio. The defaults are the UCML paper's protocol.
 
     Args:
-        y: Labels [n]: 1 for the minority, else 0.
+        y: Labels [n]: 1 for the minority, else 0; or several classes, numbered from 0.
         num_splits: The number of independent splits.
         seed: Decides the random draws.
         train_share: The share of each class, rounded, that goes to the training part.
@@ -46,14 +46,14 @@ def stratified(
     Returns:
         Masks [split, n].
     """
-    labels = binary_labels(y)
+    labels = class_labels(y)
     if num_splits < 1 or not 0 < train_share < 1:
         raise InputError("num_splits must be at least 1, and train_share between 0 and 1.")
-    _require_two(min(labels.sum(), (~labels).sum()), "A split")
+    _require_two(np.bincount(labels, minlength=2).min(), "A split")
     train = np.zeros((num_splits, len(labels)), bool)
     for index, mask in enumerate(train):
         random = _stream(seed, 0, index)
-        for rows in (np.flatnonzero(labels), np.flatnonzero(~labels)):
+        for rows in _folds.rows_by_class(labels):
             count = np.clip(int(len(rows) * train_share + 0.5), 1, len(rows) - 1)
             mask[random.permutation(rows)[:count]] = True
     return Splits(train, ~train)
@@ -102,24 +102,24 @@ def folds(
     """Draws folds for cross-validation: stratified, of whole groups, or in time order.
 
     Args:
-        y: Labels [n]: 1 for the minority, else 0.
+        y: Labels [n]: 1 for the minority, else 0; or several classes, numbered from 0.
         num_folds: The most folds. Every split gets as many as the poorest training part allows.
         seed: Decides the random draws.
         within: Splits [split, n] whose training parts are divided; all rows by default.
         groups: A label for each row [n]. No group is on both sides of a fold.
         time: A number or a `datetime64` for each row [n]. It is cut into periods that share the
-            rarer class evenly, and each but the first is tested on all the rows before it.
+            rarest class evenly, and each but the first is tested on all the rows before it.
 
     Returns:
         Masks [fold, n], or [split, fold, n] with `within`.
     """
-    labels = binary_labels(y)
+    labels = class_labels(y)
     if num_folds < 2:
         raise InputError(f"Cross-validation needs at least 2 folds, not {num_folds}.")
     parts = np.ones((1, len(labels)), bool) if within is None else np.asarray(within.train, bool)
     if parts.shape[1:] != labels.shape or not len(parts):
         raise InputError(f"within must hold masks [split, {len(labels)}], not {parts.shape}.")
-    fewest = min((parts & labels).sum(-1).min(), (parts & ~labels).sum(-1).min())
+    fewest = class_sizes(labels, parts).min()
     _require_two(fewest, "Cross-validation inside the training rows")
     codes = None if groups is None else _ranks("groups", groups, len(labels))
     if time is None:
@@ -155,7 +155,8 @@ def _random_folds(
     y: np.ndarray, parts: np.ndarray, groups: np.ndarray | None, count: int, seed: int
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     if groups is not None:
-        fewest = min(min(_folds.groups_per_class(y[part], groups[part], 2)) for part in parts)
+        classes = num_classes(y)
+        fewest = min(min(_folds.groups_per_class(y[p], groups[p], classes)) for p in parts)
         if fewest < 2:
             raise InputError(
                 "Grouped validation needs each class in at least 2 groups of every training part, "

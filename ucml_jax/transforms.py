@@ -20,7 +20,8 @@ class Transform:
     """A map of rows, as a record of pure functions.
 
     Attributes:
-        fit: `(key, TrainingSet, params) -> state`.
+        fit: `(key, TrainingSet, params) -> state`. In front of a method with `multiclass`, it sees
+            integer labels, as the method does.
         apply: `(state, x) -> x`.
         params: Each parameter's default, as in `Method`.
         structural: The parameters that change shapes or code, as in `Method`.
@@ -77,7 +78,8 @@ def compose(transform: Transform | None, method: Method) -> Method:
         method: Trained on the transformed rows.
 
     Returns:
-        A method with the parameters of both, whose model is a `Composed`.
+        A method with the parameters of both, whose model is a `Composed`. It takes several
+        classes if `method` does.
     """
     if transform is None:
         return method

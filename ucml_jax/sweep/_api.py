@@ -10,7 +10,7 @@ from ucml_jax._arrays import pad_to
 from ucml_jax._errors import InputError, check_name
 from ucml_jax._method import Axes, Grid, Method, checked_axes
 from ucml_jax._programs import release_programs_if_crowded
-from ucml_jax._training_set import binary_labels, bucket_size, float_rows, sample_weights
+from ucml_jax._training_set import bucket_size, class_labels, float_rows, sample_weights
 from ucml_jax.metrics import NAMES
 from ucml_jax.splits import Splits
 from ucml_jax.sweep._indices import Data, flattened, split_indices, spread_scores
@@ -59,7 +59,7 @@ def run(
     Returns:
         Each metric and status over the splits and the grid's axes.
     """
-    axes, labels = checked_axes(method, grid), binary_labels(y)
+    axes, labels = checked_axes(method, grid), class_labels(y)
     indices, bounds = split_indices(splits, labels, bucket)
     data = _data(x, labels, weight, len(indices.split) if x_per_split else None, bucket)
     plan = make_plan(method, axes, data.x.dtype)
@@ -114,7 +114,7 @@ def select(
     Returns:
         Each split's chosen setting, test metrics and scores, and the folds' results.
     """
-    axes, labels = checked_axes(method, grid), binary_labels(y)
+    axes, labels = checked_axes(method, grid), class_labels(y)
     check_criterion(criterion, NAMES)
     outer_rows, outer_bounds = split_indices(splits, labels, bucket)
     inner_rows, inner_bounds = split_indices(folds, labels, bucket)
