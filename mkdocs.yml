@@ -71,6 +71,7 @@ nav:
       - ucml_jax: api/index.md
       - ucml: api/ucml.md
       - hokashyap: api/hokashyap.md
+      - multiclass: api/multiclass.md
       - metrics: api/metrics.md
       - splits: api/splits.md
       - sweep: api/sweep.md

@@ -29,7 +29,7 @@ CENTROIDS = Method(fit=_fit, score=_score, params={"weights": np.ones(1)}, multi
 
 def test_bounds_hold_the_rarest_class_and_each_two_class_problem():
     bounds = training_set(X, Y).bounds
-    assert bounds == (8, 9, 4, Bounds(58, 15), Bounds(30, 9))
+    assert bounds == (8, 9, 4, Bounds(58, 15), Bounds(30, 9), 100)
     assert training_set(X, Y, mask=Y != 2).bounds[:3] == (20, 4, 4)
     assert training_set(X, Y == 2).bounds == (8, 15)
 

@@ -23,7 +23,7 @@ BENCHMARKS = list(ROOT.glob("benchmarks/*.py"))
 LAYERS = [
     "",
     "transforms ucml hokashyap metrics splits",
-    "auto deep kernels sweep",
+    "auto deep kernels multiclass sweep",
     "data",
     "baselines",
     "estimators",

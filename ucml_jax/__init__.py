@@ -9,7 +9,18 @@ from ucml_jax._errors import InputError
 from ucml_jax._lazy import lazy_names
 
 if TYPE_CHECKING:
-    from ucml_jax import auto, deep, hokashyap, kernels, metrics, splits, sweep, transforms, ucml
+    from ucml_jax import (
+        auto,
+        deep,
+        hokashyap,
+        kernels,
+        metrics,
+        multiclass,
+        splits,
+        sweep,
+        transforms,
+        ucml,
+    )
     from ucml_jax._method import Method
     from ucml_jax._status import Status
     from ucml_jax._training_set import Bounds, ClassBounds, TrainingSet, training_set
@@ -28,6 +39,7 @@ __all__ = [
     "hokashyap",
     "kernels",
     "metrics",
+    "multiclass",
     "splits",
     "sweep",
     "training_set",

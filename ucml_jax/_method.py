@@ -144,6 +144,11 @@ def check_classes(method: Method, num_classes: int) -> None:
         )
 
 
+def two_class_threshold(method: Method) -> float:
+    """The least positive score. With `multiclass`, a score is class 1's less class 0's."""
+    return float(np.finfo(np.float32).tiny) if method.multiclass else method.threshold
+
+
 def prepared(method: Method, key: jax.Array, data: TrainingSet, params: Params) -> Any:
     """Calls `method.prepare` with the parameters that it has declared."""
     check_classes(method, data.bounds.num_classes)

@@ -39,6 +39,8 @@ class ClassBounds(NamedTuple):
     """Holds for each class against all the others, with the smaller side as the minority."""
     against_one: Bounds
     """Holds for each pair of classes, with the smaller one as the minority."""
+    pair_rows: int
+    """The most rows of any two classes together."""
 
 
 @jax.tree_util.register_dataclass
@@ -160,11 +162,13 @@ def bounds_of(y: np.ndarray, masks: np.ndarray, bucket: bool) -> Any:
         return _bounds(sizes[..., 1], sizes[..., 0], bucket)
     commonest, rest = sizes.max(-1, keepdims=True), sizes.sum(-1, keepdims=True) - sizes
     rarest = np.where(sizes > 0, sizes, commonest).min(-1, keepdims=True)
+    pair_rows = max(1, int(np.sort(sizes)[..., -2:].sum(-1).max()))
     return ClassBounds(
         *_bounds(rarest, commonest, bucket),
         num_classes=sizes.shape[-1],
         against_rest=_bounds(np.minimum(sizes, rest), np.maximum(sizes, rest), bucket),
         against_one=_bounds(np.sort(sizes)[..., :-1], commonest, bucket),
+        pair_rows=bucket_size(pair_rows) if bucket else pair_rows,
     )
 
 

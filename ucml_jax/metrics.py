@@ -4,7 +4,7 @@ Labels are 1 for the positive class, else 0 or -1; others are refused, or give N
 Scores are compared in float32 unless JAX has float64 enabled, so pass log-odds in place of
 probabilities that crowd near 1. A metric that needs a class is NaN when that class is absent, never
 0, 1/2 or 1. A classifier that raises no alarm has precision 0 and MCC 0. "Balanced" means at equal
-prevalence, where precision is TPR / (TPR + FPR).
+prevalence, where precision is TPR / (TPR + FPR). For several classes, see `evaluate_classes`.
 
 >>> from ucml_jax import metrics
 >>> c = metrics.counts(jnp.array([1, 1, 0, 0, 0, 0]), jnp.array([1, 0, 1, 0, 0, 0]))
@@ -19,9 +19,11 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
-from ucml_jax._arrays import class_masks
+from ucml_jax._arrays import as_mask, class_masks, einsum, holds
+from ucml_jax._errors import InputError
 
 __all__ = [
+    "MULTICLASS_NAMES",
     "NAMES",
     "Counts",
     "accuracy",
@@ -29,6 +31,7 @@ __all__ = [
     "balanced",
     "counts",
     "evaluate",
+    "evaluate_classes",
     "fbeta",
     "from_counts",
     "gmean",
@@ -45,6 +48,12 @@ NAMES = (
     *("balanced_accuracy", "gmean", "mcc", "roc_auc", "average_precision"),
 )
 """The keys of `evaluate`."""
+
+MULTICLASS_NAMES = (
+    *("accuracy", "balanced_accuracy", "gmean", "macro_f1", "macro_balanced_f1"),
+    *("macro_roc_auc", "macro_average_precision"),
+)
+"""The keys of `evaluate_classes`, beside each class's recall."""
 
 
 class Counts(NamedTuple):
@@ -250,6 +259,65 @@ def evaluate(
     """
     predicted = jnp.asarray(scores) >= threshold
     return from_counts(counts(y, predicted, mask)) | _ranking(y, scores, mask)
+
+
+def evaluate_classes(
+    y: ArrayLike,
+    scores: ArrayLike,
+    mask: ArrayLike | None = None,
+    predicted: ArrayLike | None = None,
+) -> dict[str, jax.Array]:
+    """Computes every metric for several classes. All but accuracy need rows of each class.
+
+    Balanced accuracy and the G-mean are the arithmetic and geometric means of the recalls. A macro
+    metric is the unweighted mean over classes, each against the rest. `macro_balanced_f1` first
+    rescales each class to a total of 1.
+
+    Args:
+        y: Labels [n], from 0 to one less than the number of classes.
+        scores: Scores [n, classes], or for two classes those of class 1 [n].
+        mask: Which rows are real [n]; all by default.
+        predicted: Predicted labels [n]; by default, those with the highest score.
+
+    Returns:
+        Each metric in `MULTICLASS_NAMES` by name, then `recall_0`, `recall_1` and so on.
+    """
+    values, labels = jnp.asarray(scores, jnp.result_type(float)), jnp.asarray(y)
+    values = jnp.stack([-values, values], axis=1) if values.ndim == 1 else values
+    if values.ndim != 2 or labels.shape != values.shape[:1]:
+        raise InputError(f"scores {values.shape} must have a row for each label {labels.shape}.")
+    classes, used = jnp.arange(values.shape[1], dtype=jnp.int32), as_mask(mask, len(values))
+    members = (labels.astype(values.dtype)[None] == classes.astype(values.dtype)[:, None]) & used[
+        None
+    ]
+    message = f"y must number the classes from 0 to {len(classes) - 1}, as the scores' columns do."
+    valid = holds(lambda members, used: (members.any(0) == used).all(), message, members, used)
+    valid &= ~(jnp.isnan(values).any(1) & used).any()
+    called = jnp.asarray(values.argmax(1) if predicted is None else predicted).astype(jnp.int32)
+    confusion = einsum(
+        "in,jn->ij",
+        members.astype(values.dtype),
+        (called[None] == classes[:, None]).astype(values.dtype),
+    )
+    rates = confusion / confusion.sum(1, keepdims=True)
+    recalls = jnp.diagonal(rates)
+
+    def macro_f1(table: jax.Array) -> jax.Array:
+        f1 = 2 * jnp.diagonal(table) / (table.sum(0) + table.sum(1))
+        return jnp.where(jnp.isnan(recalls), jnp.nan, f1).mean()
+
+    areas = jax.vmap(_ranking, (0, 1, None))(members, values, used)
+    found = {
+        "accuracy": jnp.trace(confusion) / confusion.sum(),
+        "balanced_accuracy": recalls.mean(),
+        "gmean": jnp.exp(jnp.log(recalls).mean()),
+        "macro_f1": macro_f1(confusion),
+        "macro_balanced_f1": macro_f1(rates),
+        "macro_roc_auc": areas["roc_auc"].mean(),
+        "macro_average_precision": areas["average_precision"].mean(),
+        **{f"recall_{label}": recalls[label] for label in range(len(classes))},
+    }
+    return {name: jnp.where(valid, value, jnp.nan) for name, value in found.items()}
 
 
 def _floats(c: Counts) -> Counts:

@@ -1,6 +1,6 @@
 """The host side of a sweep: checking the input, calling a program and labelling its output."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 
 import jax
 import numpy as np
@@ -8,10 +8,17 @@ from numpy.typing import ArrayLike
 
 from ucml_jax._arrays import pad_to
 from ucml_jax._errors import InputError, check_name
-from ucml_jax._method import Axes, Grid, Method, checked_axes
+from ucml_jax._method import Axes, Grid, Method, check_classes, checked_axes
+from ucml_jax._metric_names import Metric, Metrics, macro_form, named_metrics
 from ucml_jax._programs import release_programs_if_crowded
-from ucml_jax._training_set import bucket_size, class_labels, float_rows, sample_weights
-from ucml_jax.metrics import NAMES
+from ucml_jax._training_set import (
+    bucket_size,
+    class_labels,
+    float_rows,
+    num_classes,
+    sample_weights,
+)
+from ucml_jax.metrics import MULTICLASS_NAMES, NAMES
 from ucml_jax.splits import Splits
 from ucml_jax.sweep._indices import Data, flattened, split_indices, spread_scores
 from ucml_jax.sweep._plan import choose_widths, distance_from_defaults, make_plan
@@ -27,7 +34,7 @@ def run(
     splits: Splits,
     grid: Grid | None = None,
     *,
-    metrics: Sequence[str] = NAMES,
+    metrics: Metrics = NAMES,
     keep_scores: bool = False,
     weight: ArrayLike | None = None,
     x_per_split: bool = False,
@@ -44,10 +51,11 @@ def run(
         method: The method. Parameters outside the grid keep its defaults.
         key: Split i trains with `fold_in(fold_in(key, i), 0)`; its fold f has f + 1 for the 0.
         x: Rows [n, dim] or patterns [n, p, q].
-        y: Labels [n]: 1 for the minority, else 0.
+        y: Labels [n]: 1 for the minority, else 0; or several classes, numbered from 0.
         splits: Masks [split, n] or [split, fold, n].
         grid: Values by parameter name. Every combination is fitted.
-        metrics: Which of `metrics.NAMES` to compute.
+        metrics: Names from `metrics.NAMES` or `metrics.MULTICLASS_NAMES`, or `{"name": f}`, where
+            `f(y, scores, mask)` returns one number under `jit`. By default, all that suit `y`.
         keep_scores: Also return every test row's score.
         weight: Sample weights [n] for training, where the method takes them.
         x_per_split: `x` has a leading split axis, as when each split is encoded on its own.
@@ -60,16 +68,18 @@ def run(
         Each metric and status over the splits and the grid's axes.
     """
     axes, labels = checked_axes(method, grid), class_labels(y)
+    check_classes(method, num_classes(labels))
+    wanted = _checked(metrics, labels, axes)
     indices, bounds = split_indices(splits, labels, bucket)
     data = _data(x, labels, weight, len(indices.split) if x_per_split else None, bucket)
     plan = make_plan(method, axes, data.x.dtype)
     widths = choose_widths(method, plan, data.x, bounds, chunk_size, memory_budget)
-    task = Task(method, bounds, widths, _checked(metrics), keep_scores)
+    task = Task(method, bounds, widths, wanted, keep_scores)
     flat = flattened(indices)
     release_programs_if_crowded()
     cells = jax.device_get(run_program(task, key, data, plan, flat))
     if keep_scores:
-        cells = cells._replace(scores=spread_scores(cells.scores, flat.test, len(labels)))
+        cells = cells._replace(scores=spread_scores(cells.scores, flat.test, labels))
     return _labelled(task, axes, indices.split.shape, cells)
 
 
@@ -82,8 +92,8 @@ def select(
     folds: Splits,
     grid: Grid,
     *,
-    criterion: str = "balanced_f1",
-    metrics: Sequence[str] = NAMES,
+    criterion: Metric = "balanced_f1",
+    metrics: Metrics = NAMES,
     weight: ArrayLike | None = None,
     x_per_split: bool = False,
     bucket: bool = False,
@@ -99,12 +109,13 @@ def select(
         method: The method. Parameters outside the grid keep its defaults.
         key: The random key, used as in `run`.
         x: Rows [n, dim] or patterns [n, p, q].
-        y: Labels [n]: 1 for the minority, else 0.
+        y: Labels [n]: 1 for the minority, else 0; or several classes, numbered from 0.
         splits: Masks [split, n].
         folds: Masks [split, fold, n] inside the training parts, from `splits.folds(within=...)`.
         grid: The values to choose from, by parameter name.
-        criterion: The metric to choose by.
-        metrics: Which of `metrics.NAMES` to compute on the test parts.
+        criterion: The metric to choose by, of which higher is better: a built-in name, one from
+            `metrics`, or a function. Among several classes `f1` stands for `macro_f1`, and so on.
+        metrics: What to compute on the test parts, as in `run`.
         weight: As in `run`.
         x_per_split: As in `run`.
         bucket: As in `run`.
@@ -115,7 +126,15 @@ def select(
         Each split's chosen setting, test metrics and scores, and the folds' results.
     """
     axes, labels = checked_axes(method, grid), class_labels(y)
-    check_criterion(criterion, NAMES)
+    check_classes(method, num_classes(labels))
+    wanted = _checked(metrics, labels, axes)
+    if isinstance(criterion, str):
+        choices = {name: name for name in _names(labels)} | dict(wanted)
+        criterion = macro_form(criterion, choices)
+        check_criterion(criterion, tuple(choices))
+        judge = _checked({criterion: choices[criterion]}, labels, axes)
+    else:
+        judge = _checked({"criterion": criterion}, labels, ())
     outer_rows, outer_bounds = split_indices(splits, labels, bucket)
     inner_rows, inner_bounds = split_indices(folds, labels, bucket)
     if inner_rows.split.shape[:-1] != outer_rows.split.shape:
@@ -125,8 +144,8 @@ def select(
     data = _data(x, labels, weight, len(splits.train) if x_per_split else None, bucket)
     plan = make_plan(method, axes, data.x.dtype)
     widths = choose_widths(method, plan, data.x, inner_bounds, chunk_size, memory_budget)
-    outer = Task(method, outer_bounds, widths, _checked(metrics), True)
-    inner = Task(method, inner_bounds, widths, (criterion,), False)
+    outer = Task(method, outer_bounds, widths, wanted, True)
+    inner = Task(method, inner_bounds, widths, judge, False)
     distance, indices = distance_from_defaults(method, axes), (outer_rows, inner_rows)
     release_programs_if_crowded()
     validation, chosen, final = jax.device_get(
@@ -134,9 +153,9 @@ def select(
     )
     return Selection(
         params=[setting(axes, cell) for cell in chosen],
-        metrics={name: final.metrics[name] for name in outer.metrics},
+        metrics={name: final.metrics[name] for name, _ in wanted},
         status=final.status,
-        scores=spread_scores(final.scores, outer_rows.test, len(labels)),
+        scores=spread_scores(final.scores, outer_rows.test, labels),
         validation=_labelled(inner, axes, inner_rows.split.shape, validation),
     )
 
@@ -154,19 +173,29 @@ def _data(
     return Data(pad_to(rows, [len(rows), size]), pad_to(y, [size]), pad_to(weights, [size]))
 
 
-def _checked(metrics: Sequence[str]) -> tuple[str, ...]:
-    names = (metrics,) if isinstance(metrics, str) else tuple(metrics)
-    for name in names:
-        check_name("metric", name, NAMES)
-    return names
+def _names(y: np.ndarray) -> list[str]:
+    """The built-in metrics that these labels have."""
+    recalls = [f"recall_{label}" for label in range(num_classes(y))]
+    return list(dict.fromkeys([*(NAMES if y.dtype == bool else ()), *MULTICLASS_NAMES, *recalls]))
+
+
+def _checked(
+    metrics: Metrics, y: np.ndarray, axes: Iterable[str]
+) -> tuple[tuple[str, Metric], ...]:
+    names = _names(y)
+    asked = names if metrics is NAMES and y.dtype != bool else metrics
+    found = named_metrics(asked, reserved=["split", "fold", "status", *axes])
+    for name in (metric for metric in found.values() if isinstance(metric, str)):
+        check_name("metric", name, names)
+    return tuple(found.items())
 
 
 def _labelled(task: Task, grid: Axes, leading: tuple[int, ...], cells: Cell) -> Result:
     sizes = zip(("split", "fold"), leading, strict=False)
     axes = {name: tuple(range(size)) for name, size in sizes} | grid
     shape = [len(labels) for labels in axes.values()]
-    values = {name: cells.metrics[name].reshape(shape) for name in task.metrics}
-    scores = None if cells.scores is None else cells.scores.reshape(*shape, -1)
+    values = {name: cells.metrics[name].reshape(shape) for name, _ in task.metrics}
+    scores = None if cells.scores is None else cells.scores.reshape(*shape, *cells.scores.shape[2:])
     info = {name: field.reshape(shape) for name, field in cells.info.items()}
     status = cells.status.reshape(shape)
     return Result(

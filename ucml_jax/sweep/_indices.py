@@ -46,12 +46,15 @@ def flattened(indices: Indices) -> Indices:
     return jax.tree.map(lambda a: a.reshape(-1, *a.shape[indices.split.ndim :]), indices)
 
 
-def spread_scores(scores: np.ndarray, test: np.ndarray, num_rows: int) -> np.ndarray:
-    """Moves scores [split, ..., test row] to their rows' places; other rows get NaN."""
-    spread = np.full((*scores.shape[:-1], num_rows), np.nan, scores.dtype)
+def spread_scores(scores: np.ndarray, test: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Moves scores [split, ..., test row] to their rows' places in `y`; other rows get NaN.
+
+    Those of several classes go from [split, ..., class, test row] to [split, ..., row, class].
+    """
+    spread = np.full((*scores.shape[:-1], len(y)), np.nan, scores.dtype)
     for target, values, rows in zip(spread, scores, test, strict=True):
         target[..., rows[rows >= 0]] = values[..., rows >= 0]
-    return spread
+    return spread if y.dtype == bool else spread.swapaxes(-1, -2)
 
 
 def _row_indices(masks: np.ndarray, bucket: bool) -> np.ndarray:

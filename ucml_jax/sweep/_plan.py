@@ -9,7 +9,8 @@ import jax
 import numpy as np
 
 from ucml_jax._arrays import chunk_elements, on_cpu
-from ucml_jax._method import Axes, Method
+from ucml_jax._errors import InputError
+from ucml_jax._method import Axes, Method, two_class_threshold
 from ucml_jax._training_set import Bounds
 
 _CPU_BUDGET = 2**30
@@ -58,11 +59,14 @@ def make_plan(method: Method, axes: Axes, dtype: np.dtype) -> Plan:
         numeric = [name for name in names if name not in structural]
         swept = [name for name in numeric if name in axes]
         options = [[(n, v) for v in axes.get(n, [method.params[n]])] for n in structural]
-        mesh = np.meshgrid(*(np.array(axes[name], dtype) for name in swept), indexing="ij")
+        mesh = np.indices([len(axes[name]) for name in swept])
         stages.append(
             Stage(
                 fixed={n: dtype.type(method.params[n]) for n in numeric if n not in axes},
-                cells={name: values.ravel() for name, values in zip(swept, mesh, strict=True)},
+                cells={
+                    n: _stacked(n, axes[n], dtype)[at.ravel()]
+                    for n, at in zip(swept, mesh, strict=True)
+                },
                 structures=tuple(itertools.product(*options)),
             )
         )
@@ -70,7 +74,14 @@ def make_plan(method: Method, axes: Axes, dtype: np.dtype) -> Plan:
     shape = [len(axes[name]) for name in nesting]
     order = np.arange(math.prod(shape), dtype=np.int32).reshape(shape)
     order = order.transpose([nesting.index(name) for name in axes]).ravel()
-    return Plan(stages[0], stages[1], order, dtype.type(method.threshold))
+    return Plan(stages[0], stages[1], order, dtype.type(two_class_threshold(method)))
+
+
+def _stacked(name: str, values: tuple[Any, ...], dtype: np.dtype) -> np.ndarray:
+    try:
+        return np.array(np.broadcast_arrays(*values) if np.ndim(values[0]) else values, dtype)
+    except ValueError:
+        raise InputError(f"The grid's arrays for {name} differ in shape. Give one shape.") from None
 
 
 def distance_from_defaults(method: Method, axes: Axes) -> np.ndarray:
@@ -80,6 +91,8 @@ def distance_from_defaults(method: Method, axes: Axes) -> np.ndarray:
         default = method.params[name]
         if name in method.structural:
             return float(value != default)
+        if np.ndim(value):
+            return float(not np.array_equal(value, default))
         return abs(math.log(value / default) if value * default > 0 else value - default)
 
     along = [[distance(name, value) for value in values] for name, values in axes.items()]

@@ -11,7 +11,9 @@ from jax.sharding import Mesh, PartitionSpec
 
 from ucml_jax import metrics
 from ucml_jax._arrays import chunked_vmap, keep_rows, map_chunks
+from ucml_jax._errors import InputError
 from ucml_jax._method import Method, Params, prepared
+from ucml_jax._metric_names import Metric, one_number
 from ucml_jax._status import Status, has_failed, info_fields, status_of
 from ucml_jax._training_set import Bounds, TrainingSet
 from ucml_jax.sweep._indices import Data, Indices
@@ -27,7 +29,7 @@ class Task(NamedTuple):
     method: Method
     bounds: Bounds
     widths: Widths
-    metrics: tuple[str, ...]
+    metrics: tuple[tuple[str, Metric], ...]
     keep_scores: bool
 
 
@@ -69,7 +71,7 @@ def select_program(
         validation = chunked_vmap(
             lambda fold: _Split(inner, key, data, plan, fold).all_cells(), folds, fold_width
         )
-        chosen = best_cell(validation.metrics[inner.metrics[0]], validation.status, distance)
+        chosen = best_cell(validation.metrics[inner.metrics[0][0]], validation.status, distance)
         return validation, chosen, _Split(outer, key, data, plan, split).one_cell(chosen)
 
     shared = key, data, plan, distance
@@ -167,21 +169,45 @@ class _Split:
 
     def _test(self, model: Any, info: dict[str, jax.Array]) -> Cell:
         test, train, status = self.test, self.train, info["status"]
-        scores = self.method.score(model, test.x).astype(test.x.dtype)
+        scores = self._scores(model)
         finite = jnp.isfinite(keep_rows(test.mask, scores)).all()
-        both = train.y.any() & (train.mask & ~train.y).any()
+        if scores.ndim == 1:
+            has_all_classes = train.y.any() & (train.mask & ~train.y).any()
+        else:
+            has_all_classes = train.class_masks().any(1).all()
         status = jnp.where(finite | has_failed(status), status, int(Status.NON_FINITE))
-        status = jnp.where(both, status, int(Status.MISSING_CLASS))
+        status = jnp.where(has_all_classes, status, int(Status.MISSING_CLASS))
 
         def unless_failed(value: jax.Array) -> jax.Array:
             return jnp.where(has_failed(status), jnp.nan, value.astype(scores.dtype))
 
-        values = {}
-        if self.task.metrics:  # The compiler drops those that are not asked for.
-            values = metrics.evaluate(test.y, scores, self.plan.threshold, test.mask)
-        kept = {name: unless_failed(values[name]) for name in self.task.metrics}
+        kept = {name: unless_failed(value) for name, value in self._metrics(scores).items()}
         rest = {name: value for name, value in info.items() if name != "status"}
-        return Cell(kept, status, rest, unless_failed(scores) if self.task.keep_scores else None)
+        return Cell(kept, status, rest, unless_failed(scores.T) if self.task.keep_scores else None)
+
+    def _scores(self, model: Any) -> jax.Array:
+        """Test scores [n] for two classes, whatever the method, and [n, classes] for more."""
+        x, count = self.test.x, self.task.bounds.num_classes
+        scores = self.method.score(model, x).astype(x.dtype)
+        if scores.shape != (shape := (len(x), count) if self.method.multiclass else (len(x),)):
+            raise InputError(f"The method's score must have the shape {shape}, not {scores.shape}.")
+        return scores[:, 1] - scores[:, 0] if self.method.multiclass and count == 2 else scores
+
+    def _metrics(self, scores: jax.Array) -> dict[str, jax.Array]:
+        y, mask, threshold = self.test.y, self.test.mask, self.plan.threshold
+        names = {metric for _, metric in self.task.metrics if isinstance(metric, str)}
+        values = {}  # The compiler drops those that are not asked for.
+        if names and scores.ndim == 1:
+            values = metrics.evaluate(y, scores, threshold, mask)
+        if names - values.keys():
+            predicted = scores >= threshold if scores.ndim == 1 else None
+            values = metrics.evaluate_classes(y, scores, mask, predicted) | values
+        return {
+            name: values[f]
+            if isinstance(f, str)
+            else jnp.asarray(one_number(name, f(y, scores, mask)))
+            for name, f in self.task.metrics
+        }
 
 
 def _over_stage(

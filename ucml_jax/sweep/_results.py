@@ -8,6 +8,7 @@ import numpy as np
 
 from ucml_jax._errors import InputError, check_name
 from ucml_jax._method import Axes, Method
+from ucml_jax._metric_names import macro_form
 from ucml_jax._status import Status
 from ucml_jax.sweep._plan import distance_from_defaults
 from ucml_jax.sweep._programs import best_cell
@@ -25,7 +26,8 @@ class Result:
         metrics: An array over `axes` for each metric; NaN where it is undefined or the fit failed.
         status: `Status` codes over `axes`.
         info: The other scalar fields of each fit's info, such as `iterations`, over `axes`.
-        scores: With `keep_scores`, the scores over `axes` and rows; NaN outside the test part.
+        scores: With `keep_scores`, the scores over `axes` and rows, and then classes if there are
+            more than two; NaN outside the test part.
     """
 
     method: Method = dataclasses.field(repr=False)
@@ -46,11 +48,13 @@ class Result:
         That mean is optimistic, since the setting was picked on it. `select` gives a fair one.
 
         Args:
-            metric: One of the metrics that were computed.
+            metric: One of the metrics that were computed. `f1` stands for `macro_f1`, and so on,
+                if only that was.
 
         Returns:
             The value of each parameter in the grid.
         """
+        metric = macro_form(metric, self.metrics)
         check_criterion(metric, tuple(self.metrics))
         if np.isnan(self.metrics[metric]).all():
             raise InputError(
@@ -79,7 +83,8 @@ class Selection:
         params: The setting chosen inside each split's training part.
         metrics: Each metric on the test part [split].
         status: The `Status` code of each split's final fit.
-        scores: The final fits' scores [split, n]; NaN outside the test part.
+        scores: The final fits' scores [split, n], or [split, n, classes] for more than two
+            classes; NaN outside the test part.
         validation: The inner folds' results, on which the settings were chosen.
     """
 
