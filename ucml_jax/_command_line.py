@@ -14,6 +14,7 @@ from typing import Any
 from absl import flags
 
 from ucml_jax._errors import InputError
+from ucml_jax._signals import lasting_interrupts
 
 
 def bundled_folder(name: str) -> Path:
@@ -60,7 +61,8 @@ def exit_on_error() -> Iterator[None]:
     if isinstance(sys.stdout, io.TextIOWrapper):  # Not every terminal can show ± or users' text.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        yield
+        with lasting_interrupts():
+            yield
     except BrokenPipeError:  # The reader, such as `head`, has all that it wants.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(141)
