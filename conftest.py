@@ -5,6 +5,8 @@ import platform
 from importlib.metadata import version
 from pathlib import Path
 
+from ucml_jax._cache_repair import repair_cache
+
 # Subprocesses inherit these. Two host devices put every sweep through sharding, and the tests
 # spend their time compiling, which is much quicker without the optimiser and with one cache.
 os.environ.setdefault("JAX_NUM_CPU_DEVICES", "2")
@@ -22,7 +24,4 @@ if "JAX_COMPILATION_CACHE_DIR" not in os.environ:  # The xdist workers inherit t
     os.environ["JAX_COMPILATION_CACHE_DIR"] = str(_CACHE)
     # With a size limit JAX also locks the folder, so no process reads half an entry.
     os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", str(2**30))
-    for _entry in _CACHE.glob("*-cache"):
-        # JAX writes the time last. An entry without one was cut short, and would block all writes.
-        if not _entry.with_name(_entry.name.removesuffix("cache") + "atime").exists():
-            _entry.unlink(missing_ok=True)
+    repair_cache(_CACHE, bounded=True)

@@ -5,6 +5,8 @@ import os
 
 import platformdirs
 
+from ucml_jax._cache_repair import repair_cache
+
 _CACHE_BYTES = 2**29
 
 
@@ -19,8 +21,11 @@ def configure_jax() -> None:
     if jax.config.values["jax_compilation_cache_dir"] is None:
         folder = platformdirs.user_cache_path("ucml_jax") / "compiled"
         jax.config.update("jax_compilation_cache_dir", str(folder))
-        # Only in our own folder: JAX cannot bound one that has also been used without a bound.
+        # Only in our own folder: other programs may use the user's without a bound.
         _set_default("jax_compilation_cache_max_size", _CACHE_BYTES)
+    settings = jax.config.values
+    if cache := settings["jax_compilation_cache_dir"]:
+        repair_cache(cache, bounded=settings.get("jax_compilation_cache_max_size", -1) != -1)
     _set_default("jax_persistent_cache_min_compile_time_secs", 0)
     flagged = "xla_force_host_platform_device_count" in os.environ.get("XLA_FLAGS", "")
     if jax.config.values["jax_num_cpu_devices"] < 0 and not flagged:
