@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import pytest
 
-from ucml_jax import Status, _programs
+from ucml_jax import Status, _programs, _progress
 from ucml_jax._status import status_of
 
 Info = collections.namedtuple("Info", "steps status")
@@ -57,3 +57,20 @@ def test_programs_can_be_freed_while_tracing(mappings):
 
     mappings(60_000)
     assert jax.jit(jax.vmap(jax.grad(cube)))(jnp.arange(3.0)).tolist() == [0, 3, 12]
+
+
+def test_a_log_gets_a_few_plain_lines_of_the_outer_task(monkeypatch, capsys):
+    clock = types.SimpleNamespace(seconds=0, monotonic=lambda: clock.seconds)
+    monkeypatch.setattr(_progress, "time", clock)
+    with _progress.progress("Scoring", "row", True) as outer:
+        for _ in range(10):
+            for _ in _progress.progress("Explaining", "column", True, "abc"):
+                clock.seconds += 1
+            outer.update(500)
+    for _ in _progress.progress("Fitting", "fit", True, range(3)):
+        clock.seconds += 1
+    assert capsys.readouterr().err == (
+        "Scoring: row 500, after 3 s\nScoring: row 1,000, after 6 s\n"
+        "Scoring: row 2,000, after 12 s\nScoring: row 4,000, after 24 s\n"
+        "Fitting: fit 2 of 3, after 2 s\n"
+    )
