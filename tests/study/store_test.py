@@ -151,6 +151,35 @@ def test_a_newer_store_is_refused(tmp_path):
         Store(tmp_path)
 
 
+@pytest.mark.parametrize(
+    "damage",
+    [
+        "cells SET scores = substr(scores, 4)",
+        "cells SET scores = substr(scores, 9)",
+        "cells SET scores = 'text'",
+        "cells SET predicted = NULL",
+        "extras SET held_out = substr(held_out, 9)",
+    ],
+)
+def test_a_damaged_cell_is_refused_with_a_remedy_that_works(run, tmp_path, damage):
+    first = run(CENTROIDS, calibrate=True)
+    with contextlib.closing(sqlite3.connect(tmp_path / STORE_FILE)) as database, database:
+        database.execute(f"UPDATE {damage} WHERE split = 2")
+    for read in (lambda: run(CENTROIDS, calibrate=True), lambda: read_store(tmp_path)):
+        with pytest.raises(InputError, match=r"cells.sqlite is damaged.*centroids on split 2"):
+            read()
+    run(CENTROIDS, calibrate=True, fresh=True)
+    np.testing.assert_array_equal(run(CENTROIDS, calibrate=True).scores, first.scores)
+
+
+def test_a_read_only_store_without_the_newer_tables_opens(run, tmp_path, monkeypatch):
+    first, connect = run(CENTROIDS), sqlite3.connect
+    with contextlib.closing(connect(tmp_path / STORE_FILE)) as database:
+        database.executescript("DROP TABLE checksums; DROP TABLE provenance")
+    monkeypatch.setattr(sqlite3, "connect", lambda p, **_: connect(f"file:{p}?mode=ro", uri=True))
+    np.testing.assert_array_equal(list(read_store(tmp_path)["scores"]), first.scores)
+
+
 def test_a_file_that_is_no_store_is_refused_and_kept(tmp_path):
     (tmp_path / STORE_FILE).write_text("my notes " * 100)
     with pytest.raises(InputError, match="Cannot use the store"):

@@ -8,6 +8,7 @@ import itertools
 import json
 import os
 import sqlite3
+import zlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -34,14 +35,15 @@ CREATE TABLE IF NOT EXISTS cells (
     devices INTEGER NOT NULL,
     PRIMARY KEY (data, method, settings, rows, split, seed)
 )"""
+_KEYED = """data TEXT NOT NULL, method TEXT NOT NULL, settings TEXT NOT NULL, rows TEXT NOT NULL,
+    split INTEGER NOT NULL, seed INTEGER NOT NULL, {},
+    PRIMARY KEY (data, method, settings, rows, split, seed)"""
 # A version 1 store may lack these tables. Only a protocol that calibrates has values for the first.
-_EXTRA_SCHEMA = """
-CREATE TABLE IF NOT EXISTS extras (
-    data TEXT NOT NULL, method TEXT NOT NULL, settings TEXT NOT NULL, rows TEXT NOT NULL,
-    split INTEGER NOT NULL, seed INTEGER NOT NULL, held_out BLOB, probabilities BLOB,
-    PRIMARY KEY (data, method, settings, rows, split, seed)
-);
-CREATE TABLE IF NOT EXISTS provenance (settings TEXT PRIMARY KEY, hashes TEXT NOT NULL)"""
+_OPTIONAL_TABLES = {
+    "extras": _KEYED.format("held_out BLOB, probabilities BLOB"),
+    "checksums": _KEYED.format("crc32 INTEGER NOT NULL"),
+    "provenance": "settings TEXT PRIMARY KEY, hashes TEXT NOT NULL",
+}
 _EXTRAS = ("held_out", "probabilities")
 _ARRAYS = {"scores": "<f8", "predicted": "?", "held_out": "<f8", "probabilities": "<f8"}
 _VALUES = (
@@ -80,7 +82,7 @@ class Store:
                     f"BEGIN IMMEDIATE; {_SCHEMA}; PRAGMA user_version = {VERSION}; COMMIT"
                 )
             if version <= VERSION:
-                self._database.executescript(_EXTRA_SCHEMA)
+                self._add_optional_tables()
         if version > VERSION:
             self.close()
             raise InputError(
@@ -88,14 +90,30 @@ class Store:
                 f"{VERSION}. Upgrade ucml_jax, or give another --store."
             )
 
+    def _add_optional_tables(self) -> None:
+        for name, columns in _OPTIONAL_TABLES.items():
+            try:
+                self._database.execute(f"CREATE TABLE IF NOT EXISTS {name} ({columns})")
+            except sqlite3.OperationalError as error:
+                if not error.sqlite_errorname.startswith("SQLITE_READONLY"):
+                    raise
+                self._database.execute(f"CREATE TEMP TABLE {name} ({columns})")
+
     def select(self, **key: Any) -> list[dict[str, Any]]:
         """The cells that have the given parts of a key, each with all of its columns."""
-        names = (*Key._fields, *_VALUES, *_EXTRAS)
-        rows = self._query(", ".join(names), "extras", key)
-        cells = [dict(zip(names, row, strict=True)) for row in rows]
-        for cell, (name, dtype) in itertools.product(cells, _ARRAYS.items()):
-            cell[name] = None if cell[name] is None else np.frombuffer(cell[name], dtype)
-        return cells
+        names = (*Key._fields, *_VALUES, *_EXTRAS, "crc32")
+        rows = self._query(", ".join(names), "extras NATURAL LEFT JOIN checksums", key)
+        return [self._decoded(dict(zip(names, row, strict=True))) for row in rows]
+
+    def _decoded(self, cell: dict[str, Any]) -> dict[str, Any]:
+        with contextlib.suppress(ValueError, TypeError):  # The bytes make no array.
+            if cell.pop("crc32") in (None, _checksum(cell)):
+                stored = (name for name in _ARRAYS if cell[name] is not None)
+                return cell | {name: np.frombuffer(cell[name], _ARRAYS[name]) for name in stored}
+        raise InputError(
+            f"The store {self._path} is damaged: the scores of {cell['method']} on split "
+            f"{cell['split']} are not as they were saved. Run the study again with --fresh."
+        )
 
     def get(self, key: Key) -> Cell | None:
         """The cell with this key, if there is one."""
@@ -106,7 +124,8 @@ class Store:
         """What made each cell whose key has other `settings` at most; empty if it is not known."""
         rest = {name: value for name, value in key._asdict().items() if name != "settings"}
         rows = self._query("settings, hashes", "provenance", rest)
-        return {settings: json.loads(hashes or "{}") for settings, hashes in rows}
+        with self._explained():
+            return {settings: json.loads(hashes or "{}") for settings, hashes in rows}
 
     def _query(self, columns: str, joined: str, key: dict[str, Any]) -> list[Any]:
         where = " AND ".join([f"{name} = :{name}" for name in key] or ["1"])
@@ -122,6 +141,7 @@ class Store:
         with self._explained(), self._database:
             self._replace("cells", _VALUES, rows)
             self._replace("extras", _EXTRAS, rows)
+            self._replace("checksums", ["crc32"], [row | {"crc32": _checksum(row)} for row in rows])
             known = keys[0].settings, json.dumps(provenance)
             self._database.execute("REPLACE INTO provenance VALUES (?, ?)", known)
 
@@ -138,7 +158,12 @@ class Store:
     def _explained(self) -> Iterator[None]:
         try:
             yield
-        except sqlite3.DatabaseError as error:
+        except (sqlite3.DatabaseError, json.JSONDecodeError) as error:
             raise InputError(
                 f"Cannot use the store {self._path}: {error}. Give another folder with --store."
             ) from error
+
+
+def _checksum(row: dict[str, Any]) -> int:
+    """Of a cell's blobs. SQLite checks its own structure, but not the values in it."""
+    return zlib.crc32(b"".join(row[name] or b"" for name in _ARRAYS))
