@@ -11,6 +11,7 @@ import jax
 import numpy as np
 
 from ucml_jax._arrays import on_cpu, pad_to
+from ucml_jax._programs import release_programs_if_crowded
 from ucml_jax._threads import guarded_threads
 from ucml_jax._training_set import Bounds, TrainingSet, bounds_of, bucket_size, training_set
 
@@ -94,6 +95,7 @@ def apply_in_chunks(
 
 @jax.jit(static_argnums=0)
 def _apply(function: Callable[[Any, jax.Array], jax.Array], model: Any, x: jax.Array) -> jax.Array:
+    release_programs_if_crowded()  # It runs only while tracing, so only for a new program.
     return function(model, x)
 
 
