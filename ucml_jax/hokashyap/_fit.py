@@ -1,15 +1,17 @@
 """Running a solver's steps to convergence."""
 
 import functools
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.typing import ArrayLike
 
 from ucml_jax._arrays import all_finite, keep_rows
-from ucml_jax._errors import check_name
+from ucml_jax._errors import InputError, check_name
 from ucml_jax._status import Status, first_status, has_failed
+from ucml_jax.hokashyap._derivative import minimum_tangents
 from ucml_jax.hokashyap._problem import (
     Model,
     Params,
@@ -28,6 +30,9 @@ SOLVERS = {"hk": hk_step, "newton": newton_step}
 
 # A model has collapsed when its weights move a typical score by less than this. The margin is 1.
 _COLLAPSE = 1e-6
+
+# The model and J, the number of steps, and the status.
+_Outcome = tuple[tuple[Model, jax.Array], jax.Array, jax.Array]
 
 
 class Info(NamedTuple):
@@ -61,8 +66,8 @@ def fit(
         y: Labels [n]: 1 for the minority, else 0 (or -1).
         s: Memberships [n], none negative; all 1 by default.
         params: c and the stopping rule.
-        solver: `"hk"` is the published iteration. `"newton"` reaches the same or a lower J in far
-            fewer steps.
+        solver: `"hk"` takes the Ho-Kashyap steps of `hk_step`. `"newton"` reaches the same or a
+            lower J in far fewer steps, and is differentiable in the patterns, s and c.
         mask: Which rows are real.
         start: See `init`.
         weighting: `"loss"` weights each row's error by s. `"features"` multiplies its pattern by s
@@ -106,6 +111,23 @@ def solve(
         The model, for `decision_function`, and how the fit went.
     """
     check_name("solver", solver, SOLVERS)
+    numbers = params._replace(c=jnp.asarray(params.c, problem.gram.dtype))
+    result, steps, status = _iterate(problem, numbers, solver, start)
+    signs = problem.signed[-1] * problem.membership
+    failure = first_status(
+        (~all_finite(problem.signed), Status.NON_FINITE),
+        (~((problem.membership >= 0).all() & holds_for_params(params)), Status.INVALID_INPUT),
+        (~all_finite(problem.gram), Status.NON_FINITE),
+        (~((signs > 0).any() & (signs < 0).any()), Status.MISSING_CLASS),
+        (~all_finite(result), Status.NON_FINITE),
+    )
+    status = jnp.maximum(status, failure)
+    model, value = jax.tree.map(lambda leaf: jnp.where(has_failed(status), 0, leaf), result)
+    return model, Info(steps, value, status)
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(2, 3))
+def _iterate(problem: Problem, params: Params, solver: str, start: str) -> _Outcome:
     tolerance = jnp.asarray(params.tolerance, problem.gram.dtype)
     max_steps = jnp.asarray(params.max_steps).astype(jnp.int32)
     spread = _column_variances(problem)
@@ -133,18 +155,21 @@ def solve(
         advance,
         (init(problem, params, start=start), jnp.int32(0), jnp.int32(Status.MAX_STEPS)),
     )
-    result = state.model, objective(problem, state, params)
-    signs = problem.signed[-1] * problem.membership
-    failure = first_status(
-        (~all_finite(problem.signed), Status.NON_FINITE),
-        (~((problem.membership >= 0).all() & holds_for_params(params)), Status.INVALID_INPUT),
-        (~all_finite(problem.gram), Status.NON_FINITE),
-        (~((signs > 0).any() & (signs < 0).any()), Status.MISSING_CLASS),
-        (~all_finite(result), Status.NON_FINITE),
-    )
-    status = jnp.maximum(status, failure)
-    model, value = jax.tree.map(lambda leaf: jnp.where(has_failed(status), 0, leaf), result)
-    return model, Info(steps, value, status)
+    return (state.model, objective(problem, state, params)), steps, status
+
+
+@_iterate.defjvp
+def _iterate_jvp(solver: str, start: str, primals: tuple, tangents: tuple) -> tuple[_Outcome, Any]:
+    if solver != "newton":
+        raise InputError(
+            'Only solver="newton" has a gradient: the Ho-Kashyap steps never lower b, so they can '
+            "end away from J's minimum. Use it, or differentiate a fixed number of steps with "
+            "objective_history."
+        )
+    inputs, moves = ((problem, params.c) for problem, params in (primals, tangents))
+    result, steps, status = _iterate(*primals, solver, start)
+    constant = np.zeros((), jax.dtypes.float0)
+    return (result, steps, status), (minimum_tangents(result[0], inputs, moves), constant, constant)
 
 
 @functools.partial(jax.jit, static_argnames=("num_steps", "solver", "start"))

@@ -146,7 +146,7 @@ def init(problem: Problem, params: Params, *, start: str = "svd") -> State:
         problem: From `make_problem`.
         params: The solver's numbers.
         start: `"svd"` starts u at the top left singular vector of Σ s_i y_i (A_i - Ā).
-            `"constant"` is the classic u = 0.5, which can be a dead point, as with one-hot columns.
+            `"constant"` is u = 0.5, which can be a dead point, as with one-hot columns.
 
     Returns:
         The state, with v and the bias at zero.
@@ -177,8 +177,7 @@ def objective(problem: Problem, state: State, params: Params) -> jax.Array:
         J = Σ s_i (y_i (uᵀA_i v + bias) - 1 - b_i)² + c (p‖u‖² + q‖v‖²).
     """
     errors = margins(problem, state.model) - 1 - state.b
-    u, v, _ = state.model
-    sizes = len(u) * (u**2).sum() + len(v) * (v**2).sum()
+    sizes = penalty(state.model)
     return (problem.membership * errors**2).sum() + jnp.asarray(params.c, sizes.dtype) * sizes
 
 
@@ -232,6 +231,12 @@ def flat_weights(model: Model) -> jax.Array:
 def margins(problem: Problem, model: Model) -> jax.Array:
     """y_i (uᵀA_i v + bias)."""
     return einsum("a,an->n", flat_weights(model), problem.signed)
+
+
+def penalty(model: Model) -> jax.Array:
+    """p‖u‖² + q‖v‖², which c multiplies."""
+    u, v, _ = model
+    return len(u) * (u**2).sum() + len(v) * (v**2).sum()
 
 
 def _matrices(patterns: ArrayLike) -> jax.Array:

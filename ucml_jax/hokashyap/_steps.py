@@ -116,7 +116,12 @@ def _ridge(c: jax.Array, size: int) -> jax.Array:
 
 
 def _solve_ridge(gram: jax.Array, ridge: jax.Array, target: jax.Array) -> jax.Array:
-    """Solves (gram + diag(ridge)) w = target, raising a ridge that rounding would swallow."""
+    """Solves (gram + diag(ridge)) w = target."""
+    return _linalg.solve_positive(with_ridge(gram, ridge), target)
+
+
+def with_ridge(gram: jax.Array, ridge: jax.Array) -> jax.Array:
+    """gram + diag(ridge), raising a ridge that rounding would swallow."""
     eps = jnp.finfo(gram.dtype).eps
     floor = 16 * eps * jnp.diagonal(gram) + eps**2
-    return _linalg.solve_positive(gram + jnp.diag(jnp.maximum(ridge, floor)), target)
+    return gram + jnp.diag(jnp.maximum(ridge, floor))
