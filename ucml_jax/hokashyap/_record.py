@@ -1,12 +1,18 @@
 """The Ho-Kashyap family as one `Method`."""
 
+import inspect
+from collections.abc import Callable
+
 import jax
 import jax.numpy as jnp
+from jax.typing import ArrayLike
 
 from ucml_jax import transforms
-from ucml_jax._errors import check_name
+from ucml_jax._arrays import keep_rows
+from ucml_jax._errors import InputError, check_name
 from ucml_jax._method import Method, is_count, require
 from ucml_jax._method import Params as Values
+from ucml_jax._plugins import Plugin, WithPlugin, plugin_of
 from ucml_jax._training_set import TrainingSet
 from ucml_jax.hokashyap import _memberships as memberships
 from ucml_jax.hokashyap._fit import SOLVERS, Info, fit, solve
@@ -32,23 +38,36 @@ _BALANCING = ("entropy", "balanced", "fsvm_cil")
 
 _VARIANTS: dict[str, Values] = {
     "ematmhks": {},
-    "matmhks": {"membership": "uniform"},
-    "mhks": {"membership": "uniform", "shape": "vector"},
-    "hk": {"membership": "uniform", "shape": "vector", "c": 1e-6},
+    "matmhks": {},
+    "mhks": {"shape": "vector"},
+    "hk": {"shape": "vector", "c": 1e-6},
 }
 
-_CHOICES = {
+# The parameters of the named memberships, which a user's function replaces.
+_MEMBERSHIP_PARAMS: Values = {
+    "membership": "entropy",
+    "balance": 1.0,
+    "k": 10,
+    "max_k": 20,
+    "max_candidates": None,
+    "cil_beta": 0.5,
+    "distance": "own_centre",
+    "decay": "linear",
+}
+
+_MEMBERSHIP_CHOICES = {
     "membership": MEMBERSHIPS,
     "distance": memberships.DISTANCES,
     "decay": memberships.DECAYS,
-    "weighting": WEIGHTINGS,
-    "solver": tuple(SOLVERS),
-    "start": STARTS,
 }
+_SOLVER_CHOICES = {"weighting": WEIGHTINGS, "solver": tuple(SOLVERS), "start": STARTS}
 
 
 def method(
-    variant: str = "ematmhks", *, scaler: transforms.Transform | None = transforms.standardize
+    variant: str = "ematmhks",
+    *,
+    scaler: transforms.Transform | None = transforms.standardize,
+    membership: str | Callable[..., ArrayLike] | None = None,
 ) -> Method:
     """A member of the family as a method record. Sample weights multiply the memberships.
 
@@ -62,45 +81,63 @@ def method(
         variant: Sets the defaults. `"ematmhks"` has the entropy membership and `"matmhks"` none.
             `"mhks"` is the latter on vectors, and `"hk"` is that with almost no regulariser.
         scaler: Fitted on the training rows and applied first.
+        membership: Replaces the variant's: one of `MEMBERSHIPS`, or `f(x, y, mask) -> s [n]` of the
+            scaled rows or patterns, the minority's mask and the real rows' mask. Its keyword-only
+            parameters become the record's, in place of those of the named memberships.
 
     Returns:
         The record, whose threshold is 0.
     """
     check_name("variant", variant, _VARIANTS)
-    early = {
-        "membership": "entropy",
-        "balance": 1.0,
-        "k": 10,
-        "max_k": 20,
-        "max_candidates": None,
-        "cil_beta": 0.5,
-        "distance": "own_centre",
-        "decay": "linear",
-        "weighting": "loss",
-    }
+    if membership is None:
+        membership = "entropy" if variant == "ematmhks" else "uniform"
+    is_named = isinstance(membership, str)
+    plugin = None if is_named else plugin_of("membership", membership, ["x", "y", "mask"])
+    named = {**_MEMBERSHIP_PARAMS, "membership": membership} if is_named else {}
+    early = named | {"weighting": "loss"}
+    params = {**Params()._asdict(), "shape": None, "solver": "hk", "start": "svd", **early}
+    structural = "shape", "max_k", "max_candidates", *_MEMBERSHIP_CHOICES, *_SOLVER_CHOICES
     record = Method(
-        prepare=_prepare,
+        prepare=WithPlugin(_prepare, plugin),
         fit=_fit,
         score=_score,
-        params={**Params()._asdict(), "shape": None, "solver": "hk", "start": "svd", **early},
-        structural=("shape", "max_k", "max_candidates", *_CHOICES),
+        params=params,
+        structural=tuple(name for name in structural if name in params),
         prepare_params=tuple(early),
-        check=_check,
+        check=_check if is_named else _check_solver,
     )
+    if plugin:
+        record = plugin.add_to(record, in_prepare=True)
     return transforms.compose(scaler, record.with_params(**_VARIANTS[variant]))
 
 
-def _prepare(key: jax.Array, data: TrainingSet, params: Values) -> Problem:
+def _prepare(plugin: Plugin | None, key: jax.Array, data: TrainingSet, params: Values) -> Problem:
+    s = _own_membership(plugin, data, params) if plugin else _rebalanced_membership(data, params)
+    if params["weighting"] == "features":  # Sample weights belong in the loss even then.
+        scaled = data.x * s.reshape(-1, *[1] * (data.x.ndim - 1))
+        return make_problem(scaled, data.y, data.weight, data.mask)
+    return make_problem(data.x, data.y, s * data.weight, data.mask)
+
+
+def _own_membership(plugin: Plugin, data: TrainingSet, params: Values) -> jax.Array:
+    function, rows = plugin.bind(params), (keep_rows(data.mask, data.x), data.y & data.mask)
+    # By name where it has that name, since `entropy_membership` takes k before its mask.
+    is_named = "mask" in inspect.signature(function).parameters
+    s = function(*rows, mask=data.mask) if is_named else function(*rows, data.mask)
+    if getattr(s, "shape", None) != data.y.shape:
+        found = f"shape {s.shape}" if hasattr(s, "shape") else type(s).__name__
+        raise InputError(f"The membership function must return a number per row, not {found}.")
+    return keep_rows(data.mask, jnp.asarray(s, data.x.dtype))
+
+
+def _rebalanced_membership(data: TrainingSet, params: Values) -> jax.Array:
     thinning = jnp.asarray(1 if data.thinning is None else data.thinning, data.x.dtype)
     s = _membership(data, thinning, params)
     if params["membership"] in _BALANCING:
         full = memberships.balanced_membership(data.y, data.mask, dtype=s.dtype)
         thinned = jnp.where(data.y, 1, thinning)
         s *= (jnp.where(full > 0, full, 1) / thinned) ** (params["balance"] - 1) / thinned
-    if params["weighting"] == "features":  # Sample weights belong in the loss even then.
-        scaled = data.x * s.reshape(-1, *[1] * (data.x.ndim - 1))
-        return make_problem(scaled, data.y, data.weight, data.mask)
-    return make_problem(data.x, data.y, s * data.weight, data.mask)
+    return s
 
 
 def _membership(data: TrainingSet, thinning: jax.Array, params: Values) -> jax.Array:
@@ -142,18 +179,27 @@ def _score(model: Model, x: jax.Array) -> jax.Array:
     return decision_function(model, as_patterns(jnp.asarray(x), (len(model.u), len(model.v))))
 
 
-def _check(params: Values) -> None:
-    for name, choices in _CHOICES.items():
+def _check_solver(params: Values) -> None:
+    for name, choices in _SOLVER_CHOICES.items():
         check_name(name, params[name], choices)
-    for name in ("c", "tolerance", "initial_margin", "cil_beta"):
+    for name in ("c", "tolerance", "initial_margin"):
         require(params[name] > 0, name, params, "positive")
-    require(0 <= params["balance"] <= 1, "balance", params, "from 0 to 1")
     require(0 < params["rho"] < 1, "rho", params, "between 0 and 1")
     require(1 <= params["max_steps"] <= 1e9, "max_steps", params, "between 1 and 1e9")
+    shape = params["shape"]
+    is_pair = isinstance(shape, tuple) and len(shape) == 2 and all(map(is_count, shape))
+    require(is_pair or shape in (None, "vector"), "shape", params, "(p, q), 'vector' or None")
+
+
+def _check(params: Values) -> None:
+    _check_solver(params)
+    if callable(params["membership"]):
+        raise InputError("Give a membership function as hokashyap.method(membership=function).")
+    for name, choices in _MEMBERSHIP_CHOICES.items():
+        check_name(name, params[name], choices)
+    require(params["cil_beta"] > 0, "cil_beta", params, "positive")
+    require(0 <= params["balance"] <= 1, "balance", params, "from 0 to 1")
     require(is_count(params["max_k"]), "max_k", params, "a positive integer")
     fits = params["k"] == int(params["k"]) and 1 <= params["k"] <= params["max_k"]
     require(fits, "k", params, f"an integer from 1 to max_k, which is {params['max_k']}")
     check_candidates(params["max_candidates"], params["max_k"])
-    shape = params["shape"]
-    is_pair = isinstance(shape, tuple) and len(shape) == 2 and all(map(is_count, shape))
-    require(is_pair or shape in (None, "vector"), "shape", params, "(p, q), 'vector' or None")
