@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 from ucml_jax._lazy import lazy_names
 from ucml_jax._text import print_status
+from ucml_jax.study.output._comparison import comparison_table
 from ucml_jax.study.output._format import (
     format_difference,
     format_mean,
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
 __all__ = [
     "Report",
     "TextTable",
+    "comparison_table",
     "critical_difference",
     "curves",
     "format_difference",

@@ -80,3 +80,9 @@ def format_p(p: float) -> str:
         Three decimal places, `< 0.001` or `undefined`.
     """
     return "undefined" if np.isnan(p) else "< 0.001" if p < 0.001 else f"{p:.3f}"
+
+
+def is_best(values: pd.Series, lowest: bool, digits: int = 3) -> pd.Series:
+    """Which values are written as the best one is, to these decimal places. A gap is never best."""
+    shown = values.astype(float).map(lambda value: float(f"{value:.{digits}f}"))
+    return shown == (shown.min() if lowest else shown.max())

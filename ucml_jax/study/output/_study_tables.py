@@ -9,8 +9,14 @@ import pandas as pd
 from ucml_jax._errors import columns_of, unknown_name
 from ucml_jax.study import analysis
 from ucml_jax.study.analysis import LOSSES, SIGNIFICANCE_LEVEL
-from ucml_jax.study.output._format import format_difference, format_mean, format_p, metric_title
-from ucml_jax.study.output._table import TextTable
+from ucml_jax.study.output._format import (
+    format_difference,
+    format_mean,
+    format_p,
+    is_best,
+    metric_title,
+)
+from ucml_jax.study.output._table import TextTable, bold
 
 _MAX_ROWS = 60
 
@@ -28,7 +34,8 @@ def scores_table(
         title: Its caption.
 
     Returns:
-        The table, in the order of the results.
+        The table, in the order of the results. Each metric's best mean is in bold, unless the rows
+        are of several data sets.
     """
     by, metrics = columns_of(results, by), columns_of(results, metrics)
     groups, notes = list(results.groupby(by, sort=False, dropna=False, observed=True)), []
@@ -39,6 +46,11 @@ def scores_table(
         [*map(str, keys), *(format_mean(cells[metric]) for metric in metrics)]
         for keys, cells in groups[:_MAX_ROWS]
     ]
+    if len(rows) > 1 and ("dataset" not in by or results["dataset"].nunique() == 1):
+        for column, metric in enumerate(metrics, len(by)):
+            means = pd.Series([cells[metric].mean(skipna=False) for _, cells in groups[:_MAX_ROWS]])
+            for row in itertools.compress(rows, is_best(means, metric in LOSSES)):
+                row[column] = bold(row[column])
     keys = [{"dataset": "Data set", "method": "Method"}.get(column, column) for column in by]
     return TextTable(name, title, [*keys, *map(metric_title, metrics)], rows, notes)
 

@@ -15,16 +15,26 @@ from ucml_jax._errors import InputError
 from ucml_jax._files import write_text
 from ucml_jax._text import aligned
 from ucml_jax.data import write_csv
+from ucml_jax.study.output._latex import latex_key, latex_text
 
-_LATEX = {
-    **{mark: f"\\{mark}" for mark in "#$%&_{}"},
-    **{mark: f"{{{mark}}}" for mark in "[]*-'`"},  # Braces stop arguments and ligatures.
-    **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"},
-    **{"<": "$<$", ">": "$>$", "|": "$|$", '"': "''", "±": r"$\pm$", "×": r"$\times$"},
-    **{"σ": r"$\sigma$", "²": "$^2$", "₀": "$_0$", "χ": r"$\chi$", "−": "$-$"},
-}
-# What pdfLaTeX can set without further packages.
-_SETTABLE = re.compile(r"(?![ÐÞðþ÷])[ -~À-ÿĆćČčĚěĞğİıŁłŃńŇňŐőŒœŘřŚśŞşŠšŮůŰűŸŹ-ž]")
+
+class Styled(str):
+    """Text with its own form in LaTeX and in Markdown. Terminals and CSV show the plain text."""
+
+    latex: str
+    markdown: str
+
+
+def styled(text: str, latex: str, markdown: str | None = None) -> Styled:
+    """Gives text its markup, which is written as it is."""
+    cell = Styled(text)
+    cell.latex, cell.markdown = latex, markdown or markdown_text(text)
+    return cell
+
+
+def bold(text: str) -> Styled:
+    """Text that LaTeX and Markdown set in bold."""
+    return styled(text, rf"\textbf{{{latex_cell(text)}}}", f"**{markdown_text(text)}**")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,6 +47,8 @@ class TextTable:
         header: The columns' headings.
         rows: The cells.
         notes: Sentences that go beneath it.
+        label: Its LaTeX label; `tab:NAME` by default.
+        summary_rows: How many rows at the end sum the others up. LaTeX draws a rule above them.
     """
 
     name: str
@@ -44,6 +56,8 @@ class TextTable:
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
     notes: Sequence[str] = ()
+    label: str = ""
+    summary_rows: int = 0
 
     def __post_init__(self) -> None:
         if any(len(row) != len(self.header) for row in self.rows):
@@ -98,20 +112,27 @@ class TextTable:
         return "\n\n".join([title, body, *map(markdown_paragraph, self.notes)])
 
     def latex(self) -> str:
-        """A `table` float that needs booktabs and graphicx. A wide one shrinks to the line."""
-        head, *rows = (" & ".join(map(_latex, row)) + r" \\" for row in (self.header, *self.rows))
+        """A `table` float that needs booktabs and graphicx. A large one shrinks to the page."""
+        head, *rows = (
+            " & ".join(map(latex_cell, row)) + r" \\" for row in (self.header, *self.rows)
+        )
+        if self.summary_rows:
+            rows.insert(-self.summary_rows, r"\midrule")
         return "\n".join(
             [
                 r"% Needs \usepackage{booktabs,graphicx}",
                 r"\begin{table}[htbp]",
-                rf"\caption{{{_latex(self.title)}}}",
+                rf"\caption{{{latex_cell(self.title)}}}",
+                rf"\label{{{latex_key(self.label or f'tab:{self.name}')}}}",
                 r"\smallskip\centering",
+                r"\resizebox*{!}{\ifdim\totalheight>.8\textheight"
+                r" .8\textheight\else\totalheight\fi}{%",
                 r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
                 rf"\begin{{tabular}}{{{'l' * len(self.header)}}}",
                 *(r"\toprule", head, r"\midrule", *rows, r"\bottomrule"),
-                r"\end{tabular}}",
+                r"\end{tabular}}}",
                 r"\par\smallskip\raggedright\footnotesize",
-                *(rf"{_latex(note)}\par" for note in self.notes),
+                *(rf"{latex_cell(note)}\par" for note in self.notes),
                 r"\end{table}",
             ]
         )
@@ -139,6 +160,8 @@ def wrapped(text: str) -> str:
 
 def markdown_text(text: str) -> str:
     """Text in which Markdown finds no markup."""
+    if isinstance(text, Styled):
+        return text.markdown
     return re.sub(r"[\\`*\[\]<>|$&~#]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", one_line(text))
 
 
@@ -147,8 +170,6 @@ def markdown_paragraph(text: str) -> str:
     return re.sub(r"^([0-9]*)([-+=.)])", r"\1\\\2", markdown_text(text).strip())
 
 
-def _latex(text: str) -> str:
-    return "".join(
-        _LATEX.get(letter) or (letter if _SETTABLE.match(letter) else f"(U+{ord(letter):04X})")
-        for letter in one_line(text)
-    )
+def latex_cell(text: str) -> str:
+    """Text in which LaTeX finds no command."""
+    return text.latex if isinstance(text, Styled) else latex_text(one_line(text))
