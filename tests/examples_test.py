@@ -10,8 +10,9 @@ import pandas as pd
 import pytest
 from sklearn.metrics import roc_auc_score
 from sklearn.preprocessing import StandardScaler
+from sklearn.svm import LinearSVC
 
-from ucml_jax import data, splits, sweep, ucml
+from ucml_jax import data, splits, study, sweep, ucml
 
 pytestmark = pytest.mark.slow
 
@@ -57,3 +58,22 @@ def test_learning_sigma_follows_the_true_gradient_and_reports_on_test_rows(capsy
         scores = names["scores"](learned, half.train[0], half.test[0])
     printed = re.search(r"Learned.*test ROC AUC (.*)", capsys.readouterr().out)[1]
     assert float(printed) == pytest.approx(roc_auc_score(y[half.test[0]], scores), abs=1e-3)
+
+
+def test_learning_column_weights_lowers_the_validation_loss_and_reports_on_test_rows(capsys):
+    names = example("learn_column_weights")
+    names["main"](("yeast7",), num_splits=1)
+    trial = study.Protocol(num_splits=1, num_folds=3).trial(data.load("yeast7"))
+    x, y, (train, test) = trial.encoded(0), trial.dataset.y, (m[0] for m in trial.splits)
+    folds, start = (trial.folds.train[0], trial.folds.test[0]), jax.numpy.zeros(8)
+    learned = names["learn"](start, x, y, folds)
+    loss = jax.jit(names["validation_loss"])
+    assert loss(learned, x, y, folds) < 0.95 * loss(start, x, y, folds)
+    without_test = names["learn"](start, np.where(test[:, None], 0, x), y * train, folds)
+    np.testing.assert_array_equal(learned, without_test)
+
+    x, s = x * np.exp(learned), np.where(y, 1, y[train].sum() / (1 - y[train]).sum())
+    peer = LinearSVC(C=1 / 16, intercept_scaling=100).fit(x[train], y[train], s[train])
+    printed = float(capsys.readouterr().out.splitlines()[1].split()[3])
+    expected = roc_auc_score(y[test], peer.decision_function(x[test]))
+    assert printed == pytest.approx(expected, abs=1e-3)
