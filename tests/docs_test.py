@@ -37,10 +37,15 @@ def test_ucml_page():
     assert run_examples("docs/ucml.md")["is_rare"].mean() > 0.85
 
 
+@pytest.mark.slow
 def test_hokashyap_page():
     names = run_examples("docs/hokashyap.md")
     assert (names["is_rare"] == names["y"]).mean() > 0.8
     np.testing.assert_allclose(names["objectives"][-1], names["info"].objective, rtol=0.05)
+    assert np.mean((names["method"].score(names["own_model"], names["x"]) > 0) == names["y"]) > 0.8
+    loss, ones = names["validation_loss"], np.ones(6)
+    change = loss(names["s"], 0.11, ones) - loss(names["s"], 0.09, ones)
+    np.testing.assert_allclose(names["by_c"], change / 0.02, rtol=0.05)
 
 
 def test_kernels_page():

@@ -16,7 +16,7 @@ X = np.random.default_rng(0).normal(size=(120, 4)) + Y[:, None]
 
 def near_the_minority(x, y, mask, *, decay=0.5, k=2):
     """Its parameters have the names of the built-in memberships' own."""
-    centre, real = x.mean(0, where=y[:, None], keepdims=True), mask.mean(dtype=x.dtype)
+    centre, real = x.mean(0, where=y[:, None], keepdims=True), mask.sum(dtype=x.dtype) / 120
     return jnp.exp(-decay * (abs(x - centre) ** k).mean(1)) / real
 
 
