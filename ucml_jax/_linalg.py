@@ -28,10 +28,16 @@ def unbatched(function: Callable[..., Any]) -> Callable[..., Any]:
 
 cholesky = unbatched(lambda a: jnp.linalg.cholesky(a))
 eigh = unbatched(lambda a: tuple(jnp.linalg.eigh(a)))
+eigvalsh = unbatched(lambda a: jnp.linalg.eigvalsh(a))
 svd = unbatched(lambda a: tuple(jnp.linalg.svd(a, full_matrices=False)))
 solve_lower = unbatched(lambda root, b: jax.scipy.linalg.solve_triangular(root, b, lower=True))
 solve_upper = unbatched(lambda root, b: jax.scipy.linalg.solve_triangular(root, b))
 solve_positive = unbatched(lambda a, b: cho_solve((jnp.linalg.cholesky(a), True), b))
+
+
+def whiten(root: jax.Array, a: jax.Array) -> jax.Array:
+    """L⁻¹A L⁻ᵀ, for a lower triangular L and a symmetric A."""
+    return solve_lower(root, solve_lower(root, a).T)
 
 
 def solve_many_positive(a: jax.Array, b: jax.Array) -> jax.Array:

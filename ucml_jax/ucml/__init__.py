@@ -5,29 +5,50 @@ balanced set. All sets' projections are learned together, and then the sets vote
 neighbour. UCML is not translation invariant, so standardise the rows first; `method` does.
 """
 
-from ucml_jax._multiset import Multiset
-from ucml_jax.ucml._dense import Solution, solve_dense
+from ucml_jax._multiset import MulticlassSets, Multiset
+from ucml_jax.ucml._dense import Solution, cap_cost, reduce_projections, solve_dense
 from ucml_jax.ucml._fit import ABLATIONS, Info, Params, fit
-from ucml_jax.ucml._matrices import between_scatter, uncorrelated_matrix, within_scatter
-from ucml_jax.ucml._neighbours import Model, build_model, project, soft_score, vote_share
-from ucml_jax.ucml._partition import partition
-from ucml_jax.ucml._record import SIGMA2_SCALES, mean_square_distance, method, sets_of
+from ucml_jax.ucml._matrices import (
+    between_scatter,
+    relative_ridge,
+    uncorrelated_matrix,
+    within_scatter,
+)
+from ucml_jax.ucml._neighbours import (
+    Model,
+    MulticlassModel,
+    build_model,
+    project,
+    soft_score,
+    vote_share,
+)
+from ucml_jax.ucml._orders import cluster_stratified, hardness_ordered
+from ucml_jax.ucml._partition import multiclass_sets_of, partition, sets_of
+from ucml_jax.ucml._record import SIGMA2_SCALES, mean_square_distance, method
 
 __all__ = [
     "ABLATIONS",
     "SIGMA2_SCALES",
     "Info",
     "Model",
+    "MulticlassModel",
+    "MulticlassSets",
     "Multiset",
     "Params",
     "Solution",
     "between_scatter",
     "build_model",
+    "cap_cost",
+    "cluster_stratified",
     "fit",
+    "hardness_ordered",
     "mean_square_distance",
     "method",
+    "multiclass_sets_of",
     "partition",
     "project",
+    "reduce_projections",
+    "relative_ridge",
     "sets_of",
     "soft_score",
     "solve_dense",

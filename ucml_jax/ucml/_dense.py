@@ -10,9 +10,12 @@ from jax.typing import ArrayLike
 
 from ucml_jax import _linalg
 from ucml_jax._arrays import all_finite, as_float, einsum, keep_rows
+from ucml_jax._errors import InputError
+from ucml_jax._method import is_count
 from ucml_jax._multiset import Sets
 from ucml_jax._status import Status, first_status, has_failed
-from ucml_jax.ucml._matrices import dense_uncorrelated, dense_within, mean_gap
+from ucml_jax.ucml._costs import HEADROOM, Costs
+from ucml_jax.ucml._matrices import dense_between, dense_uncorrelated, dense_within
 
 
 class Solution(NamedTuple):
@@ -35,13 +38,14 @@ def solve_dense(
     """Solves Eq. 10 for any symmetric S, D and H.
 
     Finds -H w = θ A w with A = S - D + εI and wᵀA w = 1; θ is the paper's eigenvalue of
-    (D - S)⁻¹H. If A is not positive definite, the status says so and the solution is zero.
+    (D - S)⁻¹H. If A is not positive definite, the status says so and the solution is zero;
+    `cap_cost` prevents that.
 
     Args:
         within: S.
         between: D.
         uncorrelated: H.
-        ridge: ε itself; unlike `Params.ridge`, it is not relative to S.
+        ridge: ε itself, such as that of `relative_ridge`.
         n_components: How many eigenvectors to keep; all by default.
 
     Returns:
@@ -50,13 +54,58 @@ def solve_dense(
     s, d, h = as_float(within), as_float(between), as_float(uncorrelated)
     chex.assert_shape([s, d, h], (len(s), len(s)))
     root = _linalg.cholesky(s - d + jnp.asarray(ridge, s.dtype) * jnp.eye(len(s), dtype=s.dtype))
-    whitened = _linalg.solve_lower(root, _linalg.solve_lower(root, -h).T)
+    whitened = _linalg.whiten(root, -h)
     status = first_status(
         (~all_finite((s, d, h)), Status.NON_FINITE), (~all_finite(whitened), Status.INDEFINITE)
     )
     values, vectors = top_eigenvectors(jnp.where(has_failed(status), 0, whitened), n_components)
     vectors = _linalg.solve_upper(root.T, vectors)
     return Solution(values, jnp.where(has_failed(status), 0, vectors), status)
+
+
+@jax.jit
+def cap_cost(within: ArrayLike, between: ArrayLike, ridge: ArrayLike = 0.0) -> jax.Array:
+    """Scales D down where it would leave S - D + εI indefinite, or nearly so, as `fit` does.
+
+    The factor is min(1, 0.9/λ), where λ is the largest eigenvalue of (S + εI)⁻¹D.
+
+    Args:
+        within: S.
+        between: D.
+        ridge: ε, which must make S + εI positive definite.
+
+    Returns:
+        D at the capped cost, for `solve_dense`. It is NaN if S + εI is not positive definite.
+    """
+    s, d = as_float(within), as_float(between)
+    chex.assert_shape([s, d], (len(s), len(s)))
+    root = _linalg.cholesky(s + jnp.asarray(ridge, s.dtype) * jnp.eye(len(s), dtype=s.dtype))
+    largest = _linalg.eigvalsh(_linalg.whiten(root, d))[-1]
+    return d * (HEADROOM / jnp.maximum(largest, HEADROOM))
+
+
+@functools.partial(jax.jit, static_argnames="n_columns")
+def reduce_projections(projections: ArrayLike, n_columns: int = 3) -> jax.Array:
+    """Replaces each W_j with its leading left singular vectors, scaled by their singular values.
+
+    This keeps W_j W_jᵀ, and so all angles, if W_j has rank `n_columns` at most. With UCML's own S
+    and H its rank is at most the number of classes plus one, whatever the similarity and the costs.
+
+    Args:
+        projections: W_j [v, dim, k], such as the reshaped vectors of `solve_dense`.
+        n_columns: How many columns to return. Scoring takes time in proportion.
+
+    Returns:
+        Projections [v, dim, n_columns], for `build_model`.
+    """
+    w = as_float(projections)
+    chex.assert_rank(w, 3)
+    if not is_count(n_columns):
+        raise InputError(f"n_columns must be a positive integer, not {n_columns!r}.")
+    if w.shape[-1] > n_columns:
+        axes, lengths, _ = jax.vmap(_linalg.svd)(w)
+        w = axes[..., :n_columns] * lengths[:, None, :n_columns]
+    return jnp.pad(w, ((0, 0), (0, 0), (0, n_columns - w.shape[-1])))
 
 
 def top_eigenvectors(matrix: jax.Array, count: int | None) -> tuple[jax.Array, jax.Array]:
@@ -66,11 +115,10 @@ def top_eigenvectors(matrix: jax.Array, count: int | None) -> tuple[jax.Array, j
 
 
 def constrained_projections(
-    sets: Sets, sigma2: jax.Array, total_cost: jax.Array, ridge: jax.Array, count: int
+    sets: Sets, weights: jax.Array, costs: Costs, ridge: jax.Array, count: int
 ) -> tuple[jax.Array, jax.Array]:
     """Eq. 10's first `count` eigenvalues and projections [v, dim, count]."""
-    gap = mean_gap(sets)
-    between, uncorrelated = total_cost * jnp.outer(gap, gap), dense_uncorrelated(sets, sigma2)
+    between, uncorrelated = dense_between(sets, costs), dense_uncorrelated(sets, weights)
     values, vectors, status = solve_dense(
         dense_within(sets), between, uncorrelated, ridge, n_components=count
     )
@@ -79,30 +127,19 @@ def constrained_projections(
     )
 
 
-def three_columns(projections: jax.Array) -> jax.Array:
-    """Three columns with the same W_j W_jᵀ, which has rank three at most, so the same angles."""
-    if projections.shape[-1] > 3:
-        axes, lengths, _ = jax.vmap(_linalg.svd)(projections)
-        projections = axes[..., :3] * lengths[:, None, :3]
-    return jnp.pad(projections, ((0, 0), (0, 0), (0, 3 - projections.shape[-1])))
-
-
-def unconstrained_projections(
-    sets: Sets, total_cost: jax.Array, count: int
-) -> tuple[jax.Array, jax.Array]:
+def unconstrained_projections(sets: Sets, costs: Costs, count: int) -> tuple[jax.Array, jax.Array]:
     """The top unit eigenvectors of D - S, for the ablations without the constraint.
 
     A direction in which a set's rows do not vary has no scatter, and would win for that alone, so
     the problem is solved in each set's principal axes with those directions left out.
     """
     v, _, dim = sets.blocks.shape
-    real = sets.set_mask[:, None] & jnp.tile(sets.row_mask, 2)[None, :]
+    real = sets.set_mask[:, None] & sets.real_rows()[None, :]
     centred = keep_rows(real, sets.rows() - sets.means().mean(1, keepdims=True))
     spread, axes = jax.vmap(_linalg.eigh)(einsum("vnd,vne->vde", centred, centred))
     varies = (spread > 4 * dim * jnp.finfo(spread.dtype).eps * spread[:, -1:]).ravel()
 
-    gap = mean_gap(sets)
-    matrix = (total_cost * jnp.outer(gap, gap) - dense_within(sets)).reshape(v, dim, v, dim)
+    matrix = (dense_between(sets, costs) - dense_within(sets)).reshape(v, dim, v, dim)
     matrix = einsum("jda,jdle,leb->jalb", axes, matrix, axes).reshape(v * dim, v * dim)
     below_all = -2 * (sets.rows() ** 2).sum((1, 2)).max() * jnp.eye(v * dim, dtype=matrix.dtype)
     matrix = jnp.where(varies[:, None] & varies[None, :], matrix, below_all)

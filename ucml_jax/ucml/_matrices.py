@@ -3,8 +3,12 @@
 The matrices are zero in the rows and columns of a masked set.
 """
 
+import functools
+from collections.abc import Callable
+
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.typing import ArrayLike
 
 from ucml_jax._arrays import (
@@ -15,16 +19,21 @@ from ucml_jax._arrays import (
     keep_rows,
     squared_distances,
 )
-from ucml_jax._multiset import Multiset, Sets, cleaned
+from ucml_jax._errors import InputError
+from ucml_jax._multiset import AnySets, Sets, cleaned, ridge_size
+from ucml_jax.ucml._costs import Costs, costs_of
+
+Similarity = Callable[..., jax.Array]
+Dissimilarity = Callable[[jax.Array], jax.Array]
 
 _LARGE_BLOCK = 96
 
 
 @jax.jit
-def within_scatter(sets: Multiset) -> jax.Array:
+def within_scatter(sets: AnySets) -> jax.Array:
     """The within-class scatter S of Eq. 1-3.
 
-    S = blockdiag(G_j) - (m/v) (M₀M₀ᵀ + M₁M₁ᵀ), where G_j = Σ x xᵀ over set j and M_i stacks the
+    S = blockdiag(G_j) - (m/v) Σ_i M_i M_iᵀ, where G_j = Σ x xᵀ over set j and M_i stacks the
     sets' means of class i.
 
     Args:
@@ -37,66 +46,90 @@ def within_scatter(sets: Multiset) -> jax.Array:
 
 
 @jax.jit
-def between_scatter(sets: Multiset, cost: ArrayLike, majority_cost: ArrayLike = 1.0) -> jax.Array:
+def between_scatter(
+    sets: AnySets, cost: ArrayLike | None, majority_cost: ArrayLike = 1.0
+) -> jax.Array:
     """The cost-sensitive between-class scatter D of Eq. 4-6.
 
-    D = (κ/v²) ΔΔᵀ with Δ = M₀ - M₁. Only the sum κ of the two costs enters.
+    D = Σ_il cost(i, l) (M_i - M_l)(M_i - M_l)ᵀ / v², so only cost(i, l) + cost(l, i) enters. With
+    two classes that sum is κ, and D = (κ/v²) ΔΔᵀ with Δ = M₀ - M₁.
 
     Args:
         sets: The balanced sets.
-        cost: The paper's cost(2,1), of missing a minority row.
+        cost: The paper's cost(2,1), of missing a minority row; a matrix; or `None`. See `Params`.
         majority_cost: The paper's cost(1,2), of a false alarm.
 
     Returns:
         D [v·dim, v·dim].
     """
     clean = cleaned(sets)
-    dtype = clean.blocks.dtype
-    gap = mean_gap(clean)
-    total = jnp.asarray(cost, dtype) + jnp.asarray(majority_cost, dtype)
-    return total * jnp.outer(gap, gap)
+    return dense_between(clean, costs_of(clean, cost, majority_cost))
 
 
-@jax.jit
-def uncorrelated_matrix(sets: Multiset, sigma2: ArrayLike) -> jax.Array:
+@functools.partial(jax.jit, static_argnames="similarity")
+def uncorrelated_matrix(
+    sets: AnySets, sigma2: ArrayLike, *, similarity: Similarity | None = None
+) -> jax.Array:
     """The weighted cross-set covariance H of Eq. 8.
 
-    H_jl = r_j r_lᵀ / N between different sets, and 0 within one. Here N = 2m and
+    H_jl = r_j r_lᵀ / N between different sets, and 0 within one. Here N counts a set's rows, and
     r_j = Σ_p (1 - mean_q α_pq) x_jp, with α_pq = exp(-‖x_jp - x_jq‖² / 2σ²).
-
-    The fast solver does not build this matrix, so editing this function leaves `fit` as it is. To
-    change the weights for both solvers, edit `one_minus_alpha` in `ucml_jax/ucml/_matrices.py`.
 
     Args:
         sets: The balanced sets.
         sigma2: σ², the width of the weights α.
+        similarity: Replaces the Gaussian α, as in `fit`.
 
     Returns:
         H [v·dim, v·dim].
     """
     clean = cleaned(sets)
-    return dense_uncorrelated(clean, jnp.asarray(sigma2, clean.blocks.dtype))
+    dissimilarity = dissimilarity_of(similarity, jnp.asarray(sigma2, clean.blocks.dtype))
+    return dense_uncorrelated(clean, residual_weights(clean, dissimilarity))
+
+
+@jax.jit
+def relative_ridge(
+    sets: AnySets, ridge: ArrayLike = 1e-3, ridge_floor: ArrayLike = 0.0
+) -> jax.Array:
+    """The ε that `fit` adds to S: ridge·tr(S)/(v·dim), and never below rounding error.
+
+    Args:
+        sets: The balanced sets.
+        ridge: As in `Params`.
+        ridge_floor: As in `Params`.
+
+    Returns:
+        ε, for `cap_cost` and `solve_dense`.
+    """
+    clean = cleaned(sets)
+    return ridge_size(clean, *(jnp.asarray(a, clean.blocks.dtype) for a in (ridge, ridge_floor)))
 
 
 def dense_within(sets: Sets) -> jax.Array:
     """S, from cleaned sets."""
-    rows = sets.rows()
-    stacked = jnp.swapaxes(sets.means(), 0, 1).reshape(2, -1)
+    rows, stacked = sets.rows(), _stacked_means(sets)
     grams = block_diagonal(einsum("vnd,vne->vde", rows, rows))
     return grams - sets.m / sets.v * einsum("id,ie->de", stacked, stacked)
 
 
-def dense_uncorrelated(sets: Sets, sigma2: jax.Array) -> jax.Array:
-    """H, from cleaned sets."""
-    r = einsum("vn,vnd->vd", residual_weights(sets, sigma2), sets.rows())
+def dense_between(sets: Sets, costs: Costs) -> jax.Array:
+    """D, from cleaned sets."""
+    stacked, (first, second) = _stacked_means(sets), np.triu_indices(sets.num_classes, 1)
+    gaps = (stacked[first] - stacked[second]) / sets.v
+    return costs.total * einsum("pd,pe->de", costs.shares[first, second, None] * gaps, gaps)
+
+
+def dense_uncorrelated(sets: Sets, weights: jax.Array) -> jax.Array:
+    """H, from cleaned sets and their `residual_weights`."""
+    r = einsum("vn,vnd->vd", weights, sets.rows())
     own = block_diagonal(jnp.ones((*r.shape, r.shape[1]), bool))
-    return jnp.where(own, 0, jnp.outer(r, r)) / (2 * sets.m)
+    return jnp.where(own, 0, jnp.outer(r, r)) / sets.size()
 
 
-def mean_gap(sets: Sets) -> jax.Array:
-    """Δ/v [v·dim], whose outer product is D at a total cost of 1."""
-    means = sets.means()
-    return (means[:, 0] - means[:, 1]).ravel() / sets.v
+def _stacked_means(sets: Sets) -> jax.Array:
+    """M_i for each class [c, v·dim]."""
+    return jnp.swapaxes(sets.means(), 0, 1).reshape(sets.num_classes, -1)
 
 
 def block_diagonal(blocks: jax.Array) -> jax.Array:
@@ -108,25 +141,43 @@ def block_diagonal(blocks: jax.Array) -> jax.Array:
 
 
 def one_minus_alpha(distances: jax.Array, sigma2: jax.Array) -> jax.Array:
-    """1 - α of squared distances, for Eq. 7's α = exp(-d / 2σ²). Both solvers take H from this."""
+    """1 - α of squared distances, for Eq. 7's α = exp(-d / 2σ²), accurate where α is near 1."""
     return -jnp.expm1(distances * (-0.5 / sigma2))
 
 
-def residual_weights(sets: Sets, sigma2: jax.Array) -> jax.Array:
-    """Each row's weight 1 - mean_q α_pq in r_j, as [v, 2m] in the order of `Sets.rows`.
+def dissimilarity_of(similarity: Similarity | None, sigma2: jax.Array) -> Dissimilarity:
+    """1 - α as a function of squared distances alone. Both solvers take H from this."""
+    if similarity is None:
+        return lambda distances: one_minus_alpha(distances, sigma2)
 
-    The minority's distances to itself serve all sets. Under a `vmap` over σ², all distances are
-    computed once.
+    def complement(distances: jax.Array) -> jax.Array:
+        alpha = jnp.asarray(similarity(distances, sigma2), distances.dtype)
+        if alpha.shape != distances.shape:
+            raise InputError(
+                "similarity must return one value for each squared distance, but it gave the "
+                f"shape {alpha.shape} for {distances.shape}."
+            )
+        return 1 - alpha
+
+    return complement
+
+
+def residual_weights(sets: Sets, dissimilarity: Dissimilarity) -> jax.Array:
+    """Each row's weight 1 - mean_q α_pq in r_j, as [v, c·m] in the order of `Sets.rows`.
+
+    A shared minority's distances to itself serve all sets. Under a `vmap` over σ², all distances
+    are computed once.
     """
-    m = len(sets.minority)
     block, shared = sets.blocks, sets.minority[None]
-    in_minority, _ = _dissimilarity(shared, shared, sets.row_mask, sigma2)
-    of_block, to_block = _dissimilarity(block, sets.rows(), sets.row_mask, sigma2)
-    return jnp.concatenate([of_block, in_minority + to_block[m:]]).T / (2 * sets.m)
+    if sets.is_multiclass:
+        return _pair_sums(block, block, sets.real_rows(), dissimilarity)[0].T / sets.size()
+    in_minority, _ = _pair_sums(shared, shared, sets.row_mask, dissimilarity)
+    of_block, to_block = _pair_sums(block, sets.rows(), sets.row_mask, dissimilarity)
+    return jnp.concatenate([of_block, in_minority + to_block[len(of_block) :]]).T / sets.size()
 
 
-def _dissimilarity(
-    a: jax.Array, b: jax.Array, mask: jax.Array, sigma2: jax.Array
+def _pair_sums(
+    a: jax.Array, b: jax.Array, mask: jax.Array, dissimilarity: Dissimilarity
 ) -> tuple[jax.Array, jax.Array]:
     """The sums [m, v] and [n, v] of 1 - α over the pairs of rows from a [v, m, dim], b [v, n, dim].
 
@@ -135,15 +186,14 @@ def _dissimilarity(
     """
     v, n, _ = b.shape
     if len(mask) >= _LARGE_BLOCK:
-        rows, columns = jax.lax.map(lambda ab: _in_one_set(ab[0], ab[1], mask, sigma2), (a, b))
+        rows, columns = jax.lax.map(lambda x: _in_one_set(x[0], x[1], mask, dissimilarity), (a, b))
         return rows.T, columns.T
     chunks = into_chunks(jnp.swapaxes(a, 0, 1), chunk_elements() // (v * n))
     real = jnp.pad(mask, (0, chunks.shape[0] * chunks.shape[1] - len(mask)))
 
     def add(columns: jax.Array, chunk: tuple[jax.Array, ...]) -> tuple[jax.Array, jax.Array]:
         pairs = chunk[1][:, None] & jnp.tile(mask, n // len(mask))[None, :]
-        distances = _distances(chunk[0], b)
-        values = keep_rows(pairs, one_minus_alpha(distances, sigma2))
+        values = keep_rows(pairs, dissimilarity(_distances(chunk[0], b)))
         return columns + values.sum(0), values.sum(1)
 
     start = jnp.zeros((n, v), a.dtype)
@@ -152,18 +202,18 @@ def _dissimilarity(
 
 
 def _in_one_set(
-    a: jax.Array, b: jax.Array, mask: jax.Array, sigma2: jax.Array
+    a: jax.Array, b: jax.Array, mask: jax.Array, dissimilarity: Dissimilarity
 ) -> tuple[jax.Array, jax.Array]:
-    """`_dissimilarity` for a [m, dim] and b [n, dim], whose sums are matrix products."""
+    """`_pair_sums` for a [m, dim] and b [n, dim], whose sums are matrix products."""
     chunks, real = into_chunks(a, max(64, chunk_elements() // len(b))), mask.astype(a.dtype)
     of_a = jnp.pad(real, (0, chunks.shape[0] * chunks.shape[1] - len(a))).reshape(chunks.shape[:2])
     of_b = jnp.tile(real, len(b) // len(a))
 
     def add(columns: jax.Array, chunk: tuple[jax.Array, ...]) -> tuple[jax.Array, jax.Array]:
-        values = one_minus_alpha(squared_distances(chunk[0], b), sigma2)
+        values = dissimilarity(squared_distances(chunk[0], b))
         return columns + einsum("c,cn->n", chunk[1], values), einsum("cn,n->c", values, of_b)
 
-    columns, rows = jax.lax.scan(add, jnp.zeros_like(b[:, 0] * sigma2), (chunks, of_a))
+    columns, rows = jax.lax.scan(add, jnp.zeros_like(b[:, 0]), (chunks, of_a))
     return rows.ravel()[: len(a)] * real, columns * of_b
 
 

@@ -18,7 +18,7 @@ from ucml_jax._arrays import (
     safe_sqrt,
 )
 from ucml_jax._method import refuse_composed
-from ucml_jax._multiset import Multiset, Sets, cleaned
+from ucml_jax._multiset import AnySets, Sets, cleaned
 
 # Padding sits here in every coordinate, further from a unit vector than any other unit vector.
 _FAR = 4.0
@@ -44,10 +44,29 @@ class Model(NamedTuple):
     set_mask: jax.Array
 
 
+class MulticlassModel(NamedTuple):
+    """`Model`, for `MulticlassSets`.
+
+    Attributes:
+        projections: W_j [v, dim, k]; k is c + 1 except in the ablations without the constraint.
+        constant: As in `Model`.
+        rows: Each class's rows as unit vectors [c, m, k, v], or k + 1 with the constant.
+        set_mask: Which sets are real [v].
+    """
+
+    projections: jax.Array
+    constant: jax.Array | None
+    rows: jax.Array
+    set_mask: jax.Array
+
+
+AnyModel = Model | MulticlassModel
+
+
 @jax.jit
 def build_model(
-    sets: Multiset, projections: ArrayLike, constant_coordinate: ArrayLike | None = None
-) -> Model:
+    sets: AnySets, projections: ArrayLike, constant_coordinate: ArrayLike | None = None
+) -> AnyModel:
     """Makes a voting classifier from any projections.
 
     Args:
@@ -61,22 +80,25 @@ def build_model(
     return model_of(cleaned(sets), as_float(projections), constant_coordinate)
 
 
-def model_of(sets: Sets, projections: jax.Array, constant_coordinate: ArrayLike | None) -> Model:
+def model_of(sets: Sets, projections: jax.Array, constant_coordinate: ArrayLike | None) -> AnyModel:
     """`build_model`, from cleaned sets."""
-    v, m, dim = sets.blocks.shape
+    (v, _, dim), m = sets.blocks.shape, len(sets.row_mask)
     chex.assert_shape(projections, (v, dim, None))
     features = einsum("vnd,vdk->kvn", sets.rows(), projections)
     constant = None
     if constant_coordinate is not None:
-        size = safe_sqrt((features**2).sum((0, 2)) / (2 * sets.m))
+        size = safe_sqrt((features**2).sum((0, 2)) / sets.size())
         constant = jnp.asarray(constant_coordinate, size.dtype) * size
     units = jnp.stack([unit.T for unit in _unit_vectors(list(features), constant)[0]], axis=1)
-    units = keep_rows(jnp.tile(sets.row_mask, 2), units, _FAR)
+    units = keep_rows(sets.real_rows(), units, _FAR)
+    if sets.is_multiclass:
+        by_class = units.reshape(sets.num_classes, m, *units.shape[1:])
+        return MulticlassModel(projections, constant, by_class, sets.set_mask)
     return Model(projections, constant, units[:m], units[m:], sets.set_mask)
 
 
 @jax.jit
-def project(model: Model, x: ArrayLike) -> jax.Array:
+def project(model: AnyModel, x: ArrayLike) -> jax.Array:
     """Computes each set's features W_jᵀx.
 
     Args:
@@ -90,10 +112,10 @@ def project(model: Model, x: ArrayLike) -> jax.Array:
 
 
 @jax.jit
-def vote_share(model: Model, x: ArrayLike) -> jax.Array:
+def vote_share(model: AnyModel, x: ArrayLike) -> jax.Array:
     """The paper's vote: each set labels a row by its nearest training row in angle.
 
-    A tie inside a set goes to the majority.
+    A tie inside a set goes to the majority, or among several classes to the lowest label.
 
     Args:
         model: From `fit` or `build_model`.
@@ -101,33 +123,48 @@ def vote_share(model: Model, x: ArrayLike) -> jax.Array:
 
     Returns:
         The share [n] of sets whose nearest row is a minority row. The paper's label is share ≥ 1/2.
+        For a `MulticlassModel`, each class's share [n, c].
     """
-    return _mean_over_sets(model, x, lambda d0, d1: jnp.where(d1 < d0, 1, jnp.zeros_like(d0)))
+
+    def of_minority(d0: jax.Array, d1: jax.Array) -> jax.Array:
+        return jnp.where(d1 < d0, 1, jnp.zeros_like(d0))
+
+    def of_each_class(squares: jax.Array) -> jax.Array:
+        return jax.nn.one_hot(squares.argmin(0), len(squares), dtype=squares.dtype, axis=0)
+
+    return _mean_over_sets(model, x, of_minority, of_each_class)
 
 
 @jax.jit
-def soft_score(model: Model, x: ArrayLike) -> jax.Array:
+def soft_score(model: AnyModel, x: ArrayLike) -> jax.Array:
     """The mean over sets of d₀ / (d₀ + d₁). It is not in the paper.
 
     d₀ and d₁ are the distances between unit vectors to the nearest majority and minority row; a
     set gives 1/2 where both are zero. It ranks better than the vote, and is differentiable.
+    Among several classes, class i gets (1/d_i) / Σ_l (1/d_l), which is the same for two.
 
     Args:
         model: From `fit` or `build_model`.
         x: Rows [n, dim], standardised like the training rows.
 
     Returns:
-        Scores [n] from 0 to 1, higher for the minority.
+        Scores [n] from 0 to 1, higher for the minority. For a `MulticlassModel`, scores [n, c] that
+        sum to 1 in each row.
     """
 
-    def closeness(squared0: jax.Array, squared1: jax.Array) -> jax.Array:
+    def of_minority(squared0: jax.Array, squared1: jax.Array) -> jax.Array:
         d0, d1 = safe_sqrt(squared0), safe_sqrt(squared1)
         return jnp.where(d0 + d1 > 0, d0 / jnp.where(d0 + d1 > 0, d0 + d1, 1), 0.5)
 
-    return _mean_over_sets(model, x, closeness)
+    def of_each_class(squares: jax.Array) -> jax.Array:
+        d = safe_sqrt(squares)
+        closeness = jnp.where(d > 0, d.min(0, keepdims=True) / jnp.where(d > 0, d, 1), 1)
+        return closeness / closeness.sum(0, keepdims=True)
+
+    return _mean_over_sets(model, x, of_minority, of_each_class)
 
 
-def _queries(model: Model, x: ArrayLike) -> jax.Array:
+def _queries(model: AnyModel, x: ArrayLike) -> jax.Array:
     refuse_composed(model)
     rows = jnp.asarray(x, model.projections.dtype)
     chex.assert_shape(rows, (None, model.projections.shape[1]))
@@ -135,9 +172,12 @@ def _queries(model: Model, x: ArrayLike) -> jax.Array:
 
 
 def _mean_over_sets(
-    model: Model, x: ArrayLike, verdict: Callable[[jax.Array, jax.Array], jax.Array]
+    model: AnyModel,
+    x: ArrayLike,
+    of_minority: Callable[[jax.Array, jax.Array], jax.Array],
+    of_each_class: Callable[[jax.Array], jax.Array],
 ) -> jax.Array:
-    """Averages `verdict` of the squared distances to the nearest majority and minority row."""
+    """Averages a function of the squared distances [v, n] to each class's nearest row."""
     rows = _queries(model, x)
     v, _, k = model.projections.shape
     weights = model.set_mask.astype(rows.dtype)
@@ -147,14 +187,20 @@ def _mean_over_sets(
     def total(chunk: jax.Array) -> jax.Array:
         features = [einsum("vd,dn->vn", model.projections[..., i], chunk.T) for i in range(k)]
         units, has_angle = _unit_vectors(features, model.constant)
-        nearest = (_nearest(units, known) for known in (model.majority, model.minority))
-        squares = (jnp.where(has_angle & (square > same), square, 0) for square in nearest)
-        return einsum("v,vn->n", weights, verdict(*squares))
+
+        def nearest(known: jax.Array) -> jax.Array:
+            square = _nearest(units, known)
+            return jnp.where(has_angle & (square > same), square, 0)
+
+        if isinstance(model, MulticlassModel):
+            return einsum("v,cvn->nc", weights, of_each_class(jax.lax.map(nearest, model.rows)))
+        shares = of_minority(nearest(model.majority), nearest(model.minority))
+        return einsum("v,vn->n", weights, shares)
 
     sums, count = map_chunks(total, rows, chunk_elements() // v), jnp.maximum(weights.sum(), 1)
     # The compiler may multiply by a rounded 1/count, which would move a tie off the threshold.
     share = jnp.where(2 * sums == count, 0.5, jnp.where(sums == count, 1, sums / count))
-    return jnp.where(jnp.isfinite(rows).all(1), share, jnp.nan)
+    return keep_rows(jnp.isfinite(rows).all(1), share, jnp.nan)
 
 
 def _unit_vectors(

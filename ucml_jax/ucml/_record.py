@@ -1,21 +1,31 @@
 """UCML as a `Method`, with parameters that are relative to the training rows."""
 
-import math
+import dataclasses
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.typing import ArrayLike
 
 from ucml_jax import transforms
 from ucml_jax._arrays import as_float, as_mask, as_rows, keep_rows
 from ucml_jax._method import Method, require
 from ucml_jax._method import Params as Values
-from ucml_jax._multiset import Factors, Multiset, Sets, block_size, check_limits, cleaned, factorise
-from ucml_jax._training_set import Bounds, TrainingSet
-from ucml_jax.ucml._fit import Info, Params, check_options, fit_factorised
-from ucml_jax.ucml._neighbours import Model, soft_score, vote_share
-from ucml_jax.ucml._partition import partition
+from ucml_jax._multiset import Factors, Sets, check_limits, cleaned, factorise
+from ucml_jax._plugins import Plugin, WithPlugin
+from ucml_jax._training_set import Bounds, ClassBounds, TrainingSet
+from ucml_jax.ucml._costs import cost_matrix
+from ucml_jax.ucml._fit import Info, Params, check_options, fit_factorised, similarity_plugin
+from ucml_jax.ucml._matrices import Similarity
+from ucml_jax.ucml._neighbours import AnyModel, soft_score, vote_share
+from ucml_jax.ucml._partition import (
+    Partition,
+    multiclass_sets_of,
+    partition_plugin,
+    sets_of,
+    sets_shape,
+)
 
 SIGMA2_SCALES = (0.125, 0.25, 0.5, 1.0, 2.0, 4.0, 8.0)
 """The paper's grid for σ², in multiples of σ₀²."""
@@ -30,7 +40,12 @@ class _Prepared(NamedTuple):
 
 
 def method(
-    *, soft: bool = False, scaler: transforms.Transform | None = transforms.standardize
+    *,
+    soft: bool = False,
+    scaler: transforms.Transform | None = transforms.standardize,
+    similarity: Similarity | None = None,
+    partition: Partition | None = None,
+    multiclass: bool = False,
 ) -> Method:
     """UCML as a method record. It ignores sample weights, and flattens matrix patterns.
 
@@ -39,18 +54,30 @@ def method(
     `constant_coordinate`, `n_components`, `solver`, `ablation`, and the limits `max_sets` and
     `max_set_size`, which are off by default. See `Params`, `fit` and `partition`.
 
+    The keyword-only parameters of `similarity` and `partition` become parameters of the record.
+    One whose default is a float is traced; an int, a bool, a string, a tuple or `None` makes it
+    structural.
+
     Args:
         soft: `False` is the paper's method with its vote. `True` is ours, with the soft score
             and both safeguards.
         scaler: Fitted on the training rows and applied first.
+        similarity: `f(squared_distances, sigma2)` in place of the Gaussian α, as in `fit`.
+        partition: `f(key, x, y, mask)`, which orders the rows before they are cut into blocks, as
+            in `sets_of`. It sees the scaled rows.
+        multiclass: Take any number of classes, and give scores [n, classes]. This adds the traced
+            parameter `cost_matrix`, with the cost of calling class i class l in row i, column l.
+            `[[1.0]]` makes all costs equal, and the default `[[0.0]]` takes them from the class
+            sizes. `cost_scale` multiplies each cost of calling a row a commoner class.
 
     Returns:
         The record, whose threshold is 1/2.
     """
+    early, late = partition_plugin(partition), similarity_plugin(similarity)
     record = Method(
-        prepare=_prepare,
-        fit=_fit,
-        score=_soft_score if soft else _vote_share,
+        prepare=WithPlugin(_prepare, early),
+        fit=WithPlugin(_fit, late),
+        score=_Score(soft, multiclass),
         params={
             "sigma2_scale": 2.0,
             "cost_scale": 1.0,
@@ -61,6 +88,7 @@ def method(
             "solver": "fast",
             "ablation": None,
             **dict.fromkeys(_LIMITS),
+            **({"cost_matrix": ((0.0,),)} if multiclass else {}),
         },
         threshold=0.5,
         structural=("constant_coordinate", "n_components", "solver", "ablation", *_LIMITS),
@@ -68,7 +96,10 @@ def method(
         check=_check,
         cpu_lanes=8,
         workspace=_workspace,
+        multiclass=multiclass,
     )
+    for plugin in filter(None, (early, late)):
+        record = plugin.add_to(record, in_prepare=plugin is early)
     return transforms.compose(scaler, record)
 
 
@@ -89,81 +120,69 @@ def mean_square_distance(x: ArrayLike, mask: ArrayLike | None = None) -> jax.Arr
     return 2 * (keep_rows(used, rows - mean) ** 2).sum() / count
 
 
-def sets_of(
-    key: jax.Array,
-    data: TrainingSet,
-    *,
-    max_sets: int | None = None,
-    max_set_size: int | None = None,
-) -> Multiset:
-    """`partition` for a method record's training set, with matrix patterns flattened.
-
-    Args:
-        key: The random key of the shuffle.
-        data: The rows, whose `bounds` give the static sizes.
-        max_sets: The most sets to keep; all by default.
-        max_set_size: As in `partition`.
-
-    Returns:
-        The balanced sets, for `fit`.
-    """
-    x, is_minority, size = as_rows(data.x), data.mask & data.y, data.bounds.minority
-    # `flatnonzero` does the same with twice as much to compile.
-    rank, index = jnp.cumsum(is_minority, dtype=jnp.int32), jnp.arange(len(x), dtype=jnp.int32)
-    places = jnp.where(is_minority, rank - 1, size)
-    minority = x[jnp.zeros(size, jnp.int32).at[places].set(index, mode="drop")]
-    minority_mask = jnp.arange(size, dtype=jnp.int32) < rank[-1]
-    check_limits(max_sets, max_set_size)
-    masks = data.mask & ~data.y, minority_mask
-    count = _most_sets(data.bounds, max_sets, max_set_size)
-    return partition(key, x, minority, *masks, max_sets=count, max_set_size=max_set_size)
-
-
-def _most_sets(bounds: Bounds, max_sets: int | None, max_set_size: int | None) -> int:
-    count, size = bounds.ratio, block_size(bounds.minority, max_set_size)
-    if size < bounds.minority:  # Smaller sets make more of them.
-        count = math.ceil((bounds.ratio + 0.5) * bounds.minority / size)
-    return min(count, max_sets or count)
-
-
-def _prepare(key: jax.Array, data: TrainingSet, params: Values) -> _Prepared:
-    sets = cleaned(sets_of(key, data, **{name: params[name] for name in _LIMITS}))
+def _prepare(
+    partition: Plugin | None, key: jax.Array, data: TrainingSet, params: Values
+) -> _Prepared:
+    cut = sets_of if data.bounds.num_classes == 2 else multiclass_sets_of
+    order = partition.bind(params) if partition else None
+    sets = cleaned(cut(key, data, partition=order, **{name: params[name] for name in _LIMITS}))
     factors = factorise(sets, params["ridge"], params["ridge_floor"])
     return _Prepared(sets, factors, mean_square_distance(data.x, data.mask))
 
 
-def _fit(state: _Prepared, params: Values) -> tuple[Model, Info]:
+def _fit(similarity: Plugin | None, state: _Prepared, params: Values) -> tuple[AnyModel, Info]:
     absolute = Params(
         sigma2=params["sigma2_scale"] * state.sigma0_squared,
-        cost=params["cost_scale"] * state.sets.v,
+        cost=_cost(state.sets, params),
         ridge=params["ridge"],
         ridge_floor=params["ridge_floor"],
         constant_coordinate=1.0 if params["constant_coordinate"] else None,
     )
     options = params["n_components"], params["solver"], params["ablation"]
-    return fit_factorised(state.sets, state.factors, absolute, *options)
+    alpha = similarity.bind(params) if similarity else None
+    return fit_factorised(state.sets, state.factors, absolute, *options, alpha)
+
+
+def _cost(sets: Sets, params: Values) -> jax.Array:
+    """`Params.cost`, from the record's relative parameters."""
+    if "cost_matrix" not in params:
+        return params["cost_scale"] * sets.v
+    given = cost_matrix(sets, params["cost_matrix"], 1.0)
+    matrix = jnp.where((given != 0).any(), given, cost_matrix(sets, None, 1.0))
+    return matrix * cost_matrix(sets, params["cost_scale"], 1.0)
 
 
 def _check(params: Values) -> None:
     require(params["sigma2_scale"] > 0, "sigma2_scale", params, "positive")
     for name in ("cost_scale", "ridge", "ridge_floor"):
         require(params[name] >= 0, name, params, "zero or more")
+    costs = np.array(params.get("cost_matrix", [[0]]))
+    is_valid = costs.shape == costs.shape[::-1] and costs.min() >= 0
+    require(is_valid, "cost_matrix", params, "a square matrix with no negative cost")
     is_flag = params["constant_coordinate"] in (True, False)
     require(is_flag, "constant_coordinate", params, "True or False")
     check_options(params["n_components"], params["solver"], params["ablation"])
     check_limits(params["max_sets"], params["max_set_size"])
 
 
-def _workspace(params: Values, bounds: Bounds, dim: int) -> int:
-    sets = _most_sets(bounds, params["max_sets"], params["max_set_size"])
+def _workspace(params: Values, bounds: Bounds | ClassBounds, dim: int) -> int:
+    sets, size = sets_shape(bounds, params["max_sets"], params["max_set_size"])
+    # Several classes repeat their rows through the sets, which can hold far more than the data.
+    classes = bounds.num_classes
+    repeated = 0 if classes == 2 else 4 * sets * classes * (size + classes) * (dim + classes)
     if params["solver"] == "dense" or params["ablation"] in ("nowei", "noboth"):
-        return 8 * (sets * dim) ** 2
-    return 8 * sets**2 if params["n_components"] else 0
+        return repeated + 8 * (sets * dim) ** 2
+    return repeated + (8 * sets**2 if params["n_components"] else 0)
 
 
-def _vote_share(model: Model, x: jax.Array) -> jax.Array:
-    return vote_share(model, as_rows(x))
+@dataclasses.dataclass(frozen=True)
+class _Score:
+    """The record's `score`. It compares by value, so a record built twice compiles once."""
 
+    soft: bool
+    multiclass: bool
 
-def _soft_score(model: Model, x: jax.Array) -> jax.Array:
-    return soft_score(model, as_rows(x))
+    def __call__(self, model: AnyModel, x: jax.Array) -> jax.Array:
+        scores = (soft_score if self.soft else vote_share)(model, as_rows(x))
+        is_short = self.multiclass and scores.ndim == 1
+        return jnp.stack([1 - scores, scores], axis=1) if is_short else scores
