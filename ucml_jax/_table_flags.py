@@ -22,6 +22,10 @@ _ROLES = {
     "groups": "A column, such as a patient's ID, whose rows validation must keep together.",
     "time": "A column of dates or numbers that puts the rows in order for validation.",
 }
+_SWITCHES = {
+    "keep_duplicates_together": "Keep rows with equal features on one side of every split.",
+    "drop_missing_time": "Leave out the rows whose --time cell is empty, instead of stopping.",
+}
 
 
 def define_reading_flags(values: flags.FlagValues) -> None:
@@ -56,17 +60,14 @@ def define_label_flags(values: flags.FlagValues) -> None:
         flag_values=values,
     )
     define_list("drop", "Columns that are not to be used as features.", values)
-    flags.DEFINE_bool(
-        "keep_duplicates_together",
-        False,
-        "Keep rows with equal features on one side of every split.",
-        flag_values=values,
-    )
+    for name, summary in _SWITCHES.items():
+        flags.DEFINE_bool(name, False, summary, flag_values=values)
 
 
 def label_options(values: flags.FlagValues) -> dict[str, Any]:
     """Gives the keywords of `read_labelled`. `load` takes them too, with `values.positive`."""
     options = {name: values[name].value for name in (*_ROLES, "keep_duplicates_together")}
+    options |= {"drop_missing_time": True} if values["drop_missing_time"].value else {}
     return options | {"drop": items(values, "drop")}
 
 

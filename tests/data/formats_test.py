@@ -5,11 +5,13 @@ import zipfile
 import numpy as np
 import openpyxl
 import pandas as pd
+import pyarrow as pa
 import pytest
+from pyarrow import parquet
 from scipy.io import arff
 
 from ucml_jax import InputError, _limits
-from ucml_jax.data import _named, load, read_chunks, read_table
+from ucml_jax.data import _named, _source, load, read_chunks, read_labelled, read_table
 
 KEEL = """% A comment.
 @relation toy
@@ -17,7 +19,7 @@ KEEL = """% A comment.
 @attribute Class{positive, negative}
 @ATTRIBUTE 'wing span' REAL [0.0, 1.0]
 @attribute mark {NA, 'a, b', "it's", unused}
-@inputs size,, wing span
+@inputs size,, wing span, mark
 @outputs class
 @data
 1, negative , 0.5, NA
@@ -68,6 +70,36 @@ def test_keel_dialect(save):
 def test_keel_faults(save, old, new, message):
     with pytest.raises(InputError, match=message):
         read_table(save(KEEL.replace(old, new), "toy.dat"))
+
+
+def test_wekas_tabs_comments_weights_and_date_formats(save):
+    table = read_table(
+        save(
+            "@relation r % A remark.\n"
+            "@attribute\tx\tnumeric\n"
+            "@attribute at date \"dd/MM/yy 'at' HH:mm\" % Day first.\n"
+            "@attribute c {a,'5%, b'} % Not {these}.\n"
+            "@data % Rows.\n"
+            "1\t'01/02/24 at 08:30'\t\ta% It's a remark, too.\n"
+            "2,\t?, '5%, b', {5}\n"
+            "{0\t3, 1 '03/04/23 at 00:00'}, {0.5} % Sparse.\n"
+        )
+    )
+    assert table.frame["x"].tolist() == [1, 2, 3]
+    times = pd.to_datetime(["2024-02-01 08:30", None, "2023-04-03 00:00"])
+    np.testing.assert_array_equal(table.frame["at"], times)
+    assert table.frame["c"].tolist() == ["a", "5%, b", "a"]
+    assert table.notices == ("Rows' weights are ignored (the first is on line 7).",)
+
+
+def test_an_attribute_that_inputs_omits_is_no_feature(save):
+    path = save(KEEL.replace("size,, ", ""))
+    rows = read_labelled(path)
+    assert list(rows.features) == ["wing span", "mark"]
+    assert "@inputs omits them: 'size'" in rows.notices[0]
+    assert read_table(path, keep="size").kept["size"].iloc[0] == "1"
+    rows = read_labelled(save(KEEL.replace("size,,", "sise,")))
+    assert (rows.features.shape[1], "'sise' is not declared" in rows.notices[0]) == (3, True)
 
 
 def test_arff_agrees_with_scipy():
@@ -145,13 +177,42 @@ def test_a_formula_needs_its_saved_value(tmp_path):
     book.save(path)
     with pytest.raises(InputError, match="cell B3: the formula has no saved value"):
         read_table(path)
-    with zipfile.ZipFile(path) as old, zipfile.ZipFile(tmp_path / "saved.xlsx", "w") as new:
+    text = {b'<c r="B4"': b'<c r="B4" t="str"'}
+    saved = edited(path, text | {b"A3*2</f>": b"A3*2</f><v>4</v>"})
+    np.testing.assert_array_equal(read_table(saved).frame["y"], [np.nan, 4, np.nan])
+    # XlsxWriter saves 0 and asks for a recalculation. Without that request, 0 is a result.
+    zero = text | {b"A3*2</f>": b"A3*2</f><v>0</v>"}
+    with pytest.raises(InputError, match="cell B3: the formula has no saved value"):
+        read_table(edited(path, zero))
+    saved = edited(path, zero | {b'fullCalcOnLoad="1"': b""})
+    np.testing.assert_array_equal(read_table(saved).frame["y"], [np.nan, 0, np.nan])
+
+
+def edited(path, replacements):
+    with zipfile.ZipFile(path) as old, zipfile.ZipFile(path.with_stem("edited"), "w") as new:
         for name in old.namelist():
-            part = old.read(name).replace(b"A3*2</f>", b"A3*2</f><v>4</v>")
-            new.writestr(name, part.replace(b'<c r="B4"', b'<c r="B4" t="str"'))
-    np.testing.assert_array_equal(
-        read_table(tmp_path / "saved.xlsx").frame["y"], [np.nan, 4, np.nan]
-    )
+            part = old.read(name)
+            for before, after in replacements.items():
+                part = part.replace(before, after)
+            new.writestr(name, part)
+    return path.with_stem("edited")
+
+
+def test_durations_escaped_line_ends_and_far_empty_cells_in_a_sheet(tmp_path, monkeypatch):
+    book, path = openpyxl.Workbook(), tmp_path / "book.xlsx"
+    book.active.append(["wait", "note"])
+    for row, hours in enumerate([0.5, 36], 2):
+        book.active.append([datetime.timedelta(hours=hours), "a_x000D_\nb_x000D_"])
+        book.active[f"XFD{row}"].number_format = "0.00"
+    book.save(path)
+    frame = read_table(path).frame
+    assert frame.to_dict("list") == {"wait": [1800, 129_600], "note": ["a\r\nb"] * 2}
+    monkeypatch.setattr(_limits, "MAX_EMPTY_ROWS", 50)
+    with pytest.raises(InputError, match="empty rows"):
+        read_table(edited(path, {b'<row r="3"': b'<row r="2000000000"'}))
+    monkeypatch.setattr(_limits, "MAX_CELLS", 20_000)
+    with pytest.raises(InputError, match="spans more than 20,000 cells"):
+        read_table(path)
 
 
 def test_a_point_in_arff_is_always_the_decimal_mark(save):
@@ -181,12 +242,77 @@ def test_parquet_types(tmp_path):
     assert chunk.frame["big"].tolist() == [str(2**60), str(2**60 + 1)]
 
 
+def test_parquet_as_spark_and_databases_write_it(tmp_path):
+    end, ids = datetime.datetime(9999, 12, 31), [10**30 + 1, 10**30 + 2]
+    stored = {
+        "end": pa.array([end, None], pa.timestamp("us")),
+        "id": pa.array(ids, pa.decimal128(38, 0)),
+        "count": pa.array([3, 4], pa.decimal128(38, 0)),
+        "zone": pa.array(["1", "2"], pa.string_view() if int(pa.__version__[:2]) > 20 else None),
+    }
+    parquet.write_table(pa.table(stored), tmp_path / "t.pq", use_deprecated_int96_timestamps=True)
+    assert read_table(tmp_path / "t.pq").frame.iloc[0].tolist() == [end, str(ids[0]), 3, "1"]
+
+
+def test_a_parquet_index_is_a_column_if_it_has_a_name(tmp_path, monkeypatch):
+    path, frame = tmp_path / "t.parquet", pd.DataFrame({"x": [1.5, 2.5, 3.5]})
+    frame.rename_axis("__null_dask_index__").to_parquet(path, index=True)
+    assert list(read_table(path).frame) == ["x"]
+    frame.set_axis(pd.RangeIndex(10, 40, 10, name="case")).to_parquet(path)
+    monkeypatch.setattr(_source, "BATCH_CELLS", 4)
+    chunks = read_chunks(path, kinds={"x": "number"}, keep="case")
+    assert [chunk.kept["case"].tolist() for chunk in chunks] == [["10", "20"], ["30"]]
+
+
+def test_a_partitioned_folder_is_one_table(tmp_path):
+    frame = pd.DataFrame({"x": np.arange(6.0), "year": [2, 2, 10, 10, 10, 10]})
+    frame["site"] = ["a/b", "a/b", "a/b", "c d", "c d", None]
+    table = pa.Table.from_pandas(frame)
+    parquet.write_to_dataset(table, tmp_path, partition_cols=["year", "site"])
+    (tmp_path / "_SUCCESS").touch()
+    read = read_table(tmp_path).frame
+    assert read["year"].is_monotonic_increasing
+    read = read.sort_values("x").reset_index(drop=True)
+    pd.testing.assert_frame_equal(read, frame, check_dtype=False)
+    assert [len(chunk.frame) for chunk in read_chunks(tmp_path, kinds={})] == [6]
+    frame[["site"]].to_parquet(tmp_path / "other.parquet")
+    with pytest.raises(InputError, match="other columns or types"):
+        read_table(tmp_path)
+
+
+@pytest.mark.parametrize("encoding", [None, "PLAIN", "DELTA_BYTE_ARRAY"])
+def test_repeated_text_in_parquet_is_read_in_pieces_of_bounded_size(
+    tmp_path, monkeypatch, encoding
+):
+    path, text = tmp_path / "t.parquet", ["short"] * 500 + ["x" * 1000] * 1500
+    options = {"use_dictionary": not encoding, "column_encoding": encoding}
+    parquet.write_table(pa.table({"t": text}), path, **options)
+    monkeypatch.setattr(_source, "BATCH_BYTES", 200_000)
+    chunks = [chunk.frame["t"] for chunk in read_chunks(path, kinds={"t": "text"})]
+    assert pd.concat(chunks).tolist() == text
+    assert max(chunk.str.len().sum() for chunk in chunks) < 300_000
+    monkeypatch.setattr(_limits, "MAX_FILE_BYTES", 1_000_000)
+    with pytest.raises(InputError, match="more than 1,000,000 bytes"):
+        read_table(path)
+
+
+def test_a_binary_file_under_a_text_name_is_named_by_its_format(tmp_path):
+    FRAME.to_parquet(tmp_path / "a.csv")
+    FRAME.to_csv(tmp_path / "b.csv", compression="gzip")
+    FRAME.to_csv(tmp_path / "c.csv", compression="zip")
+    for name, message in {"a": "is Parquet", "b": "with gzip", "c": "is a zip"}.items():
+        with pytest.raises(InputError, match=message):
+            read_table(tmp_path / f"{name}.csv")
+
+
 @pytest.mark.parametrize(
     ("name", "message"),
     [
         ("t.xlsx", "as an Excel"),
         ("t.parquet", "as Parquet"),
         ("t.xls", "Save it as"),
+        ("t.npz", "Save it as"),
+        ("t.jsonl.gz", "Save it as"),
         ("t.zip", "Unpack"),
     ],
 )

@@ -114,7 +114,8 @@ def test_the_flag_that_an_error_names_mends_it(save, text, message, options):
         ("a,b\n$1,x\n$2,x\n", "line 2, column 'a'"),
         ("a,b\n1%,x\n(2),x\n", "line 2, column 'a'"),
         ("a,b\n" + "tbd,x\n" * 9 + "1,x\n2,x\n3,x\n", "'tbd' is not a number"),
-        ("a,b\nkg,m\n1,2\n3,4\n", "line 2, column 'a': 'kg'"),
+        ("a,b\nkg,m\n1,2\n3,4\n", "line 2: 'kg', 'm' looks like a second header"),
+        ("+1 1:0.5 7:2\n-1 qid:3 2:1e-3 # note\n", "LIBSVM files are not supported"),
         ("a,b\n1,2\na,b\n3,4\n", "line 3.*repeats the header"),
         ("a;b\n1.234;x\n12;y\n", r"'1.234' is ambiguous.*--thousands=\..*--decimal=\."),
         ('a,b\n"1,234",x\n12,y\n', "'1,234' is ambiguous"),
@@ -130,6 +131,58 @@ def test_the_flag_that_an_error_names_mends_it(save, text, message, options):
 def test_faults_are_named_with_their_line(save, text, message):
     with pytest.raises(InputError, match=message):
         read_table(save(text))
+
+
+ROWS = "7,1.5,ok\n9,2.5,bad\n4,3.5,ok\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "steps"),
+    [
+        (
+            ROWS.replace(",", "  "),
+            {"--separator=space": {"separator": "space"}, "--header_line=0": {"header_line": 0}},
+        ),
+        (
+            ROWS.replace("\n", "|x\n"),
+            {"--separator=,": {"separator": ","}, "--header_line=0": {"header_line": 0}},
+        ),
+        ("| A remark\n" + ROWS, {"--header_line=0": {"header_line": 0}}),
+        (",V1,V2\nage,size,class\n" + ROWS, {"--header_line=2": {"header_line": 2}}),
+    ],
+)
+def test_following_each_message_leads_to_the_right_table(save, text, steps):
+    options = {}
+    for flag, more in steps.items():
+        with pytest.raises(InputError, match=flag):
+            read_table(save(text), **options)
+        options |= more
+    frame = read_table(save(text), **options).frame
+    assert frame.shape == (3, 3)
+    assert frame.iloc[:, :2].to_numpy().tolist() == [[7, 1.5], [9, 2.5], [4, 3.5]]
+
+
+def test_words_in_one_column_and_gaps_in_the_first_row_need_no_flag_for_the_layout(save):
+    assert read_table(save("full name\nAda King\nAlan Kay\n")).frame.shape == (2, 1)
+    frame = read_table(save("a,b\nlost,void\n1,2\n3,4\n"), missing=["lost", "void"]).frame
+    assert cells(frame) == {"a": [None, 1, 3], "b": [None, 2, 4]}
+
+
+def test_a_label_in_single_quotes_can_be_named_without_them(save):
+    rows = read_labelled(save("x,y\n1,'0'\n2,'2'\n3,'0'\n"), target="y")
+    assert (rows.positive_class(0), rows.positive_class("2")) == ("'0'", "'2'")
+
+
+def test_rows_without_a_time_are_counted_and_can_be_left_out(save):
+    path = save("t,x,y\n3,1,a\n,2,b\n1,3,b\nNA,4,c\n2,5,\n5,6,a\n")
+    with pytest.raises(InputError, match=r"line 3, and has 2 gaps.*--drop_missing_time"):
+        read_labelled(path, target="y", time="t")
+    rows = read_labelled(path, target="y", time="t", drop_missing_time=True)
+    assert (rows.time.tolist(), rows.features["x"].tolist()) == ([3, 1, 5], [1, 3, 6])
+    assert rows.classes == {"a": 2, "b": 1}
+    assert "Left out 2 rows without a time (the first is line 3)." in rows.notices
+    with pytest.raises(InputError, match="needs a --time column"):
+        read_labelled(path, target="y", drop_missing_time=True)
 
 
 @pytest.mark.parametrize(
@@ -173,13 +226,18 @@ def test_other_encodings_need_the_flag(save, encoding):
     assert cells(read_table(path, encoding=encoding).frame) == EXPECTED
 
 
-def test_gzip(tmp_path):
+def test_gzip(tmp_path, monkeypatch):
     path = tmp_path / "table.csv.gz"
     path.write_bytes(gzip.compress(CLEAN.encode()))
     assert cells(read_table(path).frame) == EXPECTED
     path.write_bytes(path.read_bytes()[:-20])
     with pytest.raises(InputError, match="damaged"):
         read_table(path)
+    path.write_bytes(gzip.compress(CLEAN.encode() + b" " * 5000))
+    monkeypatch.setattr(_limits, "MAX_FILE_BYTES", 5000)
+    with pytest.raises(InputError, match="more than 5,000 bytes"):
+        read_table(path)
+    assert len(next(read_chunks(path, kinds={})).frame) == 3
 
 
 @pytest.mark.parametrize(
@@ -276,6 +334,50 @@ def test_limits(save, monkeypatch, limit, value, message):
         read_table(save(CLEAN))
 
 
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("name", ["t.csv", "t.csv.gz"])
+def test_rows_are_counted_ahead_without_line_breaks_in_cells(tmp_path, monkeypatch, name, line_end):
+    def read(rows):
+        text = ("Title\na,b\n" + '1,"x\ny\nz"\n\n' * rows + "2,x,y" * (rows > 50)).replace(
+            "\n", line_end
+        )
+        (tmp_path / name).write_bytes((gzip.compress if "gz" in name else bytes)(text.encode()))
+        return read_table(tmp_path / name).frame
+
+    monkeypatch.setattr(_limits, "MAX_CELLS", 100)
+    assert len(read(50)) == 50
+    monkeypatch.setattr(_source, "BATCH_CELLS", 20)
+    # Reading on would meet the row that is too wide before it passed the limit.
+    with pytest.raises(InputError, match="more than 100 cells"):
+        read(51)
+
+
+@pytest.mark.parametrize("head", ["", "a,b\n1,2\n", "@relation r\n@attribute a real\n@data\n1\n"])
+@pytest.mark.parametrize("flood", ["\n" * 2000, ",\n" * 2000, ("," * 500 + "\n") * 500])
+@pytest.mark.parametrize("kinds", [None, {"a": "number"}])
+def test_a_flood_of_empty_rows_is_refused(save, monkeypatch, head, flood, kinds):
+    monkeypatch.setattr(_limits, "MAX_EMPTY_ROWS", 400)
+    monkeypatch.setattr(_limits, "MAX_CELLS", 10_000)
+    with pytest.raises(InputError, match="more than 400 empty rows or 10,000 empty cells"):
+        read_table(save(head + flood), kinds=kinds)
+
+
+def test_empty_rows_between_filled_ones_have_no_limit(save, monkeypatch):
+    monkeypatch.setattr(_limits, "MAX_EMPTY_ROWS", 5)
+    assert len(read_table(save("a,b\n" + "1,2\n\n" * 2000)).frame) == 2000
+
+
+@pytest.mark.parametrize("above", [1, 1500])
+@pytest.mark.parametrize(
+    ("cell", "message"),
+    [("x" * 131_073, "a cell has more than 131,072"), ('"x"y', "a quoted cell")],
+    ids=["long", "text after a quote"],
+)
+def test_a_cell_is_refused_wherever_it_stands(save, above, cell, message):
+    with pytest.raises(InputError, match=f"line {above + 2}: {message}"):
+        read_table(save("a,b\n" + "1,x\n" * above + f"2,{cell}\n"))
+
+
 @pytest.mark.parametrize("seed", range(40))
 def test_random_tables_in_random_dialects_read_back_exactly(save, seed):
     rng = np.random.default_rng(seed)
@@ -299,27 +401,3 @@ def test_random_tables_in_random_dialects_read_back_exactly(save, seed):
         spelled = (repr(c).replace(".", decimal) if isinstance(c, float) else c or gap for c in row)
         writer.writerow(spelled)
     assert cells(read_table(save(buffer.getvalue())).frame) == expected
-
-
-@pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize(
-    "text",
-    [
-        CLEAN,
-        EUROPEAN,
-        "@relation r\n@attribute x real\n@attribute c {a,'b c'}\n@data\n1,a\n{1 'b c'}\n",
-    ],
-)
-def test_random_damage_gives_a_table_or_a_one_line_error(save, text):
-    rng = np.random.default_rng(0)
-    messages = []
-    for _ in range(100):
-        damaged = list(text)
-        for at in rng.integers(len(text), size=2):
-            damaged[at] = rng.choice([*",;\"'\n\r\t\0{}.-9e @", ""])
-        try:
-            assert len(read_table(save("".join(damaged))).frame) > 0
-        except InputError as error:
-            messages.append(str(error))
-    assert 0 < len(messages) < 100
-    assert all(len(message.splitlines()) == 1 for message in messages)

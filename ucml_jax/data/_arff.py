@@ -1,26 +1,34 @@
 """Reading Weka's ARFF files, and KEEL's dialect of them."""
 
-import itertools
 import re
 from collections.abc import Iterator
 
 from ucml_jax import _limits
 from ucml_jax._errors import InputError
-from ucml_jax._text import locate, quote
-from ucml_jax.data._source import Row, Source, in_batches
+from ucml_jax._text import listing, locate, quote
+from ucml_jax.data._source import Row, Source, in_batches, is_empty, within_limits
 
-_QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
-_ATTRIBUTE = re.compile(rf"({_QUOTED}|[^\s{{]+)\s*(?:\{{(.*)\}}|([a-zA-Z]+))")
-_FIELD = re.compile(rf"(?:^|,)((?:\s*\d+\s)?\s*(?:{_QUOTED})\s*(?=,|$)|[^,]*)")
+_QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
+_ATTRIBUTE = re.compile(rf"({_QUOTED}|[^\s{{]++)\s*+(?:\{{(.*)\}}|([a-zA-Z]+)\s*({_QUOTED}|\S*))")
+_BEFORE_COMMENT = re.compile(rf"(?:(?<![^\s,{{])(?:{_QUOTED})|[^%])*+")
+# A field follows a comma or a tab. In a sparse row it starts with an index.
+_FIELD = re.compile(rf"(?:\s*+,|\s*\t)\s*+((?:\d++ ++)?(?:{_QUOTED})(?= *+(?:[,\t]|$))|[^,\t]*)")
+_WEIGHT = re.compile(r"[,\s]\{\s*[\d.][\d.eE+-]*\s*\}$")
 _KINDS = {"numeric": "number", "real": "number", "integer": "number", "string": "text", "date": ""}
+# Java's SimpleDateFormat, in `strptime`'s terms.
+_DATE_PART = re.compile(r"'([^']*)'|([a-zA-Z])\2*|%")
+_DATE_CODES = {"yy": "y", "MMM": "b", "MMMM": "B", "EEEE": "A"} | dict(
+    zip("yMdHhmsSaEZXz", "YmdHIMSfpazzZ", strict=True)
+)
 
 
 def opening_lines(lines: Iterator[str]) -> list[str]:
     """Takes lines up to the first that is neither blank nor a comment."""
-    opening = []
-    for line in itertools.islice(lines, 100_000):
+    opening, size = [], 0
+    for line in lines:
         opening.append(line)
-        if not _is_comment(line):
+        size += len(line)
+        if line.lstrip()[:1] not in ("", "%") or size > _limits.MAX_LINE_CHARACTERS:
             break
     return opening
 
@@ -32,73 +40,115 @@ def is_arff(opening: list[str]) -> bool:
 
 def open_arff(lines: Iterator[str], name: str) -> Source:
     """Reads the header. Its ranges are ignored, since they cover test rows too."""
-    content = ((at, line.strip()) for at, line in enumerate(lines, 1) if not _is_comment(line))
-    declared: dict[str, str | tuple[str, ...]] = {}
-    output = None
-    for at, line in content:
+    uncommented = ((at, [_uncommented(line)]) for at, line in enumerate(lines, 1))
+    filled = (row for row in within_limits(uncommented, name) if not is_empty(row[1]))
+    content = ((at, line.strip()) for at, (line,) in filled)
+    source, roles = Source(name, "ARFF or KEEL", [], iter(())), {}
+    for taken, (at, line) in enumerate(content):
+        _limits.check_size(name, 0, max(len(source.declared), taken - 3))
         keyword, rest = [*line.split(maxsplit=1), ""][:2]
-        if keyword.lower() == "@data":
+        where, keyword = f"{name}, line {at}", keyword.lower()
+        if keyword == "@data":
             break
-        if keyword.lower() == "@attribute":
-            column, kind = _attribute(rest, f"{name}, line {at}")
-            if column in declared:
-                raise InputError(f"{name}, line {at}: {quote(column)} is repeated. Rename it.")
-            declared[column] = kind
-            _limits.check_size(name, 0, len(declared))
-        elif keyword.lower() in ("@output", "@outputs"):
-            output = _unquote(rest)
-        elif keyword.lower() not in ("@relation", "@input", "@inputs"):
+        if keyword == "@attribute":
+            _declare(source, rest, where)
+        elif keyword in ("@input", "@inputs", "@output", "@outputs"):
+            roles[keyword.strip("@s")] = where, list(filter(None, map(_unquote, _fields(rest))))
+        elif keyword != "@relation":
             raise InputError(
-                f"{name}, line {at}: expected @attribute or @data, found {quote(line)}. Correct it."
+                f"{where}: expected @attribute or @data, found {quote(line)}. Correct it."
             )
-    names = list(declared)
+    names = source.names = list(source.declared)
     if not names:
         raise InputError(f"{name} declares no columns. It needs @attribute lines above @data.")
-    position = locate([output or names[-1]], names)[0]
-    target = names[position] if position >= 0 else None
+    _assign_roles(source, roles)
+    source.batches = in_batches(_rows(content, source), len(names), name, "line", [])
+    return source
+
+
+def _uncommented(line: str) -> str:
+    match = _BEFORE_COMMENT.match(line) if "%" in line else None
+    return match[0] if match else line
+
+
+def _declare(source: Source, text: str, where: str) -> None:
+    match = _ATTRIBUTE.match(text)
+    column, levels, kind, form = match.groups("") if match else ("",) * 4
+    column, kind = _unquote(column), kind.lower()
+    values = tuple(dict.fromkeys(filter(None, map(_unquote, _fields(levels)))))
+    if not values and kind not in _KINDS:
+        raise InputError(
+            f"{where}: cannot read the attribute {quote(text)}. Give a name, then {{levels}} or "
+            f"one of {', '.join(_KINDS)}. Quote a name or a level that holds a %."
+        )
+    if column in source.declared:
+        raise InputError(f"{where}: {quote(column)} is repeated. Rename it.")
+    source.declared[column] = values or _KINDS[kind]
+    if kind == "date" and form:
+        source.declared[column] = "date"
+        source.date_formats[column] = _strptime_format(_unquote(form), where)
+
+
+def _strptime_format(form: str, where: str) -> str:
+    def translated(part: re.Match[str]) -> str:
+        if not part[2]:
+            return (part[1] or part[0][0]).replace("%", "%%")
+        if code := _DATE_CODES.get(part[0], _DATE_CODES.get(part[2])):
+            return f"%{code}"
+        raise InputError(
+            f"{where}: {quote(part[0])} in a date format is not supported. Declare a string."
+        )
+
+    return _DATE_PART.sub(translated, form)
+
+
+def _assign_roles(source: Source, roles: dict[str, tuple[str, list[str]]]) -> None:
+    """Follows KEEL's @inputs and @outputs. Without them, the last column is the class."""
+    names = source.names
+    outputs = locate(roles.get("output", ("", []))[1] or names[-1:], names)
+    source.target = names[outputs[0]] if len(outputs) == 1 and outputs[0] >= 0 else None
+    where, inputs = roles.get("input", ("", []))
+    found = locate(inputs, names)
+    if -1 in found:
+        source.notices.append(
+            f"{where}: @inputs is ignored, since {quote(inputs[found.index(-1)])} is not declared."
+        )
+    elif inputs:
+        used = {*found, *outputs}
+        source.unused = tuple(name for at, name in enumerate(names) if at not in used)
+    if source.unused:
+        source.notices.append(f"Not features, since @inputs omits them: {listing(source.unused)}.")
+
+
+def _rows(content: Iterator[tuple[int, str]], source: Source) -> Iterator[Row]:
     # A sparse row leaves out zeros, and the first level of a nominal column.
-    defaults = [kind[0] if isinstance(kind, tuple) else "0" for kind in declared.values()]
-    rows = (_row(at, line, defaults, name) for at, line in content)
-    batches = in_batches(rows, len(names), name, "line", [])
-    return Source(name, "ARFF or KEEL", names, batches, declared=declared, target=target)
+    defaults = [kind[0] if isinstance(kind, tuple) else "0" for kind in source.declared.values()]
+    weighted = False
+    for at, line in content:
+        if line.endswith("}") and (weight := _WEIGHT.search(line)):
+            line = line[: weight.start() + 1].rstrip().removesuffix(",").rstrip()
+            if not weighted:
+                source.notices.append(f"Rows' weights are ignored (the first is on line {at}).")
+            weighted = True
+        if line.startswith("{") and line.endswith("}"):
+            yield at, _sparse(line[1:-1], list(defaults), f"{source.name}, line {at}")
+        elif "'" in line or '"' in line or "\t" in line:
+            yield at, [_unquote(field) for field in _fields(line)]
+        else:
+            yield at, line.split(",")
 
 
-def _is_comment(line: str) -> bool:
-    return line.lstrip()[:1] in ("", "%")
-
-
-def _attribute(text: str, where: str) -> tuple[str, str | tuple[str, ...]]:
-    if match := _ATTRIBUTE.match(text):
-        column, levels, kind = match.groups()
-        if levels and levels.strip(", "):
-            values = filter(None, map(_unquote, _fields(levels)))
-            return _unquote(column), tuple(dict.fromkeys(values))
-        if kind and kind.lower() in _KINDS:
-            return _unquote(column), _KINDS[kind.lower()]
-    raise InputError(
-        f"{where}: cannot read the attribute {quote(text)}. Give a name, then {{levels}} or one "
-        f"of {', '.join(_KINDS)}."
-    )
-
-
-def _row(at: int, line: str, defaults: list[str], name: str) -> Row:
-    if not (line.startswith("{") and line.endswith("}")):
-        if "'" in line or '"' in line:
-            return at, [_unquote(field) for field in _fields(line)]
-        return at, line.split(",")
-    cells = list(defaults)
-    for field in filter(None, map(str.strip, _fields(line[1:-1]))):
+def _sparse(text: str, cells: list[str], where: str) -> list[str]:
+    for field in filter(None, map(str.strip, _fields(text.replace("\t", " ")))):
         index, value = [*field.split(maxsplit=1), ""][:2]
         if not (value and index.isdecimal() and len(index) < 9 and int(index) < len(cells)):
-            raise InputError(
-                f"{name}, line {at}: {quote(field)} is not an index and a value. Correct it."
-            )
+            raise InputError(f"{where}: {quote(field)} is not an index and a value. Correct it.")
         cells[int(index)] = _unquote(value)
-    return at, cells
+    return cells
 
 
 def _fields(text: str) -> list[str]:
-    return _FIELD.findall(" " + text)  # The space keeps an empty first field apart from the next.
+    return _FIELD.findall("," + text)
 
 
 def _unquote(field: str) -> str:

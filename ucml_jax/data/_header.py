@@ -4,14 +4,23 @@ import itertools
 import re
 import statistics
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 
 from ucml_jax import _limits
 from ucml_jax._errors import InputError
 from ucml_jax._read_options import Options
 from ucml_jax._text import count, listing
 from ucml_jax.data._levels import MISSING_NUMBER
-from ucml_jax.data._source import PADDING, Batch, Row, Source, extent, in_batches, wrong_width
+from ucml_jax.data._source import (
+    PADDING,
+    Batch,
+    Row,
+    Source,
+    extent,
+    in_batches,
+    within_limits,
+    wrong_width,
+)
 
 HEAD_ROWS = 1000
 HEAD_CELLS = 30_000
@@ -38,7 +47,7 @@ def with_header(
     first = options.header_line or 0
     rows = itertools.dropwhile(lambda row: row[0] < first, rows)
     keep_empty = options.kinds is not None  # Each row to be scored must get its result.
-    seen = take_head(rows, keep_empty and options.header_line == 0)
+    seen = take_head(within_limits(rows, name), keep_empty and options.header_line == 0)
     head = [(line, [cell.strip(PADDING) for cell in row]) for line, row in seen if extent(row)]
     if not head or (first and head[0][0] != first):
         raise InputError(
@@ -48,16 +57,26 @@ def with_header(
         )
     notices = []
     if options.header_line == 0:
-        line, body = 0, head
-        names = [f"column{index + 1}" for index in range(max(extent(row) for _, row in head))]
+        # A line of text without a separator cannot be a row of a wider table.
+        wide = (at for at, (_, row) in enumerate(head) if len(row) > 1 or unit == "row")
+        position = next(wide, 0)
+        line, body = head[position - 1][0] if position else 0, head[position:]
+        names = [f"column{index + 1}" for index in range(max(extent(row) for _, row in body))]
         description += ", no header"
     else:
         position = 0 if first else _find_header(head, name, unit)
         (line, cells), body = head[position], head[position + 1 :]
         names = _column_names(cells, f"{name}, {unit} {line}")
         description += f", header on {unit} {line}"
-        if position:
-            notices.append(f"Skipped {count(position, unit)} of text above the header.")
+        if not first and _is_second_header(body, options):
+            raise InputError(
+                f"{name}, {unit} {body[0][0]}: {listing(body[0][1], limit=4)} looks like a second "
+                f"header. Give --header_line={body[0][0]} if those are the names, or delete the "
+                f"row, or give --header_line={line} if it is data."
+            )
+    if position:
+        below = "header" if options.header_line is None else "table"
+        notices.append(f"Skipped {count(position, unit)} of text above the {below}.")
     _limits.check_size(name, 0, len(names))
     rest = itertools.chain((row for row in seen if row[0] > line), remainder(len(names)))
     batches = in_batches(rest, len(names), name, unit, notices, keep_empty)
@@ -89,11 +108,7 @@ def _find_header(head: list[Row], name: str, unit: str) -> int:
     span = statistics.median_high(map(extent, rows[len(rows) // 2 :]))
     half = statistics.median_low(filled[len(rows) // 2 :]) / 2
     at = next(at for at, row in enumerate(rows) if extent(row) >= span and filled[at] > half)
-    columns = [
-        (cell, [row[index] for row in rows[at + 1 :] if index < len(row) and row[index]])
-        for index, cell in enumerate(rows[at])
-        if cell.lower() not in MISSING_NUMBER
-    ]
+    columns = _with_cells_below(rows[at:], MISSING_NUMBER)
     if any(_is_word_above_numbers(*column) for column in columns):
         return at
     if at and filled[at - 1] >= max(2, half) and extent(rows[at - 1]) < span:
@@ -105,6 +120,24 @@ def _find_header(head: list[Row], name: str, unit: str) -> int:
             f"the columns, or --header_line={head[at][0]} if those are the names."
         )
     return at
+
+
+def _with_cells_below(rows: list[list[str]], gaps: Container[str]) -> list[tuple[str, list[str]]]:
+    """Pairs each cell of the first row that is not a gap with the filled cells below it."""
+    return [
+        (cell, [row[index] for row in rows[1:] if index < len(row) and row[index]])
+        for index, cell in enumerate(rows[0])
+        if cell.lower() not in gaps
+    ]
+
+
+def _is_second_header(body: list[Row], options: Options) -> bool:
+    """Whether the first row has no number, but different words above columns of numbers."""
+    if not body or options.text or any(map(looks_numeric, body[0][1])):
+        return False
+    gaps = MISSING_NUMBER | {word.strip().lower() for word in options.missing}
+    columns = _with_cells_below([row for _, row in body], gaps)
+    return len({c for c, below in columns if len(below) > 1 and all(map(looks_numeric, below))}) > 1
 
 
 def _is_word_above_numbers(cell: str, below: list[str]) -> bool:

@@ -120,6 +120,7 @@ def split_table(
     groups: str | None = None,
     time: str | None = None,
     keep_duplicates_together: bool = False,
+    drop_missing_time: bool = False,
 ) -> Labelled:
     """Sets a table's label, group and time columns apart. Rows without a label are left out.
 
@@ -130,12 +131,14 @@ def split_table(
         groups: A column whose equal values mark rows that a split must keep together.
         time: A column of numbers or dates that orders the rows.
         keep_duplicates_together: Whether rows with equal features also share a group.
+        drop_missing_time: Whether rows without a time are left out, instead of refused.
 
     Returns:
         The labelled rows.
     """
     names = list(table.frame.columns)
-    roles = Roles(target, as_tuple(drop), groups, time).resolve(table)
+    roles = Roles(target, as_tuple(drop), groups, time, drop_missing_time=drop_missing_time)
+    roles = roles.resolve(table)
     target, groups, time, aside = roles.target, roles.groups, roles.time, set(roles.by_column)
     if not target:
         raise InputError(f"Name the label column with --target, one of {listing(names, 40)}.")
@@ -143,6 +146,8 @@ def split_table(
         raise InputError(f"{table.name} has no column left to learn from. Keep at least one.")
 
     notices = list(table.notices)
+    if time and drop_missing_time:
+        table = _with_times(table, time, notices)
     labels, classes = _labels(table.frame[target], notices)
     labelled = labels != ""
     frame = table.frame if labelled.all() else table.frame[labelled]
@@ -192,8 +197,25 @@ def duplicate_codes(features: pd.DataFrame, ignored: tuple[str, ...]) -> np.ndar
 
 
 def label_key(label: str) -> str:
-    """Equates `Fraud` with `fraud.`, and `1` with `+1` and `1.0`."""
-    return re.sub(r"^\+?(-?\d+)([.,]0+)?$", r"\1", re.sub(r"\b\.$", "", fold(label)))
+    """Equates `Fraud` with `fraud.`, and `1` with `+1`, `1.0` and Weka's `'1'`."""
+    bare = re.sub(r"^'(.+)'$", r"\1", fold(label))
+    return re.sub(r"^\+?(-?\d+)([.,]0+)?$", r"\1", re.sub(r"\b\.$", "", bare))
+
+
+def _with_times(table: Table, time: str, notices: list[str]) -> Table:
+    timed = table.frame[time].notna().to_numpy()
+    if timed.all():
+        return table
+    if not timed.any():
+        raise InputError(
+            f"Column {quote(time)} is empty. Give --time a column of dates or numbers."
+        )
+    first = row_name(table.frame, int(timed.argmin()))
+    notices.append(
+        f"Left out {count((~timed).sum(), 'row')} without a time (the first is {first})."
+    )
+    folds = None if table.folds is None else table.folds[timed]
+    return dataclasses.replace(table, frame=table.frame[timed], folds=folds)
 
 
 def _labels(cells: pd.Series, notices: list[str]) -> tuple[np.ndarray, dict[str, int]]:
@@ -221,7 +243,7 @@ def _labels(cells: pd.Series, notices: list[str]) -> tuple[np.ndarray, dict[str,
 
 
 def _group_codes(cells: pd.Series) -> np.ndarray:
-    _refuse_gaps(cells, "--groups")
+    _refuse_gaps(cells, "--groups", "delete those rows")
     return pd.factorize(tally(cells)[0])[0]
 
 
@@ -235,17 +257,18 @@ def _join_groups(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 
 def _times(cells: pd.Series) -> np.ndarray:
-    _refuse_gaps(cells, "--time")
+    _refuse_gaps(cells, "--time", "give --drop_missing_time to leave those rows out")
     if cells.dtype.kind == "f" or cells.astype(str).str.isdecimal().all():
         return _series.to_numbers(str(cells.name), cells)
     return _series.to_days(str(cells.name), cells)
 
 
-def _refuse_gaps(cells: pd.Series, flag: str) -> None:
-    if cells.isna().any():
-        row = row_name(cells, int(cells.isna().argmax()))
+def _refuse_gaps(cells: pd.Series, flag: str, remedy: str) -> None:
+    if (gaps := cells.isna()).any():
+        first = row_name(cells, int(gaps.argmax()))
         raise InputError(
-            f"The {flag} column {quote(cells.name)} is empty in {row}. Fill it, or delete the row."
+            f"The {flag} column {quote(cells.name)} is empty in {first}, and has "
+            f"{count(gaps.sum(), 'gap')} in all. Fill them, or {remedy}."
         )
 
 

@@ -20,6 +20,7 @@ class Roles:
     groups: str | None = None
     time: str | None = None
     keep_duplicates_together: bool = False
+    drop_missing_time: bool = False
 
     def read(self, path: Path, options: Options) -> Table:
         """Reads a file with labels, groups and dropped columns as text, whatever they hold."""
@@ -36,11 +37,14 @@ class Roles:
         target = self.target or table.target
         roles = Roles(
             target and find_column(target, names, "--target"),
-            tuple(find_column(name, names, "--drop") for name in self.drop),
+            tuple(find_column(name, names, "--drop") for name in self.drop) + table.unused,
             self.groups and find_column(self.groups, names, "--groups"),
             self.time and find_column(self.time, names, "--time"),
             self.keep_duplicates_together,
+            self.drop_missing_time,
         )
+        if roles.drop_missing_time and not roles.time:
+            raise InputError("--drop_missing_time needs a --time column. Name one.")
         if roles.target and roles.target in (roles.groups, roles.time):
             raise InputError(
                 f"{quote(roles.target)} is the target. Give --groups or --time another column."

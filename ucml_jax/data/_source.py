@@ -1,15 +1,18 @@
 """An open file whose layout is known, and whose cells are still to be typed."""
 
+import contextlib
 import dataclasses
+import itertools
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ucml_jax import _limits
 from ucml_jax._errors import InputError
-from ucml_jax._text import count
+from ucml_jax._text import count, quote
 
 BATCH_CELLS = 1_000_000
 BATCH_BYTES = 50_000_000
@@ -25,6 +28,9 @@ class Batch(NamedTuple):
 
     lines: np.ndarray
     columns: list[pa.Array]
+
+
+Item = TypeVar("Item", bound=Row | Batch)
 
 
 @dataclasses.dataclass
@@ -45,14 +51,75 @@ class Source:
     # For each column of dates whose order is known so far, whether the day is first.
     day_first: dict[str, bool] = dataclasses.field(default_factory=dict)
     notices: list[str] = dataclasses.field(default_factory=list)
+    size: int = 0  # Bytes once decompressed, if they are known beforehand.
+    date_formats: dict[str, str] = dataclasses.field(default_factory=dict)  # Declared by the file.
+    unused: tuple[str, ...] = ()  # The columns that the file marks as neither input nor class.
 
 
 def extent(cells: list[str]) -> int:
     """The number of cells up to the last one that holds something."""
-    length = len(cells)
+    length = 0 if is_empty(cells) else len(cells)
     while length and not cells[length - 1].strip(PADDING):
         length -= 1
     return length
+
+
+def is_empty(cells: list[str]) -> bool:
+    """Whether no cell holds anything."""
+    return not "".join(cells).strip(PADDING)
+
+
+def take_lines(lines: Iterable[str], most: int, characters: int) -> list[str]:
+    """Takes `most` lines, or fewer if they reach so many characters."""
+    taken = []
+    for line in itertools.islice(lines, most):
+        taken.append(line)
+        characters -= len(line)
+        if characters <= 0:
+            break
+    return taken
+
+
+def within_limits(
+    rows: Iterable[Item], name: str, width: int = _limits.MAX_COLUMNS
+) -> Iterator[Item]:
+    """Refuses a flood of empty rows or cells, which take time but add nothing to the table."""
+    empty_rows = empty_cells = 0
+    for item in rows:
+        if isinstance(item, Batch):
+            empty_rows -= len(item.lines)
+            empty_cells -= len(item.lines) * width
+        else:
+            line, row = item
+            if (content := "".join(row)).strip(PADDING):
+                empty_rows, empty_cells = empty_rows - 1, empty_cells + len(row) - 2 * width
+            else:
+                empty_rows, empty_cells = empty_rows + 1, empty_cells + len(row) + len(content)
+            if len(row) > _limits.MAX_COLUMNS:
+                _limits.check_size(name, 0, len(row) - 1)  # The last may follow a last separator.
+            if empty_rows > _limits.MAX_EMPTY_ROWS or empty_cells > _limits.MAX_CELLS:
+                raise InputError(
+                    f"{name} has more than {_limits.MAX_EMPTY_ROWS:,} empty rows or "
+                    f"{_limits.MAX_CELLS:,} empty cells beside its table, the limit, by row "
+                    f"{line:,}. Delete them."
+                )
+        yield item
+
+
+@contextlib.contextmanager
+def damage_reported(path: object, kind: str) -> Iterator[None]:
+    """Turns whatever a library raises while it reads a binary file into an `InputError`."""
+    try:
+        yield
+    except (InputError, PermissionError):
+        raise
+    except MemoryError as error:
+        raise InputError(f"{path} is damaged, or too large for the memory. Use a part.") from error
+    except Exception as error:  # Zip, XML and Thrift parsers share no narrower class.
+        raise InputError(
+            f"{path} cannot be read as {kind} ({quote(error)}). Check that its extension is "
+            "right, and that it is whole and has no password."
+        ) from error
 
 
 def in_batches(
@@ -71,6 +138,7 @@ def in_batches(
     lines: list[int] = []
     cells: list[str] = []
     size = blank = skipped = 0
+    rows = within_limits(rows, name, width)
     for item in _without_empty_tail(rows, width) if keep_empty else rows:
         if isinstance(item, Batch):
             yield from [_gather(lines, cells, width), item] if lines else [item]
@@ -86,7 +154,7 @@ def in_batches(
             row = [""] * width
         if len(row) != width:
             # A worksheet does not store the empty cells at the end of a row.
-            if extent(row) > width or (len(row) < width and unit == "line"):
+            if not is_empty(row[width:]) or (len(row) < width and unit == "line"):
                 raise wrong_width(name, unit, (line, row), width)
             row = row[:width] + [""] * (width - len(row))
         if len(cells) >= BATCH_CELLS or size >= BATCH_BYTES:
@@ -106,7 +174,7 @@ def _without_empty_tail(rows: Iterable[Row | Batch], width: int) -> Iterator[Row
     """Drops the empty rows that a spreadsheet saves below a table, in a workbook or as text."""
     held: list[Row] = []
     for item in rows:
-        if isinstance(item, Batch) or extent(item[1]) or (width == 1 and item[1] == [""]):
+        if isinstance(item, Batch) or not is_empty(item[1]) or (width == 1 and item[1] == [""]):
             yield from (*held, item)
             held.clear()
         else:

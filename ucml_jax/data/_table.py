@@ -17,14 +17,17 @@ from ucml_jax import _limits
 from ucml_jax._errors import InputError
 from ucml_jax._read_options import Options, parse_options
 from ucml_jax._text import count, find_column, listing, match_columns
-from ucml_jax.data import _arff, _binary, _delimited
+from ucml_jax.data import _arff, _delimited, _parquet
 from ucml_jax.data._cells import Cells
 from ucml_jax.data._source import Batch, Source
 from ucml_jax.data._totals import Totals
 
 T = TypeVar("T")
 
-_UNSUPPORTED = {".xls", ".xlsb", ".ods", ".numbers", ".json", ".jsonl", ".feather", ".pkl", ".npy"}
+_UNSUPPORTED = {
+    *(".xls", ".xlsb", ".ods", ".numbers", ".json", ".jsonl", ".feather", ".arrow", ".pkl"),
+    *(".npy", ".npz", ".mat", ".h5", ".hdf5", ".rds", ".rdata", ".sav", ".dta", ".libsvm"),
+}
 _ARCHIVES = {".zip", ".7z", ".rar", ".tar", ".bz2", ".xz", ".zst"}
 _FOLD_FILE = re.compile(r"(.+)-(\d+)(tra|tst)\.dat", re.IGNORECASE)
 
@@ -44,6 +47,7 @@ class Table:
         kept: The columns named by `keep`, as text exactly as written.
         day_first: For each column of dates such as 25/01/2024, whether the day comes first.
         decimal: The decimal mark that the file was read with, or None if it leaves that open.
+        unused: The columns that a KEEL file's `@inputs` leaves out, which `split_table` drops.
     """
 
     name: str
@@ -55,13 +59,14 @@ class Table:
     kept: pd.DataFrame = dataclasses.field(default_factory=pd.DataFrame)
     day_first: dict[str, bool] = dataclasses.field(default_factory=dict)
     decimal: str | None = None
+    unused: tuple[str, ...] = ()
 
 
 def read_table(path: str | os.PathLike[str], **options: Any) -> Table:
     """Reads a CSV, TSV, Excel, Parquet, KEEL or ARFF file, or a folder of KEEL folds.
 
     Args:
-        path: The file. Text may be compressed with gzip.
+        path: The file. Text may be compressed with gzip, and Parquet may be a folder of parts.
         **options: Any of these. All but the last two have a command-line flag of the same name.
 
             - `encoding`: of a text file; UTF-8 by default.
@@ -100,7 +105,7 @@ def read_chunks(
         Consecutive rows. Each notice comes once, with the first chunk that can give it.
     """
     parsed = parse_options({**options, "kinds": kinds})
-    if Path(path).is_dir():
+    if _holds_folds(Path(path)):
         yield _read_folds(Path(path), parsed)
         return
     day_first, totals = _date_orders(Path(path), parsed), Totals()
@@ -121,23 +126,14 @@ def read_whole(path: Path, options: Options, also_text: dict[str, str] | None = 
     `also_text` maps further text columns to their flags. These hold labels or IDs, in which the
     user's spellings of a gap, such as 0 or -1, are ordinary values.
     """
-    if path.is_dir():
+    if _holds_folds(path):
         return _read_folds(path, options, also_text)
-    with _open(path, options) as source:
-        width = len(source.names)
+    with _open(path, options, whole=True) as source:
         try:
             extra = [find_column(name, source.names, by) for name, by in (also_text or {}).items()]
         except InputError as error:  # The sheet or the header may have been misjudged.
             raise InputError(" ".join([str(error), *source.notices])) from None
-        _limits.check_bytes(path, path.stat().st_size)
-        _limits.check_size(path, source.rows or _count_lines(path, source), width)
-        batches, rows, size = [], 0, 0
-        for batch in itertools.chain([_first_batch(source)], source.batches):
-            batches.append(batch)
-            rows += len(batch.lines)
-            size += sum(column.get_total_buffer_size() for column in batch.columns)
-            _limits.check_size(path, rows, width)
-            _limits.check_bytes(path, size)
+        batches = _all_batches(path, source, options)
         options = dataclasses.replace(options, text=(*options.text, *extra))
         table = _typed(source, batches, options, labels=extra)
         _refuse_totals(source, table, Totals(), is_last=True)
@@ -155,8 +151,9 @@ def fold_files(folder: Path) -> list[tuple[Path, Path]]:
     stems = sorted({stem for stem, _, _ in files})
     if len(stems) != 1:
         raise InputError(
-            f"{folder} is a folder. Give a file, or a folder with the folds of one KEEL data set "
-            f"(NAME-5-1tra.dat, NAME-5-1tst.dat and so on). It has {listing(stems) or 'none'}."
+            f"{folder} is a folder. Give a file, a folder of Parquet files, or one with the folds "
+            "of one KEEL data set (NAME-5-1tra.dat, NAME-5-1tst.dat and so on). It has "
+            f"{listing(stems) or 'neither'}."
         )
     stem, numbers = stems[0], range(1, max(2, *(number for _, number, _ in files)) + 1)
     for number in numbers:
@@ -166,22 +163,33 @@ def fold_files(folder: Path) -> list[tuple[Path, Path]]:
     return [(files[stem, number, "tra"], files[stem, number, "tst"]) for number in numbers]
 
 
+def data_files(folder: Path) -> list[Path]:
+    """Gives the files that together hold each of a folder's rows once."""
+    return _parquet.part_files(folder) or [test for _, test in fold_files(folder)]
+
+
+def _holds_folds(path: Path) -> bool:
+    return path.is_dir() and not _parquet.part_files(path)
+
+
 @contextlib.contextmanager
-def _open(path: Path, options: Options) -> Iterator[Source]:
-    suffix = path.suffix.lower()
-    if not path.is_file():
+def _open(path: Path, options: Options, whole: bool = False) -> Iterator[Source]:
+    suffix, inner = path.suffix.lower(), Path(path.name.lower().removesuffix(".gz")).suffix
+    if not (path.is_file() or path.is_dir()):
         cause = "is not a regular file" if path.exists() else "does not exist"
         raise InputError(f"{path} {cause}. Give the path of a saved table.")
-    if suffix in _UNSUPPORTED | _ARCHIVES:
-        remedy = "Unpack it" if suffix in _ARCHIVES else "Save it as .csv, .xlsx or .parquet"
-        raise InputError(f"{path}: {suffix} files are not supported. {remedy}.")
+    if path.is_file() and inner in _UNSUPPORTED | _ARCHIVES:
+        remedy = "Unpack it" if inner in _ARCHIVES else "Save it as .csv, .xlsx or .parquet"
+        raise InputError(f"{path}: {inner} files are not supported. {remedy}.")
     with contextlib.ExitStack() as stack:
-        if suffix in (".xlsx", ".xlsm"):
-            source = stack.enter_context(_binary.open_workbook(path, options))
-        elif suffix in (".parquet", ".pq"):
-            source = stack.enter_context(_binary.open_parquet(path, options))
+        if path.is_dir() or suffix in _parquet.SUFFIXES:
+            source = _parquet.open_parquet(path, options)
+        elif suffix in (".xlsx", ".xlsm"):
+            from ucml_jax.data._workbook import open_workbook
+
+            source = stack.enter_context(open_workbook(path, options))
         else:
-            lines = _delimited.text_lines(path, options.encoding)
+            lines = _delimited.text_lines(path, options.encoding, whole)
             stack.callback(lines.close)
             opening = _arff.opening_lines(lines)
             everything = itertools.chain(opening, lines)
@@ -193,12 +201,22 @@ def _open(path: Path, options: Options) -> Iterator[Source]:
         yield source
 
 
-def _count_lines(path: Path, source: Source) -> int:
-    """Counts the rows of a large text file roughly, so that too many are refused at once."""
-    if source.unit != "line" or path.stat().st_size < _limits.MAX_ROWS:
-        return 0
-    with path.open("rb") as file:
-        return sum(block.count(b"\n") for block in iter(lambda: file.read(1 << 20), b"")) - 1
+def _all_batches(path: Path, source: Source, options: Options) -> list[Batch]:
+    """Reads every row, or refuses the table as soon as it is known to be past a limit."""
+    width, is_counted = len(source.names), source.unit != "line"
+    _limits.check_bytes(path, max(source.size, path.stat().st_size))
+    _limits.check_size(path, source.rows, width)
+    batches, rows, size = [], 0, 0
+    for batch in itertools.chain([_first_batch(source)], source.batches):
+        batches.append(batch)
+        rows += len(batch.lines)
+        size += sum(column.get_total_buffer_size() for column in batch.columns)
+        _limits.check_size(path, rows, width)
+        _limits.check_bytes(path, size)
+        if not is_counted and _limits.is_large(rows, width):
+            _delimited.check_ahead(path, options.encoding, width, int(batches[0].lines[0]) - 1)
+            is_counted = True
+    return batches
 
 
 def _first_batch(source: Source) -> Batch:
@@ -214,7 +232,8 @@ def _date_orders(path: Path, options: Options) -> dict[str, bool]:
         return {}
     with _open(path, options) as source:
         kinds = _column_kinds(source, options).items()
-        names = {at: name for at, (name, kind) in enumerate(kinds) if kind == "date"}
+        dates = {at: name for at, (name, kind) in enumerate(kinds) if kind == "date"}
+        names = {at: name for at, name in dates.items() if name not in source.date_formats}
         while names and (batch := next(source.batches, None)):
             for at, name in list(names.items()):
                 cells = pa.chunked_array([batch.columns[at]])
@@ -233,7 +252,10 @@ def _typed(
         # Popping frees each column's text as soon as it has been converted.
         text = pa.chunked_array([batch.columns.pop(0) for batch in batches])
         is_label = name in labels or name == source.target
-        cells = Cells(name, text, lines, source, literal if is_label else options)
+        own = literal if is_label else options
+        if name in source.date_formats:
+            own = dataclasses.replace(own, date_format=source.date_formats[name])
+        cells = Cells(name, text, lines, source, own)
         values = cells.convert(kind)
         is_spacer = not kind and name.startswith("Unnamed: ") and pd.isna(values).all()
         if not is_spacer:
@@ -250,6 +272,7 @@ def _typed(
         kept=pd.DataFrame(kept, index=index),
         day_first=dict(source.day_first),
         decimal=source.decimal,
+        unused=source.unused,
     )
 
 
@@ -305,8 +328,10 @@ def _read_folds(folder: Path, options: Options, also_text: dict[str, str] | None
         name=str(folder),
         frame=pd.concat([test.frame for test in tests]).set_axis(index),
         description=f"KEEL, {len(tests)} folds",
+        notices=tests[0].notices,
         target=tests[0].target,
         folds=np.repeat(np.arange(len(tests)), sizes),
         kept=pd.concat([test.kept for test in tests]).set_axis(index),
         decimal=tests[0].decimal,
+        unused=tests[0].unused,
     )
