@@ -8,6 +8,7 @@ def get_config() -> ConfigDict:
     config.validation = "halves"
     config.num_splits = 20
     config.num_folds = 5
+    config.num_inner_folds = None
     config.seed = 0
     config.criterion = "balanced_f1"
     config.tune_threshold = None

@@ -3,7 +3,7 @@
 FILE is anything that `ucml inspect` reads, or a data set's name. Validation is repeated stratified
 cross-validation, unless --time, --groups, --keep_duplicates_together or a folder of KEEL folds
 calls for another kind. Several files are also ranked together. On a large table, the default
-methods leave svc out.
+methods leave svc out. With more than two classes and no --positive, metrics are means over them.
 """
 
 from __future__ import annotations
@@ -22,7 +22,7 @@ _SVC_MAX_ROWS = 20_000  # The time of an SVM's fit grows at least with the squar
 @study.flags.exit_on_error()
 def main(argv: list[str]) -> None:
     config = _CONFIG.load() | {"dataset": argv[1:]}
-    trials, named = study.load_trials(config), study.load_methods(config)
+    trials, named = study.load_trials(config, multiclass=True), study.load_methods(config)
     wants_svc = flags.FLAGS["methods"].present or config["reference"] == "svc"
     is_small = all(len(trial.dataset.y) <= _SVC_MAX_ROWS for trial in trials)
     methods = [method for method in named if method.name != "svc" or is_small or wants_svc]

@@ -16,7 +16,8 @@ _CONFIG = study.flags.define("suite", __doc__)
 @study.flags.exit_on_error()
 def main(argv: list[str]) -> None:
     config = _CONFIG.load()
-    experiment = study.Experiment(config, study.load_trials(config), study.load_methods(config))
+    trials = study.load_trials(config, multiclass=True)
+    experiment = study.Experiment(config, trials, study.load_methods(config))
     results, report = experiment.evaluate(), experiment.report
     for metric in experiment.metrics:
         report.add_table(means_table(results, metric), shown=metric == experiment.metrics[0])
@@ -28,7 +29,7 @@ def main(argv: list[str]) -> None:
             by_family = study.analysis.family_ranks(means, config["families"])
             if by_family.shape[1] > 2:
                 report.add_table(families_table(by_family, metric))
-    if config["calibrate"]:
+    if all(trial.protocol.calibrate for trial in trials):
         report.add_table(calibrated_table(results))
     experiment.finish(results)
 

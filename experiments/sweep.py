@@ -17,7 +17,8 @@ _CONFIG = study.flags.define("sweep", __doc__, without=study.flags.EVALUATE_FLAG
 @study.flags.exit_on_error()
 def main(argv: list[str]) -> None:
     config = _CONFIG.load()
-    experiment = study.Experiment(config, study.load_trials(config), study.load_methods(config))
+    trials = study.load_trials(config, multiclass=True)
+    experiment = study.Experiment(config, trials, study.load_methods(config))
     grids = experiment.evaluate_grids()  # Every setting on every split, in one program.
     for grid in grids:
         experiment.report_grid(grid)

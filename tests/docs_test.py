@@ -59,6 +59,12 @@ def test_sweeps_page():
     assert names["result"].metrics["gmean"].shape == (10, 3, 2, 2)
     chosen, y, test = names["chosen"], names["y"], names["halves"].test[0]
     assert roc_auc_score(y[test], chosen.scores[0, test]) > 0.85
+    top = np.argsort(-names["by_hits"].scores[0, test], kind="stable")[:20]
+    assert names["by_hits"].metrics["hits"][0] == y[test][top].sum()
+
+
+def test_classes_page():
+    assert run_examples("docs/classes.md")["result"].metrics["balanced_accuracy"].mean() > 0.8
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.model_selection import StratifiedKFold
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ucml_jax._errors import InputError
@@ -25,6 +26,11 @@ class RareClassifier(ClassifierMixin, BaseEstimator):
     random_state: int | None = None
     estimator_: Any = field(init=False)
     _needs_minority = True
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        return tags
 
     def fit(self, x: ArrayLike, y: ArrayLike) -> Self:
         """Fits the classifier to rows `x` with labels `y`."""

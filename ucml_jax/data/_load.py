@@ -1,4 +1,4 @@
-"""Loading a binary problem by name or from a file."""
+"""Loading a classification problem by name or from a file."""
 
 import hashlib
 import json
@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from ucml_jax._errors import InputError
 from ucml_jax._read_options import Options, as_tuple, parse_options
@@ -29,6 +30,7 @@ def load(
     groups: str | None = None,
     time: str | None = None,
     keep_duplicates_together: bool = False,
+    multiclass: bool = False,
     **options: Any,
 ) -> Dataset:
     """Loads one of `dataset_names()`, a file, or a folder of KEEL folds.
@@ -47,15 +49,17 @@ def load(
         groups: As for `split_table`.
         time: As for `split_table`.
         keep_duplicates_together: As for `split_table`.
+        multiclass: Keep all classes if there are more than two and `positive` names none. By
+            default, such data is refused.
         **options: How to read a file, as for `read_table`. Named sets need none.
 
     Returns:
-        The features as they were read, and 0/1 labels.
+        The features as they were read, and numbered labels.
     """
     roles = Roles(target, as_tuple(drop), groups, time, keep_duplicates_together)
     reading = parse_options(options)
     if name := _named.known_name(name_or_path):
-        if name in _named.MULTICLASS and positive is None:
+        if name in _named.MULTICLASS and positive is None and not multiclass:
             raise InputError(
                 f"{name} has more than two classes. Name one with --positive to find it against "
                 "the rest, or choose a binary data set."
@@ -67,22 +71,28 @@ def load(
         table = roles.read(path, reading)
         name, digest = _identify(path)
     rows = split_table(table, **vars(roles))
-    label = rows.positive_class(positive)
+    classes = (
+        tuple(rows.classes) if multiclass and positive is None and len(rows.classes) > 2 else ()
+    )
+    label = classes[-1] if classes else rows.positive_class(positive)
     defaults = vars(Roles()) | vars(Options())
     choices = {k: v for k, v in (vars(roles) | vars(reading)).items() if v != defaults[k]}
     choices |= {} if positive is None else {"positive": label}
     if choices:
         digest = _sha256(digest + json.dumps(choices, sort_keys=True))
-    notices = [*rows.notices, *_class_notices(rows, label, positive is not None)]
+    said = [_sizes_notice(rows)] if classes else _class_notices(rows, label, positive is not None)
+    notices = [*rows.notices, *said]
     if rows.id_columns:
         notices.append(f"{ID_NOTICE}: {listing(rows.id_columns)}.")
     is_image = (
-        table.name in _named.DIGITS and table.target == "digit" and rows.features.shape[1] == 64
+        table.name in _named.IMAGES and table.target == "digit" and rows.features.shape[1] == 64
     )
     return Dataset(
         name=name,
         features=rows.features.reset_index(drop=True),
-        y=(rows.labels == label).astype(np.int64),
+        y=(pd.Index(classes).get_indexer(rows.labels) if classes else rows.labels == label).astype(
+            np.int64
+        ),
         positive=label,
         sha256=digest,
         pattern_shape=(8, 8) if is_image else None,
@@ -90,6 +100,7 @@ def load(
         time=rows.time,
         folds=rows.folds,
         notices=tuple(notices),
+        classes=classes,
     )
 
 
@@ -103,6 +114,14 @@ def _identify(path: Path) -> tuple[str, str]:
 
 def _sha256(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()
+
+
+def _sizes_notice(rows: Labelled) -> str:
+    most, *_, fewest = (f"{quote(label)} ({size:,})" for label, size in rows.classes.items())
+    return (
+        f"Telling {len(rows.classes)} classes apart, from {most} down to {fewest}. "
+        "--positive finds one against the rest instead."
+    )
 
 
 def _class_notices(rows: Labelled, label: str, was_named: bool) -> list[str]:

@@ -30,9 +30,8 @@ def timings_table(frame: pd.DataFrame) -> TextTable:
 
 def problems_table(frame: pd.DataFrame) -> TextTable:
     """Counts the cells that failed, ended with a caveat, or have undefined metrics."""
-    one_class = ~frame["failed"] & frame["roc_auc"].isna()
-    undefined = frame[one_class].assign(
-        status="undefined", message="The test rows hold one class, so some metrics have no value."
+    undefined = frame[~frame["failed"] & frame["balanced_accuracy"].isna()].assign(
+        status="undefined", message="The test rows lack a class, so some metrics have no value."
     )
     noted = pd.concat([frame[frame["status"] != "ok"], undefined])
     rows = []

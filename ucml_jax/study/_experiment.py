@@ -13,21 +13,30 @@ from typing import Any
 import pandas as pd
 
 from ucml_jax import data, metrics
-from ucml_jax._errors import InputError, check_name, unknown_name
+from ucml_jax._errors import InputError, check_name
 from ucml_jax._files import check_output, write_text
+from ucml_jax._metric_names import Metric
 from ucml_jax._text import print_status
 from ucml_jax.study import analysis, output, running
 from ucml_jax.study._diagnostics import problems_table, timings_table
-from ucml_jax.study.methods import Contender, check_positive_is_rare
-from ucml_jax.study.protocol import METRICS, Trial
+from ucml_jax.study._metrics import load_metrics, recalls_table
+from ucml_jax.study.methods import (
+    Contender,
+    check_positive_is_rare,
+    contenders,
+    method_names,
+    registry,
+)
+from ucml_jax.study.protocol import Trial
 
 _FILES = ("results.csv", "timings.csv", "correlations.csv", "manifest.json", "report.md")
 _PLACE = ("dataset", "method", "split")
 _RESULTS = (
     *("tp", "fp", "fn", "tn", "precision", "recall", "f1", "f2", "balanced_precision"),
-    *("balanced_f1", "balanced_f2", "gmean", "roc_auc", "average_precision", "params", "status"),
+    *("balanced_f1", "balanced_f2", "gmean", "roc_auc", "average_precision"),
 )
 _TIMINGS = ("seconds", "compile_seconds", "fits", "devices", "reused", "status", "message")
+_MAX_RECALL_TABLES = 3
 
 
 class Experiment:
@@ -36,10 +45,12 @@ class Experiment:
     Args:
         config: From `ConfigFlags.load`.
         trials: From `load_trials`, or your own.
-        methods: From `load_methods`, or your own.
+        methods: From `load_methods`, or your own. If any trial has several classes, a group's
+            members that take only two are left out with a notice, and other such methods refused.
 
     Attributes:
-        metrics: The metrics to report. The first decides who is best.
+        metrics: The metrics to report. The first decides who is best. If any trial has several
+            classes, `f1` has become `macro_f1`, and so on.
         labels: Each method's name in tables, by its name in the results.
         reference: The label of the method that others are tested against.
         report: Where tables, paragraphs and figures go.
@@ -48,17 +59,22 @@ class Experiment:
     def __init__(
         self, config: Mapping[str, Any], trials: Sequence[Trial], methods: Sequence[Contender]
     ) -> None:
-        self.config, self.trials, self.methods = config, list(trials), list(methods)
         self._start = time.perf_counter()
-        self.metrics: list[str] = list(dict.fromkeys(config["metrics"]))
-        for name in set(self.metrics or [""]) - set(METRICS):
-            raise unknown_name("metric", name, METRICS)
+        self._multiclass = any(trial.dataset.classes for trial in trials)
+        self._metrics = load_metrics(config["metrics"], self._multiclass)
+        self.metrics: list[str] = list(self._metrics)
+        notices: list[str] = []
+        if self._multiclass:
+            self._metrics |= {
+                name: name for name in metrics.MULTICLASS_NAMES if name not in self._metrics
+            }
+            methods, notices = _without_two_class_members(methods, config["methods"])
+        self.config, self.trials, self.methods = config, list(trials), list(methods)
         shown = [each.label for each in methods]
         self.labels = {c.name: c.label if shown.count(c.label) == 1 else c.name for c in methods}
         reference = config["reference"] or ("ucml" if "ucml" in self.labels else methods[0].name)
         check_name("reference", reference, self.labels)
         self.reference = self.labels[reference]
-        notices = []
         for trial in trials:
             check_positive_is_rare(trial.dataset, methods)
             said = *trial.dataset.notices, *trial.notices
@@ -81,6 +97,7 @@ class Experiment:
             self.methods,
             store=Path(config["store"] or self.report.folder).expanduser(),
             progress=True,
+            metrics=self._metrics,
             **{name: config[name] for name in ("fresh", "workers", "timeout", "scheduler")},
         ).frame
         timings = frame[[*_PLACE, *tags, *_TIMINGS]].round({"seconds": 6, "compile_seconds": 6})
@@ -90,7 +107,7 @@ class Experiment:
     def evaluate_grids(self) -> list[running.GridResults]:
         """Runs `evaluate_grid` for each trial and method, and saves the results."""
         calls = [
-            functools.partial(_announced_grid, trial, method, self.metrics[0])
+            functools.partial(_announced_grid, trial, method, self._metrics)
             for trial, method in itertools.product(self.trials, self.methods)
         ]
         grids = running.gather(calls, self.config["scheduler"])
@@ -109,10 +126,15 @@ class Experiment:
             The frame, with a further column `name`; `method` holds each method's label.
         """
         calibrated = [name for name in running.CALIBRATED_METRICS if name in frame]
-        names = dict.fromkeys([*_PLACE, *_RESULTS, *columns, *self.metrics, *calibrated])
-        table = frame.astype(dict.fromkeys(metrics.NAMES, float))
-        table = table.round(dict.fromkeys([*metrics.NAMES, *calibrated], 6))
-        table = table.astype(dict.fromkeys(metrics.Counts._fields, "Int64"))
+        recalls = [f"recall_{k}" for k in range(max(len(t.dataset.classes) for t in self.trials))]
+        usual = [*metrics.MULTICLASS_NAMES, *recalls] if self._multiclass else _RESULTS
+        names = dict.fromkeys(
+            [*_PLACE, *usual, "params", "status", *columns, *self.metrics, *calibrated]
+        )
+        figures = [name for name in (*metrics.NAMES, *usual, *self.metrics) if name in frame]
+        table = frame.astype(dict.fromkeys(figures, float))
+        table = table.round(dict.fromkeys([*figures, *calibrated], 6))
+        table = table.astype({name: "Int64" for name in metrics.Counts._fields if name in figures})
         data.write_csv(table[list(names)], self.report.folder / "results.csv")
         manifest = json.dumps(self._manifest(), indent=2, default=str)
         write_text(manifest, self.report.folder / "manifest.json")
@@ -180,7 +202,7 @@ class Experiment:
         self.report.add_figure(table.name, figure)
 
     def finish(self, results: pd.DataFrame, conclusions: Sequence[str] = ()) -> None:
-        """Reports the times and any problems, and writes `report.md`.
+        """Reports several classes' recalls, the times and any problems, and writes `report.md`.
 
         Args:
             results: From `evaluate` or `save_results`.
@@ -188,6 +210,9 @@ class Experiment:
         """
         report, problems = self.report, problems_table(results)
         if "seconds" in results:
+            for trial in (trial for trial in self.trials if trial.dataset.classes):
+                shown = len(self.trials) <= _MAX_RECALL_TABLES
+                report.add_table(recalls_table(results, trial), shown=shown)
             report.add_table(timings_table(results))
         report.add_table(problems, shown=bool(problems.rows))  # An earlier run's must not linger.
         for conclusion in conclusions:
@@ -202,21 +227,38 @@ class Experiment:
         return frame.assign(name=frame["method"], method=frame["method"].replace(self.labels))
 
     def _manifest(self) -> dict[str, Any]:
+        classes = {trial.dataset.name: trial.dataset.classes for trial in self.trials}
         return {
             "experiment": self.config["experiment"],
             "config": dict(self.config),
             "seed": self.config["seed"],
             "data": {trial.dataset.name: trial.dataset.sha256 for trial in self.trials},
             "validation": {trial.dataset.name: trial.description for trial in self.trials},
+            **({"classes": classes} if self._multiclass else {}),
             **running.environment(),
             "methods": {method.name: method.fingerprint()[0] for method in self.methods},
             "seconds": round(time.perf_counter() - self._start, 3),
         }
 
 
-def _announced_grid(trial: Trial, method: Contender, metric: str) -> running.GridResults:
+def _without_two_class_members(
+    methods: Sequence[Contender], names: Sequence[str]
+) -> tuple[Sequence[Contender], list[str]]:
+    """Drops the two-class methods that only a group brought in, with a notice."""
+    groups = [name for name in names if name in method_names() and name not in registry()]
+    members = {each.name for each in contenders(groups) if not each.multiclass} if groups else set()
+    kept = [each for each in methods if each.name in names or each.name not in members]
+    left_out = ", ".join(each.name for each in methods if each.name in members - {*names})
+    if not kept or not left_out:
+        return methods, []
+    return kept, [f"note: Left out, since they take only two classes: {left_out}."]
+
+
+def _announced_grid(
+    trial: Trial, method: Contender, wanted: dict[str, Metric]
+) -> running.GridResults:
     print_status(f"{trial.dataset.name}, {method.name}: sweeping {len(trial.numbers)} splits")
-    return running.evaluate_grid(trial, method, metric)
+    return running.evaluate_grid(trial, method, next(iter(wanted)), wanted)
 
 
 def _checked_folder(folder: Path, inputs: Sequence[str]) -> Path:

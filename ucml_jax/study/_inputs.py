@@ -6,24 +6,29 @@ from typing import Any
 
 from ucml_jax import data
 from ucml_jax._errors import InputError, unknown_name
+from ucml_jax.study._metrics import load_metric
 from ucml_jax.study.methods import OWN_METHODS, Contender, contenders, registry
 from ucml_jax.study.protocol import Protocol, Trial
 
 
-def load_trials(config: Mapping[str, Any]) -> list[Trial]:
+def load_trials(config: Mapping[str, Any], *, multiclass: bool = False) -> list[Trial]:
     """Loads each data set, and draws its splits and the folds inside them.
 
     Args:
         config: From `ConfigFlags.load`: `dataset`, the reading flags and the fields of `Protocol`.
+        multiclass: The experiment takes data with several classes, as in `data.load`.
 
     Returns:
         A trial per data set. A folder of KEEL folds keeps them, unless `validation` was set.
     """
-    protocol = Protocol(**{f.name: config[f.name] for f in dataclasses.fields(Protocol)})
+    settings = {f.name: config[f.name] for f in dataclasses.fields(Protocol) if f.name in config}
+    settings["criterion"] = load_metric(config["criterion"])
+    protocol = Protocol(**settings)
     names = [name for each in config["dataset"] for name in data.DATASET_GROUPS.get(each, [each])]
     if not names:
         raise InputError("No data set is named. Give at least one, such as --dataset=glass5.")
-    loaded = {name: data.load(name, **config["reading"]) for name in dict.fromkeys(names)}
+    reading = {**config["reading"], "multiclass": multiclass}
+    loaded = {name: data.load(name, **reading) for name in dict.fromkeys(names)}
     short_names, trials = [dataset.name for dataset in loaded.values()], []
     for name, dataset in loaded.items():
         if short_names.count(dataset.name) > 1:

@@ -27,7 +27,7 @@ from ucml_jax._errors import InputError, unknown_name
 __all__ = ["EVALUATE_FLAGS", "ConfigFlags", "define", "define_list", "exit_on_error", "read_config"]
 
 EVALUATE_FLAGS = (
-    *("criterion", "tune_threshold", "calibrate", "reference"),
+    *("num_inner_folds", "criterion", "tune_threshold", "calibrate", "reference"),
     *("store", "fresh", "workers", "timeout"),
 )
 """The flags to leave out of an experiment that never calls `Experiment.evaluate`."""
@@ -56,16 +56,23 @@ def define_list(name: str, default: Sequence[Any], summary: str) -> None:
 _LIST, _TEXT, _INTEGER = define_list, flags.DEFINE_string, flags.DEFINE_integer
 
 _SHARED: dict[str, tuple[Any, str]] = {
-    "dataset": (_LIST, "Names, files or folders of KEEL folds; or all (the paper's), held_out."),
+    "dataset": (_LIST, "Names, files or folders of KEEL folds; or all, held_out, multiclass."),
     "methods": (_LIST, "Names, groups (paper, fuzzy_svms, peers), or module:attribute."),
-    "metrics": (_LIST, "The metrics to report on and test. The first decides who is best."),
+    "metrics": (
+        _LIST,
+        "Metrics to report and test, or module:function. The first decides who is best.",
+    ),
     "validation": (
         _TEXT,
         "halves, stratified, grouped, time, supplied, or auto to suit the data. Unless it is "
         "given, a folder of KEEL folds keeps its own.",
     ),
     "num_splits": (_INTEGER, "How many pairs of training and test rows."),
-    "num_folds": (_INTEGER, "The folds inside each training part, and the k of k-fold validation."),
+    "num_folds": (_INTEGER, "The k of k-fold validation, and the default of num_inner_folds."),
+    "num_inner_folds": (
+        _INTEGER,
+        "The folds inside each training part, on which methods are tuned.",
+    ),
     "seed": (_INTEGER, "Decides the splits and every method's random draws."),
     "output_dir": (_TEXT, "The folder for results, tables and figures."),
     "criterion": (_TEXT, "The metric by which settings are chosen inside each training part."),

@@ -12,6 +12,8 @@ import numpy as np
 
 from ucml_jax import metrics
 from ucml_jax._errors import InputError, check_name
+from ucml_jax._metric_names import Metric, macro_form, named_metrics
+from ucml_jax._text import quote
 from ucml_jax.data import Dataset, Encoder, UnseenLevelWarning
 from ucml_jax.estimators import choose_threshold
 from ucml_jax.splits import Splits, folds, stratified, time_ordered
@@ -19,7 +21,8 @@ from ucml_jax.splits import Splits, folds, stratified, time_ordered
 __all__ = ["METRICS", "Protocol", "Trial"]
 
 METRICS = tuple(name for name in metrics.NAMES if name not in metrics.Counts._fields)
-"""The metrics by which methods can be compared. Higher is better for each."""
+"""The metrics by which methods can be compared on two classes, beside `metrics.MULTICLASS_NAMES`.
+Higher is better for each."""
 
 _SCHEMES = {
     "halves": "stratified half splits",
@@ -40,28 +43,33 @@ class Protocol:
             folds), or `auto` for the one that the data calls for. Groups always stay together.
         num_splits: How many pairs of training and test rows. Supplied folds set their own number,
             and k-fold validation completes every repeat unless this is less than k.
-        num_folds: The folds inside each training part, and the k of k-fold validation.
-        criterion: The metric by which settings are chosen on those folds.
+        num_folds: The k of k-fold validation, and the default of `num_inner_folds`.
+        criterion: The metric by which settings are chosen on the inner folds: a name, or a function
+            as in `sweep.select`. Among several classes `f1` stands for `macro_f1`, and so on.
         tune_threshold: A rule of `estimators.choose_threshold`, such as `f1`, by which each
             method's threshold is chosen on those folds. By default, each method keeps its own.
         calibrate: Also report `tuned_f1`, `tuned_gmean` and `brier`, from thresholds and Platt
             scaling that are fitted on those folds' scores, and `own_brier`, from a method's own
-            probabilities.
+            probabilities. Data with several classes is not calibrated.
         seed: Decides the splits and every method's random draws.
+        num_inner_folds: The folds inside each training part; `num_folds` by default.
     """
 
     validation: str = "halves"
     num_splits: int = 20
     num_folds: int = 5
-    criterion: str = "balanced_f1"
+    criterion: Metric = "balanced_f1"
     tune_threshold: str | None = None
     calibrate: bool = False
     seed: int = 0
+    num_inner_folds: int | None = None
 
     def __post_init__(self) -> None:
         check_name("validation", self.validation, ("auto", *_SCHEMES))
-        check_name("metric", self.criterion, METRICS)
+        if isinstance(named_metrics({"criterion": self.criterion})["criterion"], str):
+            check_name("metric", self.criterion, dict.fromkeys(METRICS + metrics.MULTICLASS_NAMES))
         limits = {"num_splits": (1, _MAX_SPLITS), "num_folds": (2, 100), "seed": (0, 2**32 - 1)}
+        limits |= {} if self.num_inner_folds is None else {"num_inner_folds": (2, 100)}
         for name, (low, high) in limits.items():
             if not low <= getattr(self, name) <= high:
                 raise InputError(f"{name} must be from {low} to {high}, not {getattr(self, name)}.")
@@ -83,6 +91,7 @@ class Protocol:
             The trial, whose `notices` say where the data did not allow what was asked.
         """
         try:
+            _check_class_sizes(dataset)
             scheme = _choose_scheme(dataset, self.validation)
             drawn, notices = self._splits(dataset, scheme)
             trial = self.trial_on(dataset, drawn, scheme)
@@ -101,22 +110,35 @@ class Protocol:
         Returns:
             The trial.
         """
+        wanted = self.num_inner_folds or self.num_folds
+        protocol = self._for_several_classes() if dataset.classes else self
         if dataset.time is None:
-            groups = dataset.groups
-            inner = folds(dataset.y, self.num_folds, seed=self.seed, within=splits, groups=groups)
+            inner = folds(dataset.y, wanted, seed=self.seed, within=splits, groups=dataset.groups)
         else:
-            inner = _time_folds(dataset, splits, self.num_folds)
+            inner = _time_folds(dataset, splits, wanted)
         count = int(inner.test.any(2).sum(1).min())
-        fewer = [f"The rare class allows only {count} inner folds."] * (count < self.num_folds)
+        notices = [f"The rare class allows only {count} inner folds."] * (count < wanted)
+        notices += ["Several classes are not calibrated."] * (protocol.calibrate != self.calibrate)
         return Trial(
             dataset=dataset,
-            protocol=self,
+            protocol=protocol,
             scheme=scheme,
             splits=splits,
             folds=inner,
             numbers=tuple(range(len(splits.train))),
-            notices=(*Encoder.fit(dataset.features).notices, *fewer),
+            notices=(*Encoder.fit(dataset.features).notices, *notices),
         )
+
+    def _for_several_classes(self) -> Self:
+        if self.tune_threshold is not None:
+            raise InputError(
+                "Several classes have no threshold. Leave --tune_threshold out, or name one class "
+                "with --positive."
+            )
+        criterion = macro_form(self.criterion, metrics.MULTICLASS_NAMES)
+        if isinstance(criterion, str):
+            check_name("criterion for several classes", criterion, metrics.MULTICLASS_NAMES)
+        return dataclasses.replace(self, criterion=criterion, calibrate=False)
 
     def _splits(self, dataset: Dataset, scheme: str) -> tuple[Splits, list[str]]:
         y, groups, wanted = dataset.y, dataset.groups, self.num_splits
@@ -229,6 +251,8 @@ class Trial:
         Returns:
             A trial per ratio, tagged `ratio`. Its training rows include those at any lower ratio.
         """
+        if self.dataset.classes:
+            raise InputError("Ratios are between two classes. Name one with --positive.")
         rare, (train, test) = self.dataset.y.astype(bool), self.splits
         minority, majority = (train & rare).sum(1), (train & ~rare).sum(1)
         highest = int((majority // minority.clip(min=1)).min())
@@ -247,6 +271,17 @@ class Trial:
             said = (*self.notices, *trial.notices, *notices)
             trials.append(dataclasses.replace(trial, tags={"ratio": ratio}, notices=said))
         return trials
+
+
+def _check_class_sizes(dataset: Dataset) -> None:
+    """Among several classes, a tiny one is often a misspelling, so it is named."""
+    for name, size in zip(dataset.classes, np.bincount(dataset.y), strict=False):
+        if size < 3:
+            raise InputError(
+                f"Validation needs 3 or more rows of each class, but {quote(name)} has {size}. "
+                "Correct it if it is misspelt, delete its rows, or name one class with --positive "
+                "to find it against the rest."
+            )
 
 
 def _time_folds(dataset: Dataset, splits: Splits, num_folds: int) -> Splits:

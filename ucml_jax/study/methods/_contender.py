@@ -19,7 +19,8 @@ class Contender:
     Attributes:
         name: Its name in `results.csv`.
         method: A `Method` record, or an unfitted scikit-learn classifier. Either gets encoded and
-            standardised rows, with label 1 for the positive class.
+            standardised rows, with label 1 for the positive class, or several classes numbered
+            from 0.
         grid: Values by parameter. In place of values there may be a function of the number of
             encoded columns and the data set's `pattern_shape`.
         label: Its name in tables and figures; `name` by default.
@@ -56,6 +57,14 @@ class Contender:
     def is_record(self) -> bool:
         """Whether it is a JAX record, which runs over all of a data set's splits at once."""
         return isinstance(self.method, Method)
+
+    @property
+    def multiclass(self) -> bool:
+        """Whether it takes more than two classes. An estimator does unless its tags deny it."""
+        if self.is_record:
+            return self.method.multiclass
+        tags = getattr(self.method, "__sklearn_tags__", lambda: None)()
+        return getattr(getattr(tags, "classifier_tags", None), "multi_class", True)
 
     @property
     def parameters(self) -> Mapping[str, Any]:
@@ -100,10 +109,20 @@ class Contender:
 def check_positive_is_rare(dataset: Dataset, contenders: Iterable[Contender]) -> None:
     """Refuses the methods that take label 1 for the minority, on data where it is not.
 
+    On data with several classes, it refuses the methods that take two.
+
     Args:
         dataset: The data.
         contenders: The methods. Records and the competitors that we implement need a minority.
     """
+    if dataset.classes:
+        if unfit := ", ".join(each.name for each in contenders if not each.multiclass):
+            raise InputError(
+                f"{dataset.name} has {len(dataset.classes)} classes, too many for {unfit}. "
+                "Use methods that take several, such as ucml_multiclass, ucml_ovo and auto, "
+                "or name one class with --positive."
+            )
+        return
     ours = (c for c in contenders if c.is_record or getattr(c.method, "_needs_minority", False))
     if dataset.y.mean() > 0.5 and (unfit := ", ".join(each.name for each in ours)):
         raise InputError(

@@ -3,15 +3,13 @@
 import dataclasses
 import importlib.util
 import inspect
-import os
-import pkgutil
-import sys
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from ucml_jax import deep, estimators, hokashyap, kernels, ucml
+from ucml_jax import deep, estimators, hokashyap, kernels, multiclass, ucml
 from ucml_jax._errors import InputError, unknown_name
 from ucml_jax._method_entry import MethodEntry
+from ucml_jax._plug_ins import plugged_in
 from ucml_jax.study.methods._contender import Contender, Values
 
 
@@ -36,6 +34,27 @@ def _deep(variant: str, note: str, **params: float) -> MethodEntry:
     return MethodEntry(label, lambda: deep.method().with_params(**params), {}, note)
 
 
+def _native(soft: bool, equal_costs: bool) -> MethodEntry:
+    costs = {"cost_matrix": [[1.0]]} if equal_costs else {}
+    return MethodEntry(
+        f"UCML{' soft' * soft} multiclass{' nocost' * equal_costs} (ours)",
+        lambda: ucml.method(soft=soft, multiclass=True).with_params(**costs),
+        _SIGMA,
+        "The paper's scatters for c classes on our own sets, with "
+        + ("equal costs." if equal_costs else "costs from the class sizes."),
+    )
+
+
+def _wrapped(entry: MethodEntry, scheme: str) -> MethodEntry:
+    (wrap, others), (name, ours, _) = _WRAPPERS[scheme], entry.label.partition(" (ours)")
+    note = f"{name} on each class against {others}, with one setting for all."
+    return MethodEntry(f"{name} {scheme}{ours}", lambda: wrap(entry.build()), entry.grid, note)
+
+
+_WRAPPERS = {
+    "OvR": (multiclass.one_vs_rest, "the rest"),
+    "OvO": (multiclass.one_vs_one, "each other class"),
+}
 _SIGMA: dict[str, Values] = {"sigma2_scale": ucml.SIGMA2_SCALES}
 _C: dict[str, Values] = {"c": hokashyap.C_VALUES}
 _C_AND_SHAPE = _C | {"shape": _shapes}
@@ -52,6 +71,10 @@ OWN_METHODS = {
     "ucml_nocost": MethodEntry("UCML nocost", _ablated("nocost"), _SIGMA),
     "ucml_nowei": MethodEntry("UCML nowei", _ablated("nowei"), {}),
     "ucml_noboth": MethodEntry("UCML noboth", _ablated("noboth"), {}),
+    "ucml_multiclass": _native(soft=False, equal_costs=False),
+    "ucml_multiclass_nocost": _native(soft=False, equal_costs=True),
+    "ucml_soft_multiclass": _native(soft=True, equal_costs=False),
+    "ucml_soft_multiclass_nocost": _native(soft=True, equal_costs=True),
     "ematmhks": MethodEntry("EMatMHKS", _machine("ematmhks"), _C_AND_SHAPE),
     "matmhks_balanced": MethodEntry(
         "MatMHKS balanced (control)",
@@ -88,6 +111,12 @@ OWN_METHODS = {
     "deep_ucml_nocost": _deep(" nocost", "With equal costs inside each set.", cost_scale=1),
 }
 """This library's own methods by name."""
+
+OWN_METHODS |= {
+    f"{name}_{scheme.lower()}": _wrapped(OWN_METHODS[name], scheme)
+    for name in ("ucml", "ucml_soft", "ematmhks", "kernel_mhks")
+    for scheme in _WRAPPERS
+}
 
 
 def registry() -> dict[str, MethodEntry]:
@@ -149,17 +178,9 @@ def _look_up(name: str) -> list[Contender]:
 
 
 def _plug_in(path: str) -> Contender:
-    if os.getcwd() not in sys.path:
-        sys.path.append(os.getcwd())
     module, _, attribute = path.rpartition(":" if ":" in path else ".")
-    try:
-        found = pkgutil.resolve_name(path)
+    with plugged_in("method", path) as found:
         if inspect.isclass(found) or inspect.isfunction(found):
             found = found()
-    except Exception as error:  # The user's module can raise anything.
-        raise InputError(
-            f"Cannot load the method {path}: {type(error).__name__}: {error}. "
-            "Give module:attribute, with the module installed or in the current folder."
-        ) from error
     contender = found if isinstance(found, Contender) else Contender(path, found, label=attribute)
     return dataclasses.replace(contender, _modules=(module,))

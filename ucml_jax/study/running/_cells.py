@@ -1,7 +1,9 @@
 """A job, which is the unit of work, and the cells that it gives."""
 
 import dataclasses
+import inspect
 import json
+import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -29,8 +31,9 @@ class Cell:
 
     Attributes:
         status: A `Status` label, `own_threshold`, `rule_unmet`, `error` or `timeout`.
-        scores: The test rows' scores in their order, or `None` if the cell failed.
-        predicted: Which of those rows were called positive.
+        scores: The test rows' scores in their order, or `None` if the cell failed. With several
+            classes they are [n, classes], which the store flattens.
+        predicted: Which of those rows were called positive; or, in the same shape, which class.
         params: The chosen setting, as JSON.
         message: What went wrong, or what the method warned of.
         seconds: The time for tuning, fitting and scoring; a batch's time is shared out evenly.
@@ -71,7 +74,20 @@ def by_width(trial: Trial) -> Iterator[tuple[list[int], np.ndarray]]:
 
 def setting_text(setting: dict[str, Any]) -> str:
     """A setting as it stands in the `params` column."""
-    return json.dumps(setting, default=lambda v: v.item() if isinstance(v, np.generic) else str(v))
+    return json.dumps(setting, default=plain_value)
+
+
+def plain_value(value: Any) -> Any:
+    """What JSON cannot hold, as a list, a number or text that is the same in every process."""
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    return value.__name__ if inspect.isroutine(value) else re.sub(r" at 0x\w+", "", str(value))
+
+
+def one_hot(labels: np.ndarray, trial: Trial) -> np.ndarray:
+    """Predicted labels as `Cell.predicted` holds them."""
+    classes = np.arange(len(trial.dataset.classes))
+    return labels[:, None] == classes if len(classes) else labels == 1
 
 
 def with_held_out(cell: Cell, protocol: Protocol, y: np.ndarray, held_out: np.ndarray) -> Cell:

@@ -12,19 +12,20 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import GridSearchCV
 
 from ucml_jax._status import Status
+from ucml_jax._training_set import num_classes
 from ucml_jax.study.methods import Contender
 from ucml_jax.study.protocol import Trial
-from ucml_jax.study.running._cells import Cell, setting_text, with_held_out
+from ucml_jax.study.running._cells import Cell, one_hot, setting_text, with_held_out
 from ucml_jax.study.running._results import measure
 from ucml_jax.study.running._seeding import (
     Folds,
-    has_both_classes,
+    has_all_classes,
     inner_folds,
     seeded,
     with_inner_folds,
 )
 
-_RANKING_METRICS = ("roc_auc", "average_precision")
+_RANKING_METRICS = ("roc_auc", "average_precision", "macro_roc_auc", "macro_average_precision")
 
 
 def run(contender: Contender, trial: Trial) -> list[Cell]:
@@ -36,27 +37,30 @@ def _cell(contender: Contender, trial: Trial) -> Cell:
     protocol, train, test = trial.protocol, trial.splits.train[0], trial.splits.test[0]
     x = trial.encoded(0)
     rows, y = x[train], trial.dataset.y[train]
-    if not has_both_classes(y):
+    if not has_all_classes(y, trial):
         return Cell(Status.MISSING_CLASS.label, message=Status.MISSING_CLASS.advice)
     folds = inner_folds(trial, 0)
     estimator = seeded(contender.method, trial, 0)
     grid = contender.grid_for(x.shape[1], trial.dataset.pattern_shape)
     with warnings.catch_warnings(action="ignore"):
-        setting, fits = _search(estimator, grid, rows, y, folds, protocol.criterion)
+        setting, fits = _search(estimator, grid, rows, y, folds, trial)
         estimator.set_params(**clone(setting, safe=False))
     with_inner_folds(estimator, trial, 0)
     with warnings.catch_warnings(record=True, action="always") as caught:
         estimator.fit(rows, y)
-        scores, predicted = _scores(estimator, x[test]), estimator.predict(x[test])
+        scores, predicted = _scores(estimator, x[test], num_classes(y)), estimator.predict(x[test])
     if not np.isfinite(scores).all():
         return Cell(Status.NON_FINITE.label, message="The method gave a score that is not finite.")
-    if np.shape(predicted) != (test.sum(),) or not np.isin(predicted, (0, 1)).all():
-        return Cell("error", message="predict must give 0 or 1 for each row, as a classifier does.")
+    if np.shape(predicted) != (test.sum(),) or not np.isin(predicted, y).all():
+        labels = "a class's number" if trial.dataset.classes else "0 or 1"
+        return Cell(
+            "error", message=f"predict must give {labels} for each row, as a classifier does."
+        )
     unfinished = [each.message for each in caught if issubclass(each.category, ConvergenceWarning)]
     cell = Cell(
         status=(Status.MAX_STEPS if unfinished else Status.OK).label,
         scores=scores,
-        predicted=np.asarray(predicted) == 1,
+        predicted=one_hot(np.asarray(predicted), trial),
         params=setting_text(setting),
         message=str(unfinished[0]).partition("\n")[0] if unfinished else "",
         fits=fits + 1,
@@ -79,7 +83,7 @@ def _out_of_fold(estimator: Any, x: np.ndarray, y: np.ndarray, folds: Folds) -> 
     unchecked = config_context(assume_finite=True, skip_parameter_validation=True)
     with warnings.catch_warnings(action="ignore"), unchecked:
         for fit, held in folds:
-            scores[held] = _scores(clone(estimator).fit(x[fit], y[fit]), x[held])
+            scores[held] = _scores(clone(estimator).fit(x[fit], y[fit]), x[held], 2)
     return scores
 
 
@@ -89,23 +93,33 @@ def _search(
     x: np.ndarray,
     y: np.ndarray,
     folds: Folds,
-    criterion: str,
+    trial: Trial,
 ) -> tuple[dict[str, Any], int]:
     """The best setting and the fits that it took. A tie goes to the earlier values."""
-    scorable = [(fit, held) for fit, held in folds if has_both_classes(y[held])]
+    criterion, count = trial.protocol.criterion, num_classes(y)
+    scorable = [(fit, held) for fit, held in folds if has_all_classes(y[held], trial)]
     num_settings = math.prod(map(len, grid.values()))
     if num_settings == 1 or not scorable:
         return {name: values[0] for name, values in grid.items()}, 0
 
     def judge(fitted: Any, rows: np.ndarray, labels: np.ndarray) -> float:
-        answer = _scores(fitted, rows) if criterion in _RANKING_METRICS else fitted.predict(rows)
-        return measure(labels, answer, answer == 1)[criterion]
+        if callable(criterion) or criterion in _RANKING_METRICS:
+            scores, predicted = _scores(fitted, rows, count), np.zeros(len(rows), int)
+        else:
+            predicted = np.asarray(fitted.predict(rows))
+            scores = one_hot(predicted, trial)
+        return measure(labels, scores, predicted, {"criterion": criterion})["criterion"]
 
     search = GridSearchCV(estimator, grid, scoring=judge, cv=scorable, refit=False)
     return search.fit(x, y).best_params_, num_settings * len(scorable)
 
 
-def _scores(estimator: Any, x: np.ndarray) -> np.ndarray:
+def _scores(estimator: Any, x: np.ndarray, count: int) -> np.ndarray:
+    if count > 2:  # Unlike a softmax's logits, probabilities can be compared between rows.
+        for name in ("predict_proba", "decision_function"):
+            if hasattr(estimator, name):
+                return np.asarray(getattr(estimator, name)(x), float).reshape(len(x), count)
+        return np.eye(count)[np.asarray(estimator.predict(x), int)]
     if hasattr(estimator, "decision_function"):
         return np.asarray(estimator.decision_function(x), float).reshape(len(x))
     if hasattr(estimator, "predict_proba"):

@@ -1,6 +1,7 @@
 """Scoring a JAX method on every setting of its grid, without choosing among them."""
 
 import dataclasses
+import json
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,11 +10,14 @@ import pandas as pd
 
 from ucml_jax import sweep
 from ucml_jax._errors import InputError
+from ucml_jax._method import checked_axes
+from ucml_jax._metric_names import Metric, Metrics, macro_form
 from ucml_jax._status import Status
 from ucml_jax.splits import Splits
 from ucml_jax.study.methods import Contender
 from ucml_jax.study.protocol import Trial
-from ucml_jax.study.running._cells import batches, by_width, setting_text
+from ucml_jax.study.running._cells import batches, by_width, plain_value, setting_text
+from ucml_jax.study.running._results import built_in_metrics, further_metrics
 from ucml_jax.study.running._seeding import seed_key
 
 
@@ -48,13 +52,16 @@ class GridResults:
         return self.frame[(self.frame[list(fixed)] == list(fixed.values())).all(axis=1)]
 
 
-def evaluate_grid(trial: Trial, contender: Contender, metric: str = "balanced_f1") -> GridResults:
+def evaluate_grid(
+    trial: Trial, contender: Contender, metric: str = "balanced_f1", metrics: Metrics = ()
+) -> GridResults:
     """Fits every setting of a JAX method's grid on each training part, and scores the test part.
 
     Args:
         trial: From `Protocol.trial`.
         contender: A JAX method with a grid.
         metric: What the best setting is best by.
+        metrics: Further columns, as for `evaluate`.
 
     Returns:
         Every setting's metrics on every split. Nothing is stored.
@@ -69,9 +76,13 @@ def evaluate_grid(trial: Trial, contender: Contender, metric: str = "balanced_f1
             f"{contender.name} has no grid. Give --grid=PARAMETER=VALUE,... with one of: "
             f"{', '.join(contender.parameters)}."
         )
-    grid = contender.grid_for(trial.width, trial.dataset.pattern_shape)
-    grid = {name: list(dict.fromkeys(values)) for name, values in grid.items()}
-    result, rows = _sweep(trial, contender, grid), []
+    given = checked_axes(
+        contender.method, contender.grid_for(trial.width, trial.dataset.pattern_shape)
+    )
+    grid = {name: list(dict.fromkeys(values)) for name, values in given.items()}
+    wanted = {name: name for name in built_in_metrics(trial)} | further_metrics(metrics, trial)
+    metric = macro_form(metric, wanted)
+    result, rows = _sweep(trial, contender, grid, wanted), []
     for record, status in zip(result.records(), map(Status, result.status.ravel()), strict=True):
         setting = {name: record[name] for name in grid}
         place = {"dataset": trial.dataset.name, "method": contender.name}
@@ -85,13 +96,16 @@ def evaluate_grid(trial: Trial, contender: Contender, metric: str = "balanced_f1
     return GridResults(trial=trial, frame=pd.DataFrame(rows), axes=axes, best=_as_flags(best))
 
 
-def _sweep(trial: Trial, contender: Contender, grid: dict[str, list[Any]]) -> sweep.Result:
+def _sweep(
+    trial: Trial, contender: Contender, grid: dict[str, list[Any]], wanted: dict[str, Metric]
+) -> sweep.Result:
     """One result for all splits, from a sweep for each batch and width."""
     key, y, parts, numbers = seed_key(trial.protocol.seed), trial.dataset.y, [], []
     for batch in batches(trial):
         for at, x in by_width(batch):
             masks = Splits(batch.splits.train[at], batch.splits.test[at])
-            parts.append(sweep.run(contender.method, key, x, y, masks, grid, x_per_split=True))
+            arguments = contender.method, key, x, y, masks, grid
+            parts.append(sweep.run(*arguments, metrics=wanted, x_per_split=True))
             numbers += [batch.numbers[position] for position in at]
     order = [numbers.index(number) for number in trial.numbers]
     metrics = {n: np.concatenate([p.metrics[n] for p in parts])[order] for n in parts[0].metrics}
@@ -103,7 +117,9 @@ def _sweep(trial: Trial, contender: Contender, grid: dict[str, list[Any]]) -> sw
 def _as_flags(setting: dict[str, Any]) -> dict[str, str]:
     def text(value: Any) -> str:
         if isinstance(value, tuple):
-            return "x".join(map(str, value))
-        return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
+            return json.dumps(value) if np.ndim(value) > 1 else "x".join(map(str, value))
+        return (
+            str(value).removesuffix(".0") if isinstance(value, float) else str(plain_value(value))
+        )
 
     return {name: text(value) for name, value in setting.items()}

@@ -1,9 +1,10 @@
 """What a stored cell depends on: the data, the rows, the settings and the code that ran."""
 
+import dataclasses
 import hashlib
 import json
 from collections.abc import Iterable, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -34,9 +35,13 @@ class Key(NamedTuple):
 
 def provenance_of(contender: Contender, protocol: Protocol) -> Provenance:
     """The method's settings, and all code that it or the adapter that fits it can run."""
+    criterion = protocol.criterion if contender.grid else None
+    if callable(criterion):  # Its code is then known as the method's own is.
+        version: Any = (contender.version, criterion)
+        contender, criterion = dataclasses.replace(contender, version=version), None
     settings, modules = contender.fingerprint()
     settings |= {
-        "criterion": protocol.criterion if contender.grid else None,
+        "criterion": criterion,
         "tune_threshold": protocol.tune_threshold,
         "float64": uses_float64(),
     }

@@ -8,11 +8,12 @@ import jax
 import numpy as np
 
 from ucml_jax import sweep
+from ucml_jax._method import checked_axes, two_class_threshold
 from ucml_jax._status import Status
 from ucml_jax.splits import Splits
 from ucml_jax.study.methods import Contender
 from ucml_jax.study.protocol import Trial
-from ucml_jax.study.running._cells import Cell, by_width, setting_text, with_held_out
+from ucml_jax.study.running._cells import Cell, by_width, one_hot, setting_text, with_held_out
 from ucml_jax.study.running._seeding import seed_key
 
 
@@ -28,7 +29,7 @@ def run(contender: Contender, trial: Trial) -> list[Cell]:
 
 def _cells(contender: Contender, trial: Trial, x: np.ndarray) -> list[Cell]:
     method, protocol = contender.method, trial.protocol
-    grid = contender.grid_for(x.shape[-1], trial.dataset.pattern_shape)
+    grid = checked_axes(method, contender.grid_for(x.shape[-1], trial.dataset.pattern_shape))
     num_settings, num_folds = math.prod(map(len, grid.values())), trial.folds.train.shape[1]
     data = seed_key(protocol.seed), x, trial.dataset.y, trial.splits
     common: dict[str, Any] = {"metrics": (), "x_per_split": True}
@@ -45,12 +46,13 @@ def _cells(contender: Contender, trial: Trial, x: np.ndarray) -> list[Cell]:
     fits = 1 + num_folds * (num_settings * (num_settings > 1) + protocol.needs_held_out)
     cells = []
     for setting, code, row, test in zip(settings, codes, scores, trial.splits.test, strict=True):
-        status = Status(code)
+        status, own = Status(code), row[test]
+        labels = own.argmax(1) if own.ndim == 2 else own >= two_class_threshold(method)
         cells.append(
             Cell(
                 status=status.label,
-                scores=None if status.failed else row[test].astype(float),
-                predicted=None if status.failed else row[test] >= method.threshold,
+                scores=None if status.failed else own.astype(float),
+                predicted=None if status.failed else one_hot(labels, trial),
                 params=setting_text(setting),
                 message=status.advice if status else "",
                 fits=fits,
@@ -72,7 +74,7 @@ def _out_of_fold(
     """Each training row's score [split, n] from the fold that held it out, at its setting."""
     scores = np.full(x.shape[:2], np.nan)
     data = seed_key(trial.protocol.seed), x, trial.dataset.y, trial.folds
-    for setting in {setting_text(setting): setting for setting in settings}.values():
+    for setting in {tuple(setting.values()): setting for setting in settings}.values():
         result = sweep.run(
             method.with_params(**setting), *data, metrics=(), keep_scores=True, x_per_split=True
         )

@@ -9,10 +9,20 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 
-from ucml_jax import metrics
 from ucml_jax._arrays import pad_to
+from ucml_jax._errors import check_name
+from ucml_jax._metric_names import Metric, Metrics, named_metrics, one_number
 from ucml_jax._training_set import bucket_size
 from ucml_jax.estimators import choose_threshold
+from ucml_jax.metrics import (
+    MULTICLASS_NAMES,
+    NAMES,
+    counts,
+    evaluate,
+    evaluate_classes,
+    from_counts,
+)
+from ucml_jax.study.protocol import Trial
 from ucml_jax.study.running._cells import Cell, Job
 
 _DETAILS = ("status", "params", "message", "seconds", "compile_seconds", "fits", "devices")
@@ -28,7 +38,8 @@ class Results:
     Attributes:
         frame: A row per data set, method and split, with every metric in `metrics.NAMES`, `params`,
             `status`, `failed`, `message`, the timings and any tags. A metric is NaN where the
-            cell failed, and where the test rows lack a class that it needs.
+            cell failed, and where the test rows lack a class that it needs. Data with several
+            classes has the metrics of `metrics.evaluate_classes` instead.
         scores: For each row of `frame`, the test rows' scores, or `None` where the cell failed.
     """
 
@@ -36,22 +47,44 @@ class Results:
     scores: list[np.ndarray | None]
 
 
-def collect(finished: Iterable[tuple[Job, list[Cell], bool]]) -> Results:
+def built_in_metrics(trial: Trial) -> list[str]:
+    """The metrics that each cell of a trial has."""
+    recalls = [f"recall_{label}" for label in range(len(trial.dataset.classes))]
+    return [*MULTICLASS_NAMES, *recalls] if recalls else list(NAMES)
+
+
+def further_metrics(metrics: Metrics, trial: Trial) -> dict[str, Metric]:
+    """Checks the metrics that were asked for, before anything is fitted."""
+    own = dict.fromkeys([*built_in_metrics(trial), *MULTICLASS_NAMES])
+    taken = [*own, *NAMES, *CALIBRATED_METRICS, *_DETAILS, *trial.tags]
+    found = named_metrics(
+        metrics, [*taken, "dataset", "method", "name", "split", "failed", "reused"]
+    )
+    for name in (metric for metric in found.values() if isinstance(metric, str)):
+        check_name("metric", name, own)
+    return found
+
+
+def collect(finished: Iterable[tuple[Job, list[Cell], bool]], metrics: Metrics = ()) -> Results:
     """Measures each job's cells. The flag says whether they came from the store."""
     rows, scores = [], []
     for (contender, trial), cells, reused in finished:
-        y = trial.dataset.y
+        y, further = trial.dataset.y, further_metrics(metrics, trial)
         for number, train, test, cell in zip(trial.numbers, *trial.splits, cells, strict=True):
             row = {"dataset": trial.dataset.name, "method": contender.name, "split": number}
             details = {name: vars(cell)[name] for name in _DETAILS}
             details |= {"failed": cell.scores is None, "reused": reused}
-            values = dict.fromkeys(metrics.NAMES, np.nan)
-            if cell.scores is not None:
-                values = measure(y[test], cell.scores, cell.predicted)
+            values = dict.fromkeys([*built_in_metrics(trial), *further], np.nan)
+            own, predicted = cell.scores, np.asarray(cell.predicted)
+            if own is not None and trial.dataset.classes:
+                shape = -1, len(trial.dataset.classes)
+                own, predicted = own.reshape(shape), predicted.reshape(shape).argmax(1)
+            if own is not None:
+                values |= measure(y[test], own, predicted, further)
             if trial.protocol.calibrate:
                 values |= _calibrated(cell, y[train], y[test])
             rows.append({**row, **values, **details, **trial.tags})
-            scores.append(cell.scores)
+            scores.append(own)
     return Results(frame=pd.DataFrame(rows), scores=scores)
 
 
@@ -77,26 +110,49 @@ def _calibrated(cell: Cell, train_y: np.ndarray, y: np.ndarray) -> dict[str, flo
     return values | {"brier": np.mean((expit(slope * cell.scores + intercept) - y) ** 2)}
 
 
-def measure(y: np.ndarray, scores: Any, predicted: Any) -> dict[str, float]:
+def measure(y: np.ndarray, scores: Any, predicted: Any, metrics: Metrics = ()) -> dict[str, float]:
     """Computes every metric of one test part, in float64. Parts of similar size share a program.
 
     Args:
-        y: Labels [n]: 1 for the positive class, else 0.
-        scores: Scores [n], higher for the positive class.
-        predicted: Which rows [n] were called positive.
+        y: Labels [n]: 1 for the positive class, else 0; or several classes, numbered from 0.
+        scores: Scores [n], higher for the positive class; or [n, classes].
+        predicted: The predicted labels [n].
+        metrics: Further ones, as for `sweep.run`.
 
     Returns:
-        Each of `metrics.NAMES`.
+        Each of `metrics.NAMES`, or for several classes those of `metrics.evaluate_classes`, and the
+        further ones.
     """
-    columns = np.array([y, scores, predicted, np.ones(len(y))], float)
-    columns = pad_to(columns, (4, max(4096, bucket_size(len(y)))))
+    further, is_binary = named_metrics(metrics), np.ndim(scores) == 1
+    columns = np.column_stack([y, predicted, np.ones(len(y)), scores]).astype(float)
+    columns = pad_to(columns, [max(4096, bucket_size(len(y)))])
     with jax.enable_x64(True):
-        return dict(zip(metrics.NAMES, np.asarray(_measure(columns)).tolist(), strict=True))
+        values, means = {}, {}
+        if not is_binary or any(isinstance(m, str) and m not in NAMES for m in further.values()):
+            found = jax.device_get(_measure_classes(columns))
+            means = {name: float(found[name]) for name in (*MULTICLASS_NAMES, *found)}
+        if is_binary:
+            values = dict(zip(NAMES, np.asarray(_measure(columns)).tolist(), strict=True))
+        values, known = values or means, means | values
+        labels, used = np.asarray(y, bool if is_binary else np.int32), np.ones(len(y), bool)
+        for name, metric in further.items():
+            if isinstance(metric, str):
+                check_name("metric", metric, known)
+                values[name] = known[metric]
+            else:
+                arrays = jax.device_put((labels, np.asarray(scores, float), used))
+                values[name] = float(one_number(name, metric(*arrays)))
+    return values
 
 
 @jax.jit
 def _measure(columns: jax.Array) -> jax.Array:
-    y, scores, predicted, mask = columns[0], columns[1], columns[2] > 0, columns[3] > 0
-    values = metrics.evaluate(y, scores, 0.0, mask)
-    values |= metrics.from_counts(metrics.counts(y, predicted, mask))
-    return jnp.stack([values[name].astype(scores.dtype) for name in metrics.NAMES])
+    y, predicted, mask, scores = columns[:, 0], columns[:, 1] > 0, columns[:, 2] > 0, columns[:, 3]
+    values = evaluate(y, scores, 0.0, mask) | from_counts(counts(y, predicted, mask))
+    return jnp.stack([values[name].astype(scores.dtype) for name in NAMES])
+
+
+@jax.jit
+def _measure_classes(columns: jax.Array) -> dict[str, jax.Array]:
+    scores = columns[:, 3] if columns.shape[1] == 4 else columns[:, 3:]
+    return evaluate_classes(columns[:, 0], scores, columns[:, 2] > 0, columns[:, 1])

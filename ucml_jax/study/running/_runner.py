@@ -11,6 +11,7 @@ from concurrent import futures
 from typing import Any, NamedTuple
 
 from ucml_jax._errors import InputError
+from ucml_jax._metric_names import Metrics, named_metrics
 from ucml_jax._source import edited_modules
 from ucml_jax._text import listing, print_status
 from ucml_jax.study.methods import Contender, check_positive_is_rare
@@ -27,7 +28,7 @@ from ucml_jax.study.running._keys import (
     why_stale,
 )
 from ucml_jax.study.running._progress import Progress
-from ucml_jax.study.running._results import Results, collect
+from ucml_jax.study.running._results import Results, collect, further_metrics
 from ucml_jax.study.running._store import Store
 
 
@@ -49,6 +50,7 @@ def evaluate(
     scheduler: str | None = None,
     executor: futures.Executor | None = None,
     progress: bool = False,
+    metrics: Metrics = (),
 ) -> Results:
     """Tunes, fits and scores each method on each split of each trial.
 
@@ -71,6 +73,8 @@ def evaluate(
         executor: Runs all jobs in place of this process and the workers. Each job carries its own
             data, and only this process writes to the store.
         progress: Report progress on standard error, with the reason for any recomputation.
+        metrics: Further columns, as for `sweep.run`, such as `{"name": f}`. They are computed from
+            the stored scores, so a new one costs no fit.
 
     Returns:
         A row of metrics for each cell, and its scores. One that fails has a status and no metrics.
@@ -85,7 +89,9 @@ def evaluate(
     if timeout is not None and (workers == 0 or executor is not None):
         raise InputError("A timeout needs worker processes to kill. Leave it out, or use workers.")
     plan = _plan(trials, contenders)
-    jobs = [each.job for each in plan]
+    jobs, further = [each.job for each in plan], named_metrics(metrics)
+    for job in jobs:
+        further_metrics(further, job.trial)
     with contextlib.closing(Store(store)) as saved:
         found = [None if fresh else _reusable(saved, each, timeout) for each in plan]
         cells = {index: each for index, each in enumerate(found) if each is not None}
@@ -104,7 +110,8 @@ def evaluate(
                     saved.put(plan[index].keys, answer, plan[index].provenance)
                 cells[index] = answer
                 report.advance(jobs[index], answer)
-    return collect((job, cells[index], index not in pending) for index, job in enumerate(jobs))
+    done = ((job, cells[index], index not in pending) for index, job in enumerate(jobs))
+    return collect(done, further)
 
 
 def gather(calls: Iterable[Callable[[], Any]], scheduler: str | None = None) -> list[Any]:

@@ -5,6 +5,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from ucml_jax._training_set import num_classes
 from ucml_jax.study.protocol import Trial
 
 Folds = list[tuple[np.ndarray, np.ndarray]]
@@ -28,7 +29,7 @@ def estimator_for(estimator: Any, trial: Trial, position: int) -> Any:
 
     Returns:
         A copy in which every `random_state` follows from the seed and the split. One of our own
-        estimators also takes the protocol's number of folds, unless it was given one, and the
+        estimators also takes the protocol's number of inner folds, unless it was given one, and the
         trial's inner folds where the data has groups or a time order.
     """
     return with_inner_folds(seeded(estimator, trial, position), trial, position)
@@ -40,7 +41,7 @@ def seeded(estimator: Any, trial: Trial, position: int) -> Any:
 
     estimator = clone(estimator)
     if _is_ours(estimator) and estimator.cv == _DEFAULT_CV:
-        estimator.set_params(cv=trial.protocol.num_folds)
+        estimator.set_params(cv=trial.protocol.num_inner_folds or trial.protocol.num_folds)
     names = sorted(n for n in estimator.get_params() if n.split("__")[-1] == "random_state")
     random = np.random.default_rng([trial.protocol.seed, 2, trial.numbers[position]])
     seeds = random.integers(2**31 - 1, size=len(names))
@@ -62,13 +63,13 @@ def inner_folds(trial: Trial, position: int) -> Folds:
     return [
         (np.flatnonzero(fit), np.flatnonzero(held))
         for fit, held in masks
-        if has_both_classes(trial.dataset.y[train][fit]) and held.any()
+        if has_all_classes(trial.dataset.y[train][fit], trial) and held.any()
     ]
 
 
-def has_both_classes(y: np.ndarray) -> bool:
-    """Whether 0/1 labels hold both values."""
-    return 0 < y.sum() < len(y)
+def has_all_classes(y: np.ndarray, trial: Trial) -> bool:
+    """Whether some of a trial's labels hold each of its classes."""
+    return len(np.unique(y)) == num_classes(trial.dataset.y)
 
 
 def _is_ours(estimator: Any) -> bool:
