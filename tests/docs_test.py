@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from ucml_jax import ucml
+from ucml_jax import Status, ucml
 
 ROOT = Path(__file__).parent.parent
 
@@ -33,8 +33,16 @@ def test_readme():
     assert names["labels"][y[test]].mean() > 0.5 > names["labels"][~y[test]].mean()
 
 
+@pytest.mark.slow
 def test_ucml_page():
-    assert run_examples("docs/ucml.md")["is_rare"].mean() > 0.85
+    names = run_examples("docs/ucml.md")
+    assert names["is_rare"].mean() > 0.85
+    model, _ = ucml.fit(names["sets"], ucml.Params(names["sigma2"]))
+    expected = ucml.vote_share(model, names["x"][~names["train"]])
+    np.testing.assert_array_equal(names["votes"] >= 0.5, expected >= 0.5)
+    plain = names["s"], ucml.between_scatter(names["sets"], names["v"]), names["h"], names["ridge"]
+    assert Status(int(ucml.solve_dense(*plain).status)).label == "indefinite"
+    assert names["predicted"].tolist() == [0, 1, 2]
 
 
 @pytest.mark.slow

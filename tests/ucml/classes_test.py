@@ -9,6 +9,7 @@ import pytest
 import scipy.linalg
 from scipy.spatial.distance import cdist
 
+from tests.ucml.angles import assert_same_angles
 from ucml_jax import InputError, Status, training_set, ucml
 
 KEY = jax.random.key(0)
@@ -52,11 +53,6 @@ def scipy_solution(blocks, costs, count=None):
     factor, count = min(1, 0.9 / scipy.linalg.eigvalsh(d, s)[-1]), count or v - 1
     values, vectors = scipy.linalg.eigh(-h, s - factor * d)
     return values[::-1][:count], vectors[:, ::-1][:, :count].reshape(v, dim, count), factor
-
-
-def assert_same_angles(actual, expected, tolerance=1e-9):
-    actual, expected = (np.einsum("vdk,vek->vde", w, w) for w in (np.asarray(actual), expected))
-    np.testing.assert_allclose(actual, expected, atol=tolerance * abs(expected).max())
 
 
 def test_matrices_are_the_defining_sums(x64):

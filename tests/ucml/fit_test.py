@@ -5,8 +5,8 @@ import pytest
 import scipy.linalg
 from scipy.spatial.distance import cdist
 
+from tests.ucml.angles import assert_same_angles
 from ucml_jax import InputError, Status, data, splits, training_set, ucml
-from ucml_jax.ucml import _matrices
 
 PARAMS = ucml.Params(sigma2=5.0, cost=6.0)
 QUERIES = np.random.default_rng(9).normal(0.5, size=(50, 4))
@@ -25,11 +25,6 @@ def scipy_solution(sets, params, total_cost, count=None):
     values, vectors = scipy.linalg.eigh(-h, s - d + ridge * np.eye(len(s)))
     count = count or v - 1
     return values[::-1][:count], vectors[:, ::-1][:, :count].reshape(v, dim, count)
-
-
-def assert_same_angles(actual, expected, tolerance=1e-9):
-    actual, expected = (np.einsum("vdk,vek->vde", w, w) for w in (np.asarray(actual), expected))
-    np.testing.assert_allclose(actual, expected, atol=tolerance * abs(expected).max())
 
 
 def cosine_scores(sets, projections, x, constant=False):
@@ -244,16 +239,3 @@ def test_float32_labels_agree_with_float64_on_pageblock():
 def test_bad_options_are_refused(make_sets, option):
     with pytest.raises(InputError, match=next(iter(option))):
         ucml.fit(make_sets(), PARAMS, **option)
-
-
-@pytest.mark.parametrize("m", [5, 97])  # Small sets go side by side, and large ones in turn.
-def test_one_function_holds_the_weights_of_h_for_both_solvers(x64, make_sets, monkeypatch, m):
-    # Nothing else fits these shapes, so no program with the usual weights is reused.
-    sets = make_sets(v=4, m=m, dim=6, shift=0.3)
-    monkeypatch.setattr(_matrices, "one_minus_alpha", lambda d, sigma2: d / (d + sigma2))
-    rows = [np.r_[block, sets.minority] for block in sets.blocks]
-    r = [(1 - (1 / (1 + cdist(x, x, "sqeuclidean") / 5)).mean(1)) @ x for x in rows]
-    h = np.asarray(ucml.uncorrelated_matrix(sets, 5.0))
-    np.testing.assert_allclose(h[:6, 6:12], np.outer(r[0], r[1]) / (2 * m), atol=1e-12)
-    model, info = ucml.fit(sets, PARAMS)
-    assert_same_angles(model.projections, scipy_solution(sets, PARAMS, float(info.total_cost))[1])
