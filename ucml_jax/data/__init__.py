@@ -5,6 +5,7 @@ from ucml_jax.data._describe import describe
 from ucml_jax.data._encoder import Encoder, UnseenLevelWarning
 from ucml_jax.data._labelled import Labelled, read_labelled, split_table
 from ucml_jax.data._load import load
+from ucml_jax.data._load_all import load_all
 from ucml_jax.data._named import DATASET_GROUPS, PAPER_DATASETS, dataset_names
 from ucml_jax.data._table import Table, read_chunks, read_table
 from ucml_jax.data._write import write_csv
@@ -20,6 +21,7 @@ __all__ = [
     "dataset_names",
     "describe",
     "load",
+    "load_all",
     "read_chunks",
     "read_labelled",
     "read_table",

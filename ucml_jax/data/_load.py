@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -18,7 +19,7 @@ from ucml_jax.data._columns import ID_NOTICE
 from ucml_jax.data._dataset import Dataset
 from ucml_jax.data._labelled import Labelled, split_table
 from ucml_jax.data._roles import Roles
-from ucml_jax.data._table import fold_files
+from ucml_jax.data._table import data_files
 
 
 def load(
@@ -107,8 +108,8 @@ def load(
 def _identify(path: Path) -> tuple[str, str]:
     """Gives a file's or a folder's short name and hash."""
     if path.is_dir():
-        digests = [_named.file_sha256(test) for _, test in fold_files(path)]
-        return path.resolve().name, _sha256("".join(digests))
+        digests = [_named.file_sha256(file) for file in data_files(path)]
+        return re.sub(r"(?<=.)-\d+-fold$", "", path.resolve().name), _sha256("".join(digests))
     return Path(path.name.removesuffix(".gz")).stem, _named.file_sha256(path)
 
 

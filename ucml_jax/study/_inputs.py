@@ -19,20 +19,15 @@ def load_trials(config: Mapping[str, Any], *, multiclass: bool = False) -> list[
         multiclass: The experiment takes data with several classes, as in `data.load`.
 
     Returns:
-        A trial per data set. A folder of KEEL folds keeps them, unless `validation` was set.
+        A trial per data set. One that comes as KEEL folds keeps them, unless `validation` was set.
     """
     settings = {f.name: config[f.name] for f in dataclasses.fields(Protocol) if f.name in config}
     settings["criterion"] = load_metric(config["criterion"])
     protocol = Protocol(**settings)
-    names = [name for each in config["dataset"] for name in data.DATASET_GROUPS.get(each, [each])]
-    if not names:
+    if not config["dataset"]:
         raise InputError("No data set is named. Give at least one, such as --dataset=glass5.")
-    reading = {**config["reading"], "multiclass": multiclass}
-    loaded = {name: data.load(name, **reading) for name in dict.fromkeys(names)}
-    short_names, trials = [dataset.name for dataset in loaded.values()], []
-    for name, dataset in loaded.items():
-        if short_names.count(dataset.name) > 1:
-            dataset = dataclasses.replace(dataset, name=name)
+    trials = []
+    for dataset in data.load_all(config["dataset"], **config["reading"], multiclass=multiclass):
         is_plain = dataset.groups is None and dataset.time is None
         keeps_folds = config["keep_supplied_folds"] and dataset.folds is not None and is_plain
         own = dataclasses.replace(protocol, validation="supplied") if keeps_folds else protocol
