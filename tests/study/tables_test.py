@@ -6,7 +6,8 @@ import markdown
 import pandas as pd
 import pytest
 
-from ucml_jax.study import output
+from ucml_jax import data
+from ucml_jax.study import Protocol, output
 from ucml_jax.study.output import TextTable
 
 AWKWARD = [
@@ -33,9 +34,28 @@ def test_latex_escapes_commands():
     assert r"\$\textbackslash{}frac\{\$ \textbackslash{}input\{x\}" in TABLE.latex()
 
 
+def test_latex_keeps_latin_letters_and_numbers_those_that_it_cannot_set():
+    table = TextTable("t", "cafe\u0301 Țară – 5 °C ę 数", ["Name"], [])
+    assert r"{café Țară – 5 °C {\fontencoding{T1}\selectfont ę} (U+6570)}" in table.latex()
+
+
+@pytest.mark.parametrize(
+    ("metric", "title"),
+    [("macro_roc_auc", "Macro ROC AUC"), ("tuned_gmean", "Tuned G-mean"), ("f1", "F1")],
+)
+def test_a_metric_is_spelt_as_the_field_spells_it(metric, title):
+    assert output.metric_title(metric) == title
+
+
+def test_a_caption_counts_positives_or_classes():
+    two, six = (Protocol().trial(data.load(n, multiclass=True)) for n in ("glass5", "dermatology"))
+    assert output.trial_title(two).startswith("glass5: 9 positives in 214 rows;")
+    assert output.trial_title(six).startswith(f"dermatology: 6 classes in {len(six.dataset.y)} ")
+
+
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
 def test_latex_compiles_whatever_the_text(tmp_path):
-    letters = "".join(map(chr, range(1, 0x250)))
+    letters = "".join(map(chr, [*range(1, 0x250), *range(0x2000, 0x2130)]))
     lines = [letters[start : start + 20] for start in range(0, len(letters), 20)]
     every = TextTable("u", "Letters", ["Text"], [[line] for line in lines], AWKWARD)
     preamble = r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}"

@@ -6,7 +6,7 @@ import pandas as pd
 from ucml_jax.study.analysis import TTestResult
 from ucml_jax.study.protocol import Trial
 
-_TITLES = {"gmean": "G-mean", "roc_auc": "ROC AUC", "mcc": "MCC", "tuned_gmean": "Tuned G-mean"}
+_SPELLINGS = {"gmean": "G-mean", "roc": "ROC", "auc": "AUC", "mcc": "MCC", "brier": "Brier"}
 
 
 def metric_title(metric: str) -> str:
@@ -18,8 +18,9 @@ def metric_title(metric: str) -> str:
     Returns:
         Text such as `Balanced F1`.
     """
-    words = metric.replace("_", " ").replace("f1", "F1").replace("f2", "F2")
-    return _TITLES.get(metric, words[0].upper() + words[1:].replace("brier", "Brier"))
+    words = " ".join(_SPELLINGS.get(word, word) for word in metric.split("_"))
+    words = words.replace("f1", "F1").replace("f2", "F2")
+    return words[0].upper() + words[1:]
 
 
 def trial_title(trial: Trial) -> str:
@@ -33,8 +34,10 @@ def trial_title(trial: Trial) -> str:
     """
     dataset, tuned = trial.dataset, trial.protocol.tune_threshold
     label = "" if dataset.positive == "positive" else f" ({dataset.positive})"
+    positives = f"{int(dataset.y.sum()):,} positives{label}"
+    classes = f"{len(dataset.classes)} classes" if dataset.classes else positives
     return (
-        f"{dataset.name}: {int(dataset.y.sum()):,} positives{label} in {len(dataset.y):,} rows; "
+        f"{dataset.name}: {classes} in {len(dataset.y):,} rows; "
         f"mean ± deviation over {trial.description}"
         + (f"; thresholds tuned for {tuned}" if tuned else "")
     )
