@@ -19,8 +19,11 @@ def main(argv: list[str]) -> None:
     trials = study.load_trials(config, multiclass=True)
     experiment = study.Experiment(config, trials, study.load_methods(config))
     results, report = experiment.evaluate(), experiment.report
+    ratios = {trial.dataset.name: trial.test_ratio for trial in trials}
     for metric in experiment.metrics:
         report.add_table(means_table(results, metric), shown=metric == experiment.metrics[0])
+        for_paper = study.output.comparison_table(results, metric, experiment.reference, ratios)
+        report.add_table(for_paper, shown=False)
     for metric in experiment.metrics:
         experiment.report_ranks(results, metric)
         means = study.analysis.mean_scores(results, metric).dropna()

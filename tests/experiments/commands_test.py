@@ -1,5 +1,7 @@
+import itertools
 import json
 import runpy
+import zipfile
 
 import numpy as np
 import pandas as pd
@@ -111,6 +113,8 @@ def test_suite(smoke, tmp_path):
     means = results.pivot_table("average_precision", "dataset", "method")
     assert f"SVM {means.rank(axis=1, ascending=False)['svc'].mean():.2f}" in printed
     assert "Friedman" in printed
+    for_paper = (tmp_path / "tables/comparison_average_precision.tex").read_text()
+    assert all(rf"\textbf{{{best:.3f} $\pm$" in for_paper for best in means.max(axis=1))
     assert figures(tmp_path) == {"ranks_average_precision"}
     by_family = pd.read_csv(tmp_path / "tables/families_average_precision.csv", index_col=0)
     ranks = means.rank(axis=1, ascending=False)["svc"]
@@ -208,6 +212,16 @@ def test_keel_folds_are_kept_unless_validation_is_given(
     tables = [" ".join(path.read_text().split()) for path in (tmp_path / "tables").glob("*.txt")]
     assert len(tables) > 5
     assert all(scheme in table for table in tables)
+
+
+def test_a_zip_of_keel_folds_is_a_list_of_data_sets(smoke, keel_folder, tmp_path):
+    with zipfile.ZipFile(tmp_path / "sets.zip", "w") as archive:
+        for name, path in itertools.product(["a", "b"], keel_folder.iterdir()):
+            archive.write(path, f"{name}-3-fold/{path.name.replace('toy', name)}")
+    sources = f"--dataset={tmp_path / 'sets.zip'},{keel_folder}"
+    assert smoke("suite", sources, "--methods=logreg,svc")[0] == 0
+    results = pd.read_csv(tmp_path / "results.csv")
+    assert results.groupby("dataset").size().to_dict() == {"a": 6, "b": 6, "toy": 6}
 
 
 def test_notices_of_the_splits_are_printed(smoke):
