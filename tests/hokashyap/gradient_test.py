@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from ucml_jax import InputError, Status, hokashyap, training_set
+from ucml_jax import InputError, Status, hokashyap, training_set, transforms
 from ucml_jax.hokashyap import Params
 
 TIGHT = Params(tolerance=1e-11, max_steps=10_000)
@@ -109,3 +109,21 @@ def test_the_classic_solver_refuses_and_its_steps_can_be_unrolled(x64):
         return hokashyap.objective_history(problem, Params(c=c), 5)[0].model.bias
 
     np.testing.assert_allclose(jax.grad(bias)(1.0), difference(lambda t: bias(1.0 + t)), rtol=1e-5)
+
+
+@pytest.mark.slow
+def test_a_weight_per_column_is_a_records_parameter(x64):
+    weighting = transforms.Transform(
+        fit=lambda key, data, params: params["weights"],
+        apply=lambda weights, x: x * weights[None],
+        params={"weights": [1.0]},
+    )
+    machine = hokashyap.method("mhks", scaler=None).with_params(solver="newton", tolerance=1e-11)
+    method, x = transforms.compose(weighting, machine), PATTERNS.reshape(120, 6)
+    rows, weights, direction = training_set(x, Y), np.linspace(0.5, 2, 6), np.arange(-2.0, 4)
+
+    def bias(weights):
+        return method.train(jax.random.key(0), rows, weights=weights)[0].model.bias
+
+    expected = difference(lambda t: outputs(x * (weights + t * direction), None, 1.0)[-2])
+    np.testing.assert_allclose(jax.grad(bias)(weights) @ direction, expected, rtol=1e-5)
