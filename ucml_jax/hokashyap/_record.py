@@ -12,8 +12,8 @@ from ucml_jax._arrays import keep_rows
 from ucml_jax._errors import InputError, check_name
 from ucml_jax._method import Method, is_count, require
 from ucml_jax._method import Params as Values
-from ucml_jax._plugins import Plugin, WithPlugin, plugin_of
 from ucml_jax._training_set import TrainingSet
+from ucml_jax._user_step import UserStep, WithStep, user_step
 from ucml_jax.hokashyap import _memberships as memberships
 from ucml_jax.hokashyap._fit import SOLVERS, Info, fit, solve
 from ucml_jax.hokashyap._neighbours import check_candidates
@@ -92,13 +92,13 @@ def method(
     if membership is None:
         membership = "entropy" if variant == "ematmhks" else "uniform"
     is_named = isinstance(membership, str)
-    plugin = None if is_named else plugin_of("membership", membership, ["x", "y", "mask"])
+    step = None if is_named else user_step("membership", membership, ["x", "y", "mask"])
     named = {**_MEMBERSHIP_PARAMS, "membership": membership} if is_named else {}
     early = named | {"weighting": "loss"}
     params = {**Params()._asdict(), "shape": None, "solver": "hk", "start": "svd", **early}
     structural = "shape", "max_k", "max_candidates", *_MEMBERSHIP_CHOICES, *_SOLVER_CHOICES
     record = Method(
-        prepare=WithPlugin(_prepare, plugin),
+        prepare=WithStep(_prepare, step),
         fit=_fit,
         score=_score,
         params=params,
@@ -106,21 +106,21 @@ def method(
         prepare_params=tuple(early),
         check=_check if is_named else _check_solver,
     )
-    if plugin:
-        record = plugin.add_to(record, in_prepare=True)
+    if step:
+        record = step.add_to(record, in_prepare=True)
     return transforms.compose(scaler, record.with_params(**_VARIANTS[variant]))
 
 
-def _prepare(plugin: Plugin | None, key: jax.Array, data: TrainingSet, params: Values) -> Problem:
-    s = _own_membership(plugin, data, params) if plugin else _rebalanced_membership(data, params)
+def _prepare(step: UserStep | None, key: jax.Array, data: TrainingSet, params: Values) -> Problem:
+    s = _own_membership(step, data, params) if step else _rebalanced_membership(data, params)
     if params["weighting"] == "features":  # Sample weights belong in the loss even then.
         scaled = data.x * s.reshape(-1, *[1] * (data.x.ndim - 1))
         return make_problem(scaled, data.y, data.weight, data.mask)
     return make_problem(data.x, data.y, s * data.weight, data.mask)
 
 
-def _own_membership(plugin: Plugin, data: TrainingSet, params: Values) -> jax.Array:
-    function, rows = plugin.bind(params), (keep_rows(data.mask, data.x), data.y & data.mask)
+def _own_membership(step: UserStep, data: TrainingSet, params: Values) -> jax.Array:
+    function, rows = step.bind(params), (keep_rows(data.mask, data.x), data.y & data.mask)
     # By name where it has that name, since `entropy_membership` takes k before its mask.
     is_named = "mask" in inspect.signature(function).parameters
     s = function(*rows, mask=data.mask) if is_named else function(*rows, data.mask)

@@ -6,8 +6,8 @@ import pandas as pd
 
 from ucml_jax import metrics
 from ucml_jax._errors import InputError, check_name
+from ucml_jax._import_path import imported
 from ucml_jax._metric_names import Metric, macro_form, named_metrics
-from ucml_jax._plug_ins import plugged_in
 from ucml_jax.study import output
 from ucml_jax.study.protocol import METRICS, Trial
 
@@ -16,7 +16,7 @@ def load_metric(name: Metric) -> Metric:
     """The function that `module:function` names. Any other metric stays as it is."""
     if not isinstance(name, str) or ":" not in name:
         return name
-    with plugged_in("metric", name) as found:
+    with imported("metric", name) as found:
         if not callable(found):
             raise TypeError("it must be a function f(y, scores, mask)")
         return found

@@ -11,8 +11,8 @@ from ucml_jax._arrays import all_finite, einsum, keep_rows, none_negative
 from ucml_jax._errors import InputError, check_name
 from ucml_jax._method import is_count
 from ucml_jax._multiset import AnySets, Factors, Sets, cleaned, factorise
-from ucml_jax._plugins import Plugin, plugin_of
 from ucml_jax._status import Status, first_status, has_failed
+from ucml_jax._user_step import UserStep, user_step
 from ucml_jax.ucml import _dense, _fast
 from ucml_jax.ucml._costs import Costs, costs_of
 from ucml_jax.ucml._matrices import Similarity, dissimilarity_of, residual_weights
@@ -100,7 +100,7 @@ def fit(
     20 [ True False]
     """
     check_options(n_components, solver, ablation)
-    similarity_plugin(similarity)
+    similarity_step(similarity)
     clean = cleaned(sets)
     params = Params._make(a if a is None else jnp.asarray(a, clean.blocks.dtype) for a in params)
     factors = factorise(clean, jnp.asarray(params.ridge), jnp.asarray(params.ridge_floor))
@@ -116,11 +116,11 @@ def check_options(n_components: int | None, solver: str, ablation: str | None) -
         raise InputError(f"n_components must be a positive integer or None, not {n_components!r}.")
 
 
-def similarity_plugin(similarity: Similarity | None) -> Plugin | None:
+def similarity_step(similarity: Similarity | None) -> UserStep | None:
     """Refuses a function that cannot be called as a similarity, and reads its parameters."""
     if similarity is None:
         return None
-    return plugin_of("similarity", similarity, ("squared_distances", "sigma2"))
+    return user_step("similarity", similarity, ("squared_distances", "sigma2"))
 
 
 def fit_factorised(

@@ -13,8 +13,8 @@ from jax.typing import ArrayLike
 from ucml_jax._arrays import as_float, as_mask, as_rows, keep_rows, shuffled
 from ucml_jax._errors import InputError
 from ucml_jax._multiset import MulticlassSets, Multiset, block_size, check_limits
-from ucml_jax._plugins import Plugin, plugin_of
 from ucml_jax._training_set import Bounds, ClassBounds, TrainingSet, rounded_ratio
+from ucml_jax._user_step import UserStep, user_step
 
 Partition = Callable[..., jax.Array]
 
@@ -143,11 +143,11 @@ def sets_shape(
     return min(count, max_sets or count), size
 
 
-def partition_plugin(partition: Partition | None) -> Plugin | None:
+def partition_step(partition: Partition | None) -> UserStep | None:
     """Refuses a function that cannot be called as a partition, and reads its parameters."""
     if partition is None:
         return None
-    return plugin_of("partition", partition, ("key", "x", "y", "mask"))
+    return user_step("partition", partition, ("key", "x", "y", "mask"))
 
 
 def _sort_values(
@@ -155,7 +155,7 @@ def _sort_values(
 ) -> jax.Array | None:
     if partition is None:
         return None
-    partition_plugin(partition)
+    partition_step(partition)
     x = jax.lax.stop_gradient(keep_rows(data.mask, as_rows(data.x)))
     # `shuffled` folds in the rows' ranks and `compose` 2³¹ - 1, so this key is the function's own.
     values = jnp.asarray(partition(jax.random.fold_in(key, 2**31 - 2), x, data.y, data.mask))

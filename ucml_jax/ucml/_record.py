@@ -13,16 +13,16 @@ from ucml_jax._arrays import as_float, as_mask, as_rows, keep_rows
 from ucml_jax._method import Method, require
 from ucml_jax._method import Params as Values
 from ucml_jax._multiset import Factors, Sets, check_limits, cleaned, factorise
-from ucml_jax._plugins import Plugin, WithPlugin
 from ucml_jax._training_set import Bounds, ClassBounds, TrainingSet
+from ucml_jax._user_step import UserStep, WithStep
 from ucml_jax.ucml._costs import cost_matrix
-from ucml_jax.ucml._fit import Info, Params, check_options, fit_factorised, similarity_plugin
+from ucml_jax.ucml._fit import Info, Params, check_options, fit_factorised, similarity_step
 from ucml_jax.ucml._matrices import Similarity
 from ucml_jax.ucml._neighbours import AnyModel, soft_score, vote_share
 from ucml_jax.ucml._partition import (
     Partition,
     multiclass_sets_of,
-    partition_plugin,
+    partition_step,
     sets_of,
     sets_shape,
 )
@@ -73,10 +73,10 @@ def method(
     Returns:
         The record, whose threshold is 1/2.
     """
-    early, late = partition_plugin(partition), similarity_plugin(similarity)
+    early, late = partition_step(partition), similarity_step(similarity)
     record = Method(
-        prepare=WithPlugin(_prepare, early),
-        fit=WithPlugin(_fit, late),
+        prepare=WithStep(_prepare, early),
+        fit=WithStep(_fit, late),
         score=_Score(soft, multiclass),
         params={
             "sigma2_scale": 2.0,
@@ -98,8 +98,8 @@ def method(
         workspace=_workspace,
         multiclass=multiclass,
     )
-    for plugin in filter(None, (early, late)):
-        record = plugin.add_to(record, in_prepare=plugin is early)
+    for step in filter(None, (early, late)):
+        record = step.add_to(record, in_prepare=step is early)
     return transforms.compose(scaler, record)
 
 
@@ -121,7 +121,7 @@ def mean_square_distance(x: ArrayLike, mask: ArrayLike | None = None) -> jax.Arr
 
 
 def _prepare(
-    partition: Plugin | None, key: jax.Array, data: TrainingSet, params: Values
+    partition: UserStep | None, key: jax.Array, data: TrainingSet, params: Values
 ) -> _Prepared:
     cut = sets_of if data.bounds.num_classes == 2 else multiclass_sets_of
     order = partition.bind(params) if partition else None
@@ -130,7 +130,7 @@ def _prepare(
     return _Prepared(sets, factors, mean_square_distance(data.x, data.mask))
 
 
-def _fit(similarity: Plugin | None, state: _Prepared, params: Values) -> tuple[AnyModel, Info]:
+def _fit(similarity: UserStep | None, state: _Prepared, params: Values) -> tuple[AnyModel, Info]:
     absolute = Params(
         sigma2=params["sigma2_scale"] * state.sigma0_squared,
         cost=_cost(state.sets, params),

@@ -8,8 +8,8 @@ from typing import Any
 
 from ucml_jax import deep, estimators, hokashyap, kernels, multiclass, ucml
 from ucml_jax._errors import InputError, unknown_name
+from ucml_jax._import_path import imported
 from ucml_jax._method_entry import MethodEntry
-from ucml_jax._plug_ins import plugged_in
 from ucml_jax.study.methods._contender import Contender, Values
 
 
@@ -179,7 +179,7 @@ def _look_up(name: str) -> list[Contender]:
 
 def _plug_in(path: str) -> Contender:
     module, _, attribute = path.rpartition(":" if ":" in path else ".")
-    with plugged_in("method", path) as found:
+    with imported("method", path) as found:
         if inspect.isclass(found) or inspect.isfunction(found):
             found = found()
     contender = found if isinstance(found, Contender) else Contender(path, found, label=attribute)

@@ -11,7 +11,7 @@ from ucml_jax._errors import InputError
 
 
 @contextlib.contextmanager
-def plugged_in(kind: str, path: str) -> Iterator[Any]:
+def imported(kind: str, path: str) -> Iterator[Any]:
     """Yields the object. An error in importing it, or in the block, becomes an `InputError`."""
     if os.getcwd() not in sys.path:
         sys.path.append(os.getcwd())

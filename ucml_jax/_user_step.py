@@ -22,8 +22,8 @@ _STRUCTURAL = int | np.integer | str | tuple | None
 
 
 @dataclasses.dataclass(frozen=True)
-class Plugin:
-    """A function, with the parameters that it adds to a record. Build one with `plugin_of`."""
+class UserStep:
+    """A function, with the parameters that it adds to a record. Build one with `user_step`."""
 
     role: str
     function: Callable[..., Any]
@@ -50,10 +50,10 @@ class Plugin:
         return extended.with_params(**self.params)
 
 
-def plugin_of(role: str, function: Any, arguments: Sequence[str]) -> Plugin:
+def user_step(role: str, function: Any, arguments: Sequence[str]) -> UserStep:
     """Reads a function's parameters, and refuses one that `arguments` alone cannot call.
 
-    >>> plugin_of("decay", lambda x, *, rate=0.5, steps=3: x, ["x"]).params
+    >>> user_step("decay", lambda x, *, rate=0.5, steps=3: x, ["x"]).params
     {'rate': 0.5, 'steps': 3}
     """
     try:
@@ -68,19 +68,19 @@ def plugin_of(role: str, function: Any, arguments: Sequence[str]) -> Plugin:
         raise InputError(f"{role} must be hashable: use a plain function or a frozen dataclass.")
     named = (each for each in signature.parameters.values() if each.kind is each.KEYWORD_ONLY)
     params = {p.name: p.default for p in named if isinstance(p.default, _TRACED | _STRUCTURAL)}
-    return Plugin(role, function, params)
+    return UserStep(role, function, params)
 
 
 @dataclasses.dataclass(frozen=True)
-class WithPlugin:
-    """A record's function, with a plug-in as its first argument.
+class WithStep:
+    """A record's function, with a user's step as its first argument.
 
     Unlike `functools.partial`, it compares by value, so a record built twice compiles once.
     """
 
     function: Callable[..., Any]
-    plugin: Plugin | None
+    step: UserStep | None
 
     def __call__(self, *arguments: Any) -> Any:
         """Calls the function."""
-        return self.function(self.plugin, *arguments)
+        return self.function(self.step, *arguments)

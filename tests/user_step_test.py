@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from ucml_jax import InputError, Method, training_set
-from ucml_jax._plugins import WithPlugin, plugin_of
+from ucml_jax._user_step import WithStep, user_step
 
 COLUMN_WEIGHTS = np.array([1.0, 10.0])
 
@@ -16,8 +16,8 @@ def leading_sum(x, offset=100.0, *, scale=2.0, rows=3, weights=COLUMN_WEIGHTS):
     return offset + scale * (x[:rows] @ weights).sum()
 
 
-def _prepare(plugin, key, data, params):
-    return plugin.bind(params)(data.x)
+def _prepare(step, key, data, params):
+    return step.bind(params)(data.x)
 
 
 def _fit(state, params):
@@ -25,9 +25,9 @@ def _fit(state, params):
 
 
 def record_with(function):
-    plugin = plugin_of("summary", function, ["x"])
-    record = Method(prepare=WithPlugin(_prepare, plugin), fit=_fit, score=max, params={"c": 1.0})
-    return plugin.add_to(record, in_prepare=True)
+    step = user_step("summary", function, ["x"])
+    record = Method(prepare=WithStep(_prepare, step), fit=_fit, score=max, params={"c": 1.0})
+    return step.add_to(record, in_prepare=True)
 
 
 def test_floats_are_traced_and_ints_are_structural():
