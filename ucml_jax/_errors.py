@@ -8,6 +8,10 @@ class InputError(ValueError):
     """Data, a file or a setting cannot be used. The message names the cause and the remedy."""
 
 
+class NewerFileError(InputError):
+    """Something saved is not damaged, but has a part that only a later release knows."""
+
+
 def unknown_name(kind: str, name: object, valid: Iterable[str]) -> InputError:
     """Builds the error for a name outside `valid`: all choices if few, else the nearest."""
     choices = list(valid)

@@ -1,8 +1,6 @@
 """What readers, estimators and reports tell a user: shares, rows and notices."""
 
-import contextlib
-import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -27,11 +25,3 @@ def row_name(table: Any, position: int) -> str:
 def notes(notices: Iterable[str]) -> str:
     """Notices, one to a line."""
     return "\n".join(f"Note: {printable(notice)}" for notice in notices)
-
-
-@contextlib.contextmanager
-def collecting_warnings(category: type[Warning], notices: list[str]) -> Iterator[None]:
-    """Turns warnings into notices. Those of `category` count even if they have been seen before."""
-    with warnings.catch_warnings(record=True, action="always", category=category) as caught:
-        yield
-    notices.extend(str(warning.message) for warning in caught)

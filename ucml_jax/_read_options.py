@@ -7,6 +7,7 @@ from typing import Any
 from ucml_jax import _limits
 from ucml_jax._errors import InputError, unknown_name
 
+_KINDS = ("number", "date", "text", "literal")
 _SPELLED_OUT = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 
 
@@ -37,7 +38,7 @@ def parse_options(given: Mapping[str, Any]) -> Options:
     for name in values.keys() & {"missing", "text", "keep"}:
         values[name] = as_tuple(values[name])
     for name in values.keys() & {"separator", "decimal", "thousands"}:
-        mark = values[name] = _SPELLED_OUT.get(values[name], values[name])
+        mark = values[name] = _SPELLED_OUT.get(str(values[name]), str(values[name]))
         if len(mark) != 1 or mark.isalnum() or mark in '"\r\n':
             raise InputError(f"--{name} must be one punctuation mark, tab or space, not {mark!r}.")
     if values.get("thousands") in (".", ","):
@@ -49,11 +50,12 @@ def parse_options(given: Mapping[str, Any]) -> Options:
         raise InputError("--decimal and --thousands must differ.")
     if not 0 <= (options.header_line or 0) <= _limits.MAX_ROWS:
         raise InputError("--header_line must be a line's number, or 0 if there is no header.")
-    for kind in set((options.kinds or {}).values()) - {"number", "date", "text"}:
-        raise unknown_name("column kind", kind, ("number", "date", "text"))
+    for kind in set((options.kinds or {}).values()) - {*_KINDS}:
+        raise unknown_name("column kind", kind, _KINDS)
     return options
 
 
 def as_tuple(names: str | Iterable[str]) -> tuple[str, ...]:
     """Takes one name or several."""
-    return (names,) if isinstance(names, str) else tuple(map(str, names))
+    is_several = isinstance(names, Iterable) and not isinstance(names, str)
+    return tuple(map(str, names)) if is_several else (str(names),)

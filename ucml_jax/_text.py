@@ -1,12 +1,21 @@
 """Comparing and showing the names, labels and levels that people type."""
 
+import decimal
+import functools
+import re
 import sys
 import unicodedata
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 
 import numpy as np
 
 from ucml_jax._errors import unknown_name
+
+_INVISIBLE = "\0\u200b\ufeff "
+# What a cell gains on its way through a column of floats or of timestamps.
+_ADDED_ZEROS = re.compile(r"([-+]?\d+)\.0|(\d{4}-\d\d-\d\d)[ t]00:00:00")
+_PLAIN_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d{1,3})?", re.ASCII)
+_EXACT = decimal.Context(prec=decimal.MAX_PREC, Emax=decimal.MAX_EMAX, Emin=decimal.MIN_EMIN)
 
 
 def fold(text: str) -> str:
@@ -14,13 +23,57 @@ def fold(text: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", text).split()).casefold()
 
 
+def level_key(text: str) -> str:
+    """Gives the form in which texts are one level, as `Web` and `web` or `100` and `100.0` are."""
+    key = fold(text).strip(_INVISIBLE)
+    match = _ADDED_ZEROS.fullmatch(key)
+    return match[1] or match[2] if match else key
+
+
+def value_key(text: str) -> str:
+    """Also equates what a library reads as one value: `007` and `7`, or `true` and `1`."""
+    key = level_key(text)
+    if _PLAIN_NUMBER.fullmatch(key):
+        return str(_EXACT.normalize(decimal.Decimal(key)))
+    return {"false": "0", "true": "1"}.get(key, key)
+
+
+def label_key(label: str) -> str:
+    """Equates `Fraud` with `fraud.`, and `1` with `+1`, `1.0` and Weka's `'1'`."""
+    bare = re.sub(r"^'(.+)'$", r"\1", fold(label))
+    return re.sub(r"^\+?(-?\d+)([.,]0+)?$", r"\1", re.sub(r"\b\.$", "", bare))
+
+
+def locator(among: Sequence[str], *keys: Callable[[str], str]) -> Callable[[str], int]:
+    """Builds a search by exact spelling, and then for the only match under each key in turn.
+
+    It gives a text's place in `among`, or -1.
+    """
+    tables: dict[Callable[[str], str], dict[str, int]] = {key: {} for key in (str, *keys)}
+    for key, table in tables.items():
+        for position, form in enumerate(map(key, among)):
+            table[form] = -1 if form in table and key is not str else position
+    return functools.partial(_search, tables)
+
+
+def _search(tables: dict[Callable[[str], str], dict[str, int]], text: str) -> int:
+    found = (table.get(key(text), -1) for key, table in tables.items())
+    return next((position for position in found if position >= 0), -1)
+
+
 def locate(wanted: Iterable[str], among: Sequence[str]) -> list[int]:
     """Finds each text by its exact spelling, else by its only folded match, else gives -1."""
-    exact = {text: position for position, text in enumerate(among)}
-    folded: dict[str, int] = {}
-    for position, key in enumerate(map(fold, among)):
-        folded[key] = -1 if key in folded else position
-    return [exact[text] if text in exact else folded.get(fold(text), -1) for text in wanted]
+    return list(map(locator(among, fold), wanted))
+
+
+def locate_labels(labels: Iterable[object], classes: Iterable[object]) -> list[int]:
+    """Finds each label among the classes whatever their types, so that 1 is "1", or gives -1."""
+
+    def spell(label: object) -> str:
+        return label if isinstance(label, str) else as_text(label)  # Classes may differ by a space.
+
+    search = locator(list(map(spell, classes)), fold, label_key, value_key)
+    return [search(spell(label)) for label in labels]
 
 
 def match_columns(wanted: Sequence[str], among: Sequence[str]) -> list[int]:
@@ -44,6 +97,8 @@ def as_text(value: object) -> str:
     """Spells a value as a table would, so that 1, 1.0 and "1" are the same level."""
     if isinstance(value, float | np.floating) and float(value).is_integer():
         return str(int(value))
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace").strip()
     return str(value).strip()
 
 

@@ -170,8 +170,8 @@ def test_a_column_never_stands_in_for_its_twin_in_another_case():
 @pytest.mark.parametrize(
     ("table", "message"),
     [
-        (pd.DataFrame({"c": ["a", "b"], "x": [1, np.inf]}, [7, 9]), "'x' has infinity in row 9"),
-        (np.array([[1, 2], [3, -np.inf]]), "'x1' has infinity in row 1"),
+        (pd.DataFrame({"c": ["a", "b"], "x": [1, np.inf]}, [7, 9]), "'x' has 'inf' in row 9"),
+        (np.array([[1, 2], [3, -np.inf]]), "'x1' has '-inf' in row 1"),
         (pd.DataFrame({"x": [1, 2, "12 kg"]}), "'12 kg' in row 2"),
         (pd.DataFrame({"x": [[1], [2]]}), "lists"),
         (pd.DataFrame([[1, 2]], columns=["a", "a"]), "repeated"),
@@ -219,6 +219,8 @@ def test_damage_to_any_saved_value_is_refused():
             parent[path[-1]] = junk
             with pytest.raises(InputError, match="damaged"):
                 Encoder.from_dict(root["saved"])
-    for change in ({"mean": saved["mean"][1:]}, {"scale": [-1.0] * 6}, {"more": 1}):
+    for change in ({"mean": saved["mean"][1:]}, {"scale": [-1.0] * 6}):
         with pytest.raises(InputError, match="damaged"):
             Encoder.from_dict(saved | change)
+    with pytest.raises(InputError, match=r"lacks 'more'\. Upgrade"):
+        Encoder.from_dict(saved | {"more": 1})

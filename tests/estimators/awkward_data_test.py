@@ -131,12 +131,11 @@ def test_a_row_scores_the_same_alone_and_in_a_batch(classifier, blobs):
     assert np.array_equal(alone, model.decision_function(x)[::17])
 
 
-def test_gaps_take_the_training_mean(classifier, blobs):
+def test_a_gap_in_a_column_that_had_none_takes_the_training_mean(classifier, blobs):
     x, y = blobs(gap=1.5)
-    x[::5, 0] = np.nan
     model = classifier().fit(x, y)
     with_gap = model.decision_function([[np.nan, 1, 1], [50, 1, 1]])[0]
-    assert with_gap == pytest.approx(model.decision_function([[np.nanmean(x[:, 0]), 1, 1]])[0])
+    assert with_gap == pytest.approx(model.decision_function([[x[:, 0].mean(), 1, 1]])[0])
 
 
 def test_infinity_sparse_and_constant_data_are_refused(classifier, blobs):
@@ -146,7 +145,7 @@ def test_infinity_sparse_and_constant_data_are_refused(classifier, blobs):
     with pytest.raises(InputError, match="Every column is constant"):
         classifier().fit(np.ones_like(x), y)
     x[7, 2] = np.inf
-    with pytest.raises(InputError, match="'x2' has infinity in row 7"):
+    with pytest.raises(InputError, match="'x2' has 'inf' in row 7, which is infinite"):
         classifier().fit(x, y)
 
 

@@ -127,8 +127,8 @@ def test_foreign_newer_and_huge_files_are_refused(tmp_path):
         path.write_bytes(content)
         with pytest.raises(InputError, match="not a ucml_jax model"):
             load(path)
-    with pytest.raises(InputError, match=r"format version 2.*Upgrade"):
-        load(rewritten(path, lambda document: document.update(version=2)))
+    with pytest.raises(InputError, match=r"format version 3.*Upgrade"):
+        load(rewritten(path, lambda document: document.update(version=3)))
     with pytest.raises(InputError, match=r"method 'later'.*Upgrade"):
         load(rewritten(path, lambda document: document.update(method="later")))
     with pytest.raises(InputError, match="has been compressed"):
@@ -176,10 +176,10 @@ def test_every_cut_or_flipped_byte_is_refused_or_harmless(tmp_path):
 # Each odd value, and the fields in which it is valid. Loading does not read those in UNREAD.
 UNREAD = "written_by cv pos_label random_state"
 ODD_VALUES = [
-    (None, "pattern_shape n_components prevalence shortfall target"),
+    (None, "pattern_shape n_components prevalence shortfall target missing"),
     ("x", "validation shortfall target"),
     (-1, "version sign"),
-    (1e308, "cost_scale ridge sigma2_scale slope intercept shift threshold"),
+    (1e308, "cost_scale ridge sigma2_scale"),
     (10**12, "cost_scale n_components ridge sigma2_scale"),
     ([], "notices other_labels missing"),
     ({}, "params"),

@@ -5,7 +5,7 @@ from typing import Any
 
 import jax
 
-from ucml_jax._errors import InputError
+from ucml_jax._errors import NewerFileError
 from ucml_jax._text import quote
 from ucml_jax.auto._blend import Blend
 from ucml_jax.auto._machines import KERNELS, Machines, Names
@@ -31,7 +31,9 @@ def model_layout(structure: Mapping[str, list[str]]) -> Model:
         if type(given) is not list or len({n for n in given if type(n) is str}) < len(given):
             raise ValueError(f"bad {kind}")
         if unknown := [name for name in given if name not in valid]:
-            raise InputError(f"This release's {kind} lack {quote(unknown[0])}. Upgrade ucml_jax.")
+            raise NewerFileError(
+                f"This release's {kind} lack {quote(unknown[0])}. Upgrade ucml_jax."
+            )
     names = Names(*(tuple(structure[kind]) for kind in ("views", "kernels", "settings")))
     if names.settings != Machine._fields[: len(names.settings)]:
         raise ValueError("bad settings")

@@ -34,6 +34,12 @@ def define_flags(values: flags.FlagValues) -> None:
     flags.DEFINE_integer(
         "seed", 0, "Seeds the folds and the method.", 0, 2**32 - 1, flag_values=values
     )
+    flags.DEFINE_bool(
+        "typed_labels",
+        False,
+        "Save labels such as 0 and 1, or true and false, as numbers or booleans and not as text.",
+        flag_values=values,
+    )
     _model_flags.define_decision_flags(values, "balanced_accuracy")
     _table_flags.define_label_flags(values)
     _table_flags.define_reading_flags(values)
@@ -54,7 +60,9 @@ def run(values: flags.FlagValues, train: str) -> None:
     model.set_params(**_params(values.param, model.get_params()))
     options = _table_flags.label_options(values) | _table_flags.reading_options(values)
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # The summary has them.
-        estimators.fit_file(model, train, positive=values.positive, **options)
+        estimators.fit_file(
+            model, train, positive=values.positive, typed_labels=values.typed_labels, **options
+        )
     estimators.save(model, path)
     print(f"{model.summary()}\n\nSaved the model to {path}.")
 

@@ -3,7 +3,7 @@
 import dataclasses
 import re
 import shlex
-import warnings
+from collections.abc import Iterable
 from typing import TypeAlias
 
 import numpy as np
@@ -16,12 +16,13 @@ from ucml_jax._errors import InputError
 from ucml_jax._read_options import Options
 from ucml_jax._text import listing, locate, quote
 from ucml_jax.data._columns import is_id_name
-from ucml_jax.data._levels import MISSING_NUMBER, MISSING_TEXT
+from ucml_jax.data._levels import MISSING_NUMBER, MISSING_TEXT, is_na_a_level
 from ucml_jax.data._source import PADDING, Source
 from ucml_jax.data._totals import TOTAL
 
 _NUMBER = r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity)$"
 _GROUPED = r"^[-+]?[1-9]\d{{0,2}}({0}\d{{3}})+({1}\d*)?$"
+_COMMAS = _GROUPED.format(",", r"\.")
 _SPACE = "[ \u00a0\u2009\u202f]"
 # A quantity with a currency, a unit, grouped digits or an accountant's sign.
 _DECORATED = (
@@ -53,7 +54,11 @@ class Cells:
     options: Options
 
     def convert(self, kind: str | tuple[str, ...]) -> Values:
-        """Converts to "number", "date", "text", "verbatim" or the given levels. "" infers."""
+        """Converts to "number", "date", "text" or the given levels. "" infers.
+
+        In "literal" text only an empty cell or one of the user's spellings is a gap, and in
+        "verbatim" text only an empty cell.
+        """
         if isinstance(kind, tuple):
             return self._levels(kind)
         stored = self._stored(kind)
@@ -61,9 +66,11 @@ class Cells:
             return stored
         text = self._as_strings()
         missing = frozenset(word.strip().lower() for word in self.options.missing)
-        if kind in ("text", "verbatim"):
-            gaps = MISSING_TEXT | missing if kind == "text" else frozenset({""})
-            return _without(text, gaps).to_pandas().array
+        if kind == "verbatim":
+            return _without(text, frozenset({""})).to_pandas().array
+        if kind in ("text", "literal"):
+            gaps = self._gaps(text) if kind == "text" else frozenset({""})
+            return _without(text, gaps | missing).to_pandas().array
         values = None if kind == "date" or missing else self._clean_numbers(text)
         if values is None:
             present = _without(text, MISSING_NUMBER | missing)
@@ -84,11 +91,19 @@ class Cells:
             return False
         return bool(pd.isna(dates).all() or _matches(self._as_strings(), _DAY_AND_MONTH).any())
 
+    def _gaps(self, text: pa.ChunkedArray) -> frozenset[str]:
+        """The usual spellings of a gap in text, but for one that this column shows is a level."""
+        if self.options.kinds is not None:  # Training has settled it.
+            return MISSING_TEXT
+        is_gap = pc.is_in(pc.utf8_lower(text), pa.array(list(MISSING_TEXT)))
+        spellings = [*text.filter(is_gap).unique().to_pylist(), *[""][: text.null_count]]
+        return frozenset({""}) if is_na_a_level(spellings) else MISSING_TEXT
+
     def _stored(self, kind: str) -> Values | None:
         """Takes a column that the file stores as numbers or dates, if it is wanted as such."""
         stored, types = self.cells.type, pa.types
         if kind in ("", "date") and (types.is_timestamp(stored) or types.is_date(stored)):
-            return self.cells.cast(pa.timestamp("us"), safe=False).to_numpy()
+            return self._unmarked(self.cells.cast(pa.timestamp("us"), safe=False).to_numpy())
         if kind not in ("", "number"):
             return None
         if types.is_duration(stored):
@@ -98,9 +113,12 @@ class Cells:
         numeric = (types.is_integer, types.is_floating, types.is_decimal, types.is_boolean)
         if not any(test(stored) for test in numeric):
             return None
-        values = self.cells.cast(pa.float64(), safe=False).to_numpy()
-        is_rounded = types.is_integer(stored) and (np.abs(values) >= 2**53).any()
-        return None if is_rounded and not kind else self._finite(values)
+        # Arrow's cast of a decimal can miss the nearest float, and its parser cannot.
+        cells = self.cells.cast(pa.string()) if types.is_decimal(stored) else self.cells
+        values = cells.cast(pa.float64(), safe=False).to_numpy()
+        if not kind and types.is_integer(stored) and are_long_codes(values):
+            return None
+        return self._finite(values)
 
     def _as_strings(self) -> pa.ChunkedArray:
         if not self.source.typed:
@@ -165,20 +183,24 @@ class Cells:
             return "looks like the start of a totals row", "Delete that row"
         if cell == self.name:
             return "repeats the header", "Delete that row"
-        for mark, flag in ((",", ","), (r"\.", "."), (_SPACE, "space"), ("'", '"\'"')):
+        for mark, flag in ((",", ","), (r"\.", "."), (_SPACE, "space"), ("'", "'")):
             if re.match(_GROUPED.format(mark, "[.,]"), cell):
-                remedy = f"Give --thousands={flag} if that separates thousands"
+                remedy = f"Give {self._option('thousands', flag)} if that separates thousands"
                 if re.fullmatch(r"[-+]?\d+[.,]\d+", cell):
-                    return "is ambiguous", f"{remedy}, or --decimal={flag} if it is a decimal mark"
+                    option = self._option("decimal", flag)
+                    return "is ambiguous", f"{remedy}, or {option} if it is a decimal mark"
                 return "has grouped digits", remedy
         if match := re.fullmatch(r"[-+]?\d+([.,])\d+", cell):
-            remedy = f"Use one mark throughout, and give --decimal={match[1]} if it is this one"
-            return "has another decimal mark than the file was read with", remedy
-        if len(self.source.names) == 1 and len(cell.split()) > 1:
+            option = self._option("decimal", match[1])
+            remedy = f"Use one mark throughout, and give {option} if it is this one"
+            return "has another decimal mark than the table was read with", remedy
+        if len(self.source.names) == 1 and not self.source.typed and len(cell.split()) > 1:
             return "is not a number", "Give --separator=space if spaces divide the columns"
         remedy = "Write a plain number such as -12.5, with no unit"
         if cell.startswith("#") or not any(map(str.isdigit, cell)):
-            remedy = f"Correct it, delete the row, or give --missing={_argument(cell)} for a gap"
+            remedy = (
+                f"Correct it, delete the row, or give {self._option('missing', cell)} for a gap"
+            )
         return "is not a number", remedy if required else f"{remedy}; or {self._flags}"
 
     def _holds_codes(self, text: pa.ChunkedArray, values: np.ndarray) -> bool:
@@ -189,8 +211,8 @@ class Cells:
         if not pc.all(pc.ascii_is_decimal(text)).as_py():
             return False
         lengths = pc.binary_length(text).to_numpy()
-        padded = _mask(pc.starts_with(text, "0")) & (lengths > 1)
-        codes = (lengths > 15) | (padded & (lengths == lengths.min()))
+        codes = _mask(pc.starts_with(text, "0")) & (lengths > 1) & (lengths == lengths.min())
+        codes |= (lengths > 15) & are_long_codes(values)
         if codes.any():
             self.source.notices.append(
                 f"Column {quote(self.name)} is read as text, to keep every digit of codes such as "
@@ -223,9 +245,10 @@ class Cells:
             if re.fullmatch(r"\d{5}([.,]\d+)?", text[row].as_py()):
                 remedy = "Format the column as dates, and save the file again"
                 raise self._fault(row, "looks like a spreadsheet's number for a date", remedy)
-            remedy = f"Write it like 2024-01-31, or give --date_format; or {self._flags}"
+            option = self._option("date_format")
+            remedy = f"Write it like 2024-01-31, or give {option}; or {self._flags}"
             raise self._fault(row, "is not a date in a known form", remedy)
-        return readings[form].to_numpy(dtype="datetime64[us]")
+        return self._unmarked(readings[form].to_numpy(dtype="datetime64[us]"))
 
     def _choose_order(self, readings: dict[str, pd.Series]) -> str:
         """Picks from a day-first and a month-first format, and holds the column to that order."""
@@ -236,13 +259,13 @@ class Cells:
             day_first = self.source.day_first[self.name] = bool(fits[True][telling.argmax()])
         if day_first is None:
             if (differs := fits[True] & (by_day != by_month).to_numpy()).any():
-                remedy = "Give " + " or ".join(f"--date_format={_argument(f)}" for f in readings)
+                remedy = "Give " + " or ".join(self._option("date_format", f) for f in readings)
                 cause = "may have the day or the month first"
                 raise _AmbiguousOrderError(str(self._fault(int(differs.argmax()), cause, remedy)))
             return day_form
         if (against := fits[not day_first] & ~fits[day_first]).any():
             own, other = ("day", "month") if day_first else ("month", "day")
-            flag = f"--date_format={_argument(month_form if day_first else day_form)}"
+            flag = self._option("date_format", month_form if day_first else day_form)
             raise self._fault(
                 int(against.argmax()),
                 f"has the {other} first, but training or an earlier row has the {own} first",
@@ -270,22 +293,58 @@ class Cells:
 
     def _finite(self, values: np.ndarray) -> np.ndarray:
         """Turns the numbers that the user calls missing into gaps, and refuses infinity."""
-        if markers := [float(word) for word in self.options.missing if re.match(_NUMBER, word)]:
-            values = np.where(np.isin(values, markers), np.nan, values)
+        if self.options.missing:
+            is_single = self.cells.type == pa.float32()
+            values = without_markers(values, self.options.missing, is_single)
         if np.isinf(values).any():
-            remedy = "Write a finite number, or give --missing=inf,-inf to treat infinity as a gap"
+            option = self._option("missing", "inf", "-inf")
+            remedy = f"Write a finite number, or give {option} to treat infinity as a gap"
             raise self._fault(int(np.isinf(values).argmax()), "is infinite", remedy)
         return values
 
+    def _unmarked(self, dates: np.ndarray) -> np.ndarray:
+        """Turns the dates that the user calls missing, such as 31/12/9999, into gaps."""
+        for word in map(str.strip, self.options.missing):
+            forms = _possible_formats(word) if re.match(_LOCAL_DATE, word) else []
+            if len(forms) == 2 and self.name in self.source.day_first:
+                del forms[self.source.day_first[self.name]]
+            forms += [self.options.date_format] if self.options.date_format else []
+            forms += ["ISO8601"] if re.match(_ISO_DATE, word) else []
+            for form in forms:
+                marker = self._parse_dates(pa.chunked_array([[word]]), form).to_numpy(dates.dtype)
+                dates = np.where(dates == marker, np.datetime64("NaT", "us"), dates)
+        return dates
+
     @property
     def _flags(self) -> str:
-        return f"give --text={_argument(self.name)} to read the column as text"
+        return f"give {self._option('text', self.name)} to read the column as text"
+
+    def _option(self, name: str, *values: str) -> str:
+        """How the user gives a reading option."""
+        return f"--{name}={','.join(map(_argument, values))}" if values else f"--{name}"
 
     def _fault(self, row: int, cause: str, remedy: str) -> InputError:
         return InputError(
             f"{self.source.name}, {self.source.unit} {self.lines[row]}, column {quote(self.name)}: "
             f"{quote(self.cells[row])} {cause}. {remedy}."
         )
+
+
+def without_markers(values: np.ndarray, missing: Iterable[str], is_single: bool) -> np.ndarray:
+    """Turns the numbers among the user's spellings of a gap into NaN.
+
+    If the values were stored in single precision, so was a marker such as -999.9.
+    """
+    words = (word.strip().replace(",", ".") for word in missing if not re.match(_COMMAS, word))
+    markers = np.array([float(word) for word in words if re.match(_NUMBER, word)])
+    with np.errstate(over="ignore"):
+        markers = markers.astype(np.float32) if is_single else markers
+    return np.where(np.isin(values, markers), np.nan, values)
+
+
+def are_long_codes(values: np.ndarray) -> bool:
+    """Whether most whole numbers have more digits than a float keeps. A few are outliers."""
+    return bool((values >= 1e15).sum() > np.count_nonzero(~np.isnan(values)) / 2)
 
 
 def _possible_formats(cell: str) -> list[str]:
@@ -295,8 +354,9 @@ def _possible_formats(cell: str) -> list[str]:
     """
     date, *clock = re.split(r"(?i)( \d\d?:\d\d)(:\d\d)?( ?)[AP]M$", cell)
     time = f" %I:%M{':%S' if clock[1] else ''}{clock[2]}%p" if clock else ""
-    with warnings.catch_warnings(action="ignore"):  # It warns when only the other order fits.
-        guess = guess_datetime_format(date, dayfirst=True) or guess_datetime_format(date)
+    # pandas warns of a date that does not have the order asked for, so it gets one that has.
+    date = re.sub(r"^\d\d?([-/.])\d\d?(?=[-/.])", r"13\g<1>11", date)
+    guess = guess_datetime_format(date, dayfirst=date[0].isdigit())
     if not guess:
         return []
     if match := re.fullmatch(r"%[dm](.)%[dm](.*)", guess + time):
@@ -305,7 +365,13 @@ def _possible_formats(cell: str) -> list[str]:
 
 
 def _argument(text: str) -> str:
-    return shlex.quote(text) if text.isprintable() and len(text) <= 60 else "..."
+    return (
+        '"\'"'
+        if text == "'"
+        else shlex.quote(text)
+        if text.isprintable() and len(text) <= 60
+        else "..."
+    )
 
 
 def _mask(truths: pa.ChunkedArray) -> np.ndarray:

@@ -2,23 +2,25 @@
 
 import dataclasses
 import warnings
-from collections import Counter
 from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 
-from ucml_jax import _limits, _series
+from ucml_jax import _limits
 from ucml_jax._errors import InputError
-from ucml_jax._messages import row_name
-from ucml_jax._text import count, listing, match_columns, quote
-from ucml_jax.data import _columns
+from ucml_jax._frames import Frame, as_frame
+from ucml_jax._read_options import parse_options
+from ucml_jax._text import count, listing, match_columns
+from ucml_jax.data import _columns, _saved_encoder
 from ucml_jax.data._columns import Column
-from ucml_jax.data._moments import blocks, moments
+from ucml_jax.data._expansion import apply_knots, expand, measure
+from ucml_jax.data._frame_reader import FrameReader, saved_options
+from ucml_jax.data._moments import blocks
 
 # Encoded values stop at this many deviations, so that their squares are finite in float32.
 _LARGEST = 1e6
+_MOST_NOTICES = 5
 
 
 class UnseenLevelWarning(UserWarning):
@@ -27,57 +29,79 @@ class UnseenLevelWarning(UserWarning):
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Encoder:
-    """Imputes, one-hot encodes, centres and scales a table as its training rows dictate.
+    """Types, imputes, one-hot encodes, centres and scales a table as its training rows dictate.
 
-    >>> train = pd.DataFrame({"size": [1.0, 3.0], "colour": ["red", "blue"]})
-    >>> encoder = Encoder.fit(train)
+    A table is a pandas, polars or Arrow data frame, a 2-D array, a list of dicts, one dict or a
+    row Series. Its cells are typed by the rules for a file's.
+
+    >>> encoder = Encoder.fit({"size": [1.0, 3.0], "colour": ["red", "blue"]})
     >>> encoder.encoded_names
     ('size', 'colour=blue', 'colour=red')
-    >>> encoder.transform(pd.DataFrame({"colour": ["red"], "size": [None]}))
+    >>> encoder.transform({"colour": "red", "size": None})
     array([[ 0., -1.,  1.]])
 
     Attributes:
         columns: Each input column's name, kind and levels.
         mean: The training mean of each encoded column, which also fills its gaps.
         scale: The training deviation of each. A constant column has 0, and is encoded as 0.
-        by_name: Whether it was fitted on a DataFrame, whose columns are then matched by name.
+        by_name: Whether training's columns had names, by which they are then matched.
+        read_options: Training's `missing`, `thousands`, `decimal`, `date_format` and `day_first`,
+            as `read_table` takes them. They apply to every later table.
+        decimal_comma: Whether training's numbers showed a decimal comma, which settles `1,234`.
+        robust: Whether it was fitted with that option.
     """
 
     columns: tuple[Column, ...]
     mean: np.ndarray
     scale: np.ndarray
     by_name: bool
+    read_options: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    decimal_comma: bool = False
+    robust: bool = False
 
     @classmethod
-    def fit(cls, table: Any) -> Self:
-        """Learns how to encode a table.
+    def fit(
+        cls,
+        table: Any,
+        *,
+        robust: bool = False,
+        mark_gaps: bool = False,
+        declared_levels: bool = True,
+        read_options: Mapping[str, Any] | None = None,
+    ) -> Self:
+        """Learns how to encode a table. The defaults are the papers' plain standardisation.
 
         Args:
-            table: A DataFrame or 2-D array, of training rows only.
+            table: Training rows only.
+            robust: Draw in the values that lie far from the rest of their column, and scale by
+                rank a column that spans many orders of magnitude.
+            mark_gaps: Add an indicator for each column of numbers or dates that has gaps.
+            declared_levels: Give a categorical column the levels of its dtype, so that all parts of
+                a table have one width. Otherwise they are learnt from the rows, as for other text.
+            read_options: Any of `read_table`'s `missing`, `text`, `thousands`, `decimal`,
+                `date_format` and `day_first`.
 
         Returns:
             The encoder.
         """
-        frame = _as_frame(table)
-        if 0 in frame.shape:
-            rows, width = frame.shape
+        frame = as_frame(table)
+        if not len(frame) or not len(frame.columns):
             raise InputError(
-                f"The table has {count(rows, 'row')} and {count(width, 'column')}. "
-                "It needs at least one of each."
+                f"The table has {count(len(frame), 'row')} and "
+                f"{count(len(frame.columns), 'column')}. It needs at least one of each."
             )
-        by_name = isinstance(table, pd.DataFrame)
-        names = _names(frame) if by_name else [f"x{index}" for index in range(frame.shape[1])]
-        columns = tuple(
-            Column(name, "number")
-            if _series.is_plain_number(dtype) and not _columns.is_id_name(name)
-            else _columns.learn_column(name, frame.iloc[:, index])
-            for index, (name, dtype) in enumerate(zip(names, frame.dtypes, strict=True))
-        )
+        reader = FrameReader.for_training(frame, read_options or {})
+        columns = reader.learn_columns(mark_gaps, declared_levels)
         if not any(column.width for column in columns):
-            raise InputError(
-                f"Every column looks like an ID ({listing(names)}). Add some measurements."
-            )
-        return cls(*_measured(columns, frame), by_name)
+            names = listing(column.name for column in columns)
+            raise InputError(f"Every column looks like an ID ({names}). Add some measurements.")
+        return cls(
+            *measure(columns, reader, robust),
+            by_name=frame.names is not None,
+            read_options=saved_options(reader.options),
+            decimal_comma=reader.decimal == ",",
+            robust=robust,
+        )
 
     def refit(self, table: Any) -> Self:
         """Learns the levels, means and scales anew.
@@ -88,28 +112,42 @@ class Encoder:
         Returns:
             An encoder with the same kinds, lest a text column pass for an ID on fewer rows.
         """
-        frame = _as_frame(table)
+        reader = self._reader(as_frame(table))
         columns = tuple(
-            _columns.with_levels(c.name, frame.iloc[:, index]) if c.kind == "text" else c
-            for index, c in enumerate(self.columns)
+            _columns.text_column(column.name, *reader.levels(index, column), is_refit=True)
+            if column.kind == "text" and not reader.declares(index, column)
+            else column
+            for index, column in enumerate(self.columns)
         )
-        return type(self)(*_measured(columns, frame), self.by_name)
+        columns, mean, scale = measure(columns, reader, self.robust)
+        return dataclasses.replace(self, columns=columns, mean=mean, scale=scale)
 
-    def transform(self, table: Any) -> np.ndarray:
-        """Encodes rows. Each row's result depends on it alone.
+    def transform(self, table: Any, *, notices: list[str] | None = None) -> np.ndarray:
+        """Encodes rows. Each row's result depends on it alone, and not on what holds it.
 
         Args:
-            table: A DataFrame or 2-D array with training's columns.
+            table: Rows with training's columns.
+            notices: A list to which to add what would otherwise be warnings.
 
         Returns:
             A float64 array [rows, width].
         """
-        frame = _as_frame(table)
-        by_name = self.by_name and isinstance(table, pd.DataFrame)
-        matrix, unseen = _expand(self.columns, frame, self._positions(frame, by_name))
+        frame = as_frame(table)
+        matrix, unseen = expand(self.columns, self._reader(frame))
+        found: dict[type[Warning], str] = {}
+        if mismatch := self._names_mismatch(frame):
+            found[UserWarning] = f"{mismatch}, so the columns are matched by position."
         if unseen:
-            message = f"Levels not seen in training are treated as unknown: {'; '.join(unseen)}."
-            warnings.warn(message, UnseenLevelWarning, stacklevel=2)
+            levels = "; ".join(unseen)
+            found[UnseenLevelWarning] = (
+                f"Levels not seen in training are treated as unknown: {levels}."
+            )
+        for category, message in found.items():
+            if notices is None:
+                warnings.warn(message, category, stacklevel=2)
+            else:
+                notices.append(message)
+        apply_knots(self.columns, matrix)
         scale = np.where(self.scale > 0, self.scale, np.nan)
         for block in blocks(matrix):
             with np.errstate(over="ignore", invalid="ignore"):
@@ -127,7 +165,7 @@ class Encoder:
     @property
     def kinds(self) -> dict[str, str]:
         """The kind of each column that is used, as `read_table(kinds=...)` takes them."""
-        return {column.name: column.kind for column in self.columns if column.is_needed}
+        return {column.name: column.reading_kind for column in self.columns if column.is_needed}
 
     @property
     def sources(self) -> tuple[str, ...]:
@@ -136,12 +174,8 @@ class Encoder:
 
     @property
     def encoded_names(self) -> tuple[str, ...]:
-        """A name for each encoded column, such as `age` or `colour=red`."""
-        return tuple(
-            f"{column.name}={column.levels[index]}" if column.levels else column.name
-            for column in self.columns
-            for index in range(column.width)
-        )
+        """A name for each encoded column, such as `age`, `age is missing` or `colour=red`."""
+        return tuple(name for column in self.columns for name in column.encoded_names)
 
     @property
     def notices(self) -> tuple[str, ...]:
@@ -151,55 +185,51 @@ class Encoder:
             _columns.ID_NOTICE: lambda c: not c.width,
             "No effect, being constant or empty": lambda c: c.width and c.name not in varying,
             f"Only the {_limits.MAX_LEVELS} commonest levels are told apart": lambda c: c.capped,
+            "Scaled by rank, as the values span many orders of magnitude": lambda c: c.by_rank,
         }
-        return tuple(
+        shared = [
             f"{reason}: {listing(names)}."
             for reason, applies in groups.items()
             if (names := [column.name for column in self.columns if applies(column)])
-        )
+        ]
+        own = [column for column in self.columns if column.notice]
+        notices = [*shared, *(column.notice for column in own[:_MOST_NOTICES])]
+        if others := [column.name for column in own[_MOST_NOTICES:]]:
+            notices.append(f"There are such cells in {listing(others)} too.")
+        return tuple(notices)
 
     def to_dict(self) -> dict[str, Any]:
         """Gives the encoder as strict JSON values, from which `from_dict` restores it exactly."""
-        return {
-            "columns": [{**vars(c), "levels": list(c.levels)} for c in self.columns],
-            "mean": self.mean.tolist(),
-            "scale": self.scale.tolist(),
-            "by_name": self.by_name,
-        }
+        return _saved_encoder.to_json(vars(self))
 
     @classmethod
     def from_dict(cls, saved: Mapping[str, Any]) -> Self:
         """Restores a saved encoder.
 
         Args:
-            saved: What `to_dict` gave. Anything else raises `InputError`.
+            saved: What `to_dict` gave, in this or any earlier release. Anything else raises
+                `InputError`.
 
         Returns:
             The encoder.
         """
-        _require_fields(saved, "fields", columns=list, mean=list, scale=list, by_name=bool)
-        _require(0 < len(saved["columns"]) <= _limits.MAX_COLUMNS, "number of columns")
-        columns = tuple(map(_restore_column, saved["columns"]))
-        _require(len({column.name for column in columns}) == len(columns), "column names")
-        width = sum(column.width for column in columns)
-        for key in ("mean", "scale"):
-            _require(0 < width == len(saved[key]), key)
-            _require(all(type(value) is float for value in saved[key]), key)
-        mean, scale = np.array(saved["mean"]), np.array(saved["scale"])
-        _require(np.isfinite(mean).all(), "mean")
-        _require((np.isfinite(scale) & (scale >= 0)).all(), "scale")
-        return cls(columns, mean, scale, saved["by_name"])
+        return cls(**_saved_encoder.from_json(saved))
 
-    def _positions(self, frame: pd.DataFrame, by_name: bool) -> list[int]:
+    def _reader(self, frame: Frame) -> FrameReader:
+        names, decimal = [column.name for column in self.columns], ".,"[self.decimal_comma]
+        options = parse_options(self.read_options)
+        return FrameReader(frame, names, self._positions(frame, names), options, decimal)
+
+    def _positions(self, frame: Frame, names: list[str]) -> list[int]:
         """Finds each training column in `frame`. An unused one need not be there."""
-        if not by_name:
-            if frame.shape[1] != len(self.columns):
+        if not self.by_name or frame.names is None or frame.names == tuple(names):
+            if len(frame.columns) != len(names):
                 raise InputError(
-                    f"The rows have {count(frame.shape[1], 'column')}, but training had "
-                    f"{len(self.columns):,}. Give the same columns in the same order."
+                    f"The rows have {count(len(frame.columns), 'column')}, but training had "
+                    f"{len(names):,}. Give the same columns in the same order."
                 )
-            return list(range(len(self.columns)))
-        positions = match_columns([column.name for column in self.columns], _names(frame))
+            return list(range(len(names)))
+        positions = match_columns(names, frame.names)
         missing = [
             column.name
             for column, position in zip(self.columns, positions, strict=True)
@@ -212,99 +242,13 @@ class Encoder:
             )
         return positions
 
-
-def _measured(
-    columns: tuple[Column, ...], frame: pd.DataFrame
-) -> tuple[tuple[Column, ...], np.ndarray, np.ndarray]:
-    """The columns, with those that hold no value marked, and the encoded means and scales."""
-    matrix, _ = _expand(columns, frame, list(range(len(columns))))
-    present, mean, scale = moments(matrix)
-    ends = np.cumsum([column.width for column in columns])
-    columns = tuple(
-        Column(column.name, "empty") if column.width == 1 and not present[end - 1] else column
-        for column, end in zip(columns, ends, strict=True)
-    )
-    return columns, mean, scale
-
-
-def _as_frame(table: Any) -> pd.DataFrame:
-    if isinstance(table, pd.DataFrame):
-        frame = table
-    elif hasattr(table, "toarray"):
-        raise InputError("Sparse matrices are not supported. Convert with `.toarray()`.")
-    else:
-        array = np.asarray(table)
-        if array.dtype.kind in "US":  # Mixed rows in a list must keep their numbers.
-            array = np.asarray(table, dtype=object)
-        if array.ndim != 2:
-            raise InputError(f"Expected a table of shape [rows, columns], got {array.shape}.")
-        frame = pd.DataFrame(array, copy=False)
-    _limits.check_size("The table", 0, frame.shape[1])
-    return frame
-
-
-def _names(frame: pd.DataFrame) -> list[str]:
-    names = [str(name) for name in frame.columns.tolist()]
-    if repeated := [name for name, times in Counter(names).items() if times > 1]:
-        raise InputError(f"Column names are repeated: {listing(repeated)}. Rename them.")
-    return names
-
-
-def _expand(
-    columns: tuple[Column, ...], frame: pd.DataFrame, positions: list[int]
-) -> tuple[np.ndarray, list[str]]:
-    """Gives the unscaled matrix with NaN for gaps, and a report of each column's new levels."""
-    widths = [column.width for column in columns]
-    if len(frame) * sum(widths) > _limits.MAX_ENCODED_CELLS:
-        raise InputError(
-            f"{len(frame):,} rows encode to {sum(widths):,} columns, past the limit of "
-            f"{_limits.MAX_ENCODED_CELLS:,} cells. Use fewer rows, or drop some text columns."
-        )
-    starts = np.cumsum([0, *widths])
-    matrix = np.empty((len(frame), starts[-1]))
-    dtypes = frame.dtypes.tolist()
-    plain, unseen = [], []
-    for index, (column, position) in enumerate(zip(columns, positions, strict=True)):
-        if column.kind == "number" and _series.is_plain_number(dtypes[position]):
-            plain.append(index)
-        elif column.kind == "text":
-            block, report = _columns.one_hot(column, frame.iloc[:, position])
-            matrix[:, starts[index] : starts[index + 1]] = block
-            unseen += [report] if report else []
-        elif column.kind == "empty":
-            matrix[:, starts[index]] = np.nan
-        elif column.kind != "unused":
-            convert = _series.to_days if column.kind == "date" else _series.to_numbers
-            matrix[:, starts[index]] = convert(column.name, frame.iloc[:, position])
-    chosen = [positions[index] for index in plain]
-    numbers = frame if chosen == list(range(frame.shape[1])) else frame.iloc[:, chosen]
-    where = slice(None) if len(plain) == starts[-1] else starts[plain]
-    matrix[:, where] = numbers.to_numpy(dtype=np.float64, na_value=np.nan)
-    if np.isinf(matrix).any():
-        row, encoded = np.argwhere(np.isinf(matrix))[0]
-        name = columns[np.searchsorted(starts, encoded, side="right") - 1].name
-        raise InputError(
-            f"Column {quote(name)} has infinity in {row_name(frame, row)}. "
-            "Replace it with a finite number, or leave it missing."
-        )
-    return matrix, unseen
-
-
-def _restore_column(saved: Any) -> Column:
-    _require_fields(saved, "column", name=str, kind=str, levels=list, capped=bool)
-    levels = saved["levels"]
-    _require(saved["kind"] in _columns.KINDS, "column kind")
-    _require(bool(levels) == (saved["kind"] == "text"), "levels")
-    _require(all(type(level) is str for level in levels), "levels")
-    _require(len(set(levels)) == len(levels) <= _limits.MAX_LEVELS, "levels")
-    return Column(saved["name"], saved["kind"], tuple(levels), saved["capped"])
-
-
-def _require_fields(saved: Any, what: str, **fields: type) -> None:
-    _require(isinstance(saved, Mapping) and set(saved) == set(fields), what)
-    _require(all(type(saved[key]) is kind for key, kind in fields.items()), what)
-
-
-def _require(holds: object, what: str) -> None:
-    if not holds:
-        raise InputError(f"The saved encoder is damaged (bad {what}). Fit the model again.")
+    def _names_mismatch(self, frame: Frame) -> str | None:
+        """Says if only one side has column names. Those that pandas makes up are none."""
+        if self.by_name == (frame.names is not None):
+            return None
+        names = frame.names or (column.name for column in self.columns)
+        if all(name == str(position) for position, name in enumerate(names)):
+            return None
+        if self.by_name:
+            return "Training had column names, but these rows have none"
+        return "These rows have column names, but training had none"

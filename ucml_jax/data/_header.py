@@ -80,7 +80,7 @@ def with_header(
     _limits.check_size(name, 0, len(names))
     rest = itertools.chain((row for row in seen if row[0] > line), remainder(len(names)))
     batches = in_batches(rest, len(names), name, unit, notices, keep_empty)
-    decimal = options.decimal or _find_decimal(body)
+    decimal = options.decimal or find_decimal(body)
     description += ", decimal comma" if decimal == "," else ""
     return Source(name, description, names, batches, unit, decimal, notices=notices)
 
@@ -172,7 +172,7 @@ def _column_names(cells: list[str], where: str) -> list[str]:
     return names
 
 
-def _find_decimal(body: list[Row]) -> str | None:
+def find_decimal(body: list[Row]) -> str | None:
     cells = [cell for _, row in body for cell in row]
     points, commas = (sum(mark in c and bool(_PROVES[mark](c)) for c in cells) for mark in ".,")
     if not points and not commas:

@@ -2,7 +2,6 @@
 
 import dataclasses
 import os
-import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -10,11 +9,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ucml_jax import _limits, _series
+from ucml_jax import _limits
 from ucml_jax._errors import InputError
 from ucml_jax._messages import row_name
 from ucml_jax._read_options import as_tuple
-from ucml_jax._text import as_text, count, fold, listing, quote
+from ucml_jax._text import as_text, count, fold, label_key, listing, quote
+from ucml_jax._times import to_days
 from ucml_jax.data import _columns
 from ucml_jax.data._levels import MISSING_TEXT, tally
 from ucml_jax.data._roles import Roles, parse_arguments
@@ -196,12 +196,6 @@ def duplicate_codes(features: pd.DataFrame, ignored: tuple[str, ...]) -> np.ndar
     return pd.factorize(hashes)[0]
 
 
-def label_key(label: str) -> str:
-    """Equates `Fraud` with `fraud.`, and `1` with `+1`, `1.0` and Weka's `'1'`."""
-    bare = re.sub(r"^'(.+)'$", r"\1", fold(label))
-    return re.sub(r"^\+?(-?\d+)([.,]0+)?$", r"\1", re.sub(r"\b\.$", "", bare))
-
-
 def _with_times(table: Table, time: str, notices: list[str]) -> Table:
     timed = table.frame[time].notna().to_numpy()
     if timed.all():
@@ -259,8 +253,8 @@ def _join_groups(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 def _times(cells: pd.Series) -> np.ndarray:
     _refuse_gaps(cells, "--time", "give --drop_missing_time to leave those rows out")
     if cells.dtype.kind == "f" or cells.astype(str).str.isdecimal().all():
-        return _series.to_numbers(str(cells.name), cells)
-    return _series.to_days(str(cells.name), cells)
+        return cells.astype(object).to_numpy(np.float64)
+    return to_days(str(cells.name), cells)
 
 
 def _refuse_gaps(cells: pd.Series, flag: str, remedy: str) -> None:

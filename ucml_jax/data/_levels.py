@@ -1,11 +1,14 @@
 """The distinct texts of a column, and those that mean a gap."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from ucml_jax._text import as_text, fold
+from ucml_jax.data._arrow import plain_type
 
 # In lower case. "None" and "-" are often real levels or labels, so they are gaps only in numbers.
 MISSING_TEXT = frozenset(
@@ -14,8 +17,18 @@ MISSING_TEXT = frozenset(
 MISSING_NUMBER = MISSING_TEXT | {"none", "nil", "missing", "-nan", ".", "-", "--", "–", "—"}
 
 
-def factorize(column: pd.Series) -> tuple[np.ndarray, list[str]]:
+def is_na_a_level(texts: Iterable[str]) -> bool:
+    """Whether `NA`, also North America's code, stands beside gaps that are all empty cells."""
+    return {text for text in texts if text.lower() in MISSING_TEXT} == {"", "NA"}
+
+
+def factorize(column: pd.Series | np.ndarray | pa.ChunkedArray) -> tuple[np.ndarray, list[str]]:
     """Gives each cell's index into the column's distinct texts. A gap is the empty text."""
+    if isinstance(column, pa.ChunkedArray):
+        column = plain_type(column)
+        distinct = column.unique()
+        codes, values = pc.index_in(column, distinct).to_numpy(), distinct.to_pylist()
+        return codes, ["" if pd.isna(value) else as_text(value) for value in values]
     codes, values = pd.factorize(column)
     texts = [as_text(value) for value in values.tolist()]
     if (codes < 0).any():
@@ -25,11 +38,17 @@ def factorize(column: pd.Series) -> tuple[np.ndarray, list[str]]:
 
 
 def tally(column: pd.Series, key: Callable[[str], str] = fold) -> tuple[np.ndarray, dict[str, int]]:
+    """Gives `merge` of a column's cells."""
+    return merge(*factorize(column), key)
+
+
+def merge(
+    codes: np.ndarray, texts: list[str], key: Callable[[str], str]
+) -> tuple[np.ndarray, dict[str, int]]:
     """Merges the texts that share a key, under the commonest spelling. A gap is the empty text.
 
     It gives each cell's index among the merged texts, and those texts with their counts.
     """
-    codes, texts = factorize(column)
     counts = np.bincount(codes, minlength=len(texts))
     merged = np.empty(len(texts), dtype=np.intp)
     seen: dict[str, tuple[int, str]] = {}

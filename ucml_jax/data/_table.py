@@ -15,6 +15,7 @@ import pyarrow as pa
 
 from ucml_jax import _limits
 from ucml_jax._errors import InputError
+from ucml_jax._frames import mark_text_columns
 from ucml_jax._read_options import Options, parse_options
 from ucml_jax._text import count, find_column, listing, match_columns
 from ucml_jax.data import _arff, _delimited, _parquet
@@ -263,9 +264,12 @@ def _typed(
         if name in kept:
             kept[name] = cells.convert("verbatim")
     index = pd.Index(lines, name=source.unit)
+    frame = pd.DataFrame(columns, index=index)
+    if options.kinds is None:
+        mark_text_columns(frame, (name for name in columns if columns[name].dtype.kind == "O"))
     return Table(
         name=source.name,
-        frame=pd.DataFrame(columns, index=index),
+        frame=frame,
         description=source.description,
         notices=tuple(source.notices),
         target=source.target,
@@ -301,9 +305,9 @@ def _column_kinds(source: Source, options: Options) -> dict[str, str | tuple[str
         kinds |= _by_header(options.kinds, source)
     for name in options.text:
         column = find_column(name, source.names, "--text")
-        kinds[column] = "verbatim" if kinds[column] == "verbatim" else "text"
+        kinds[column] = kinds[column] if kinds[column] in ("verbatim", "literal") else "text"
     for name, levels in nominal.items():
-        if kinds[name] in ("text", "verbatim"):
+        if kinds[name] in ("text", "literal", "verbatim"):
             kinds[name] = levels
     return kinds
 

@@ -24,8 +24,9 @@ if TYPE_CHECKING:
     from ucml_jax.estimators._ematmhks import EMatMHKSClassifier
     from ucml_jax.estimators._fitted import FittedModel
     from ucml_jax.estimators._model_file import load, save
+    from ucml_jax.estimators._predictions import Predictions, predict_file
     from ucml_jax.estimators._registry import METHODS, estimator_class
-    from ucml_jax.estimators._tables import Predictions, fit_file, predict_file, read_test_file
+    from ucml_jax.estimators._tables import fit_file, read_test_file
     from ucml_jax.estimators._thresholds import Threshold, choose_threshold
     from ucml_jax.estimators._ucml import UCMLClassifier
 
@@ -58,7 +59,7 @@ _HOMES = {
     "FittedModel": "_fitted",
     "METHODS": "_registry",
     "MethodClassifier": "_base",
-    "Predictions": "_tables",
+    "Predictions": "_predictions",
     "Threshold": "_thresholds",
     "UCMLClassifier": "_ucml",
     "choose_threshold": "_thresholds",
@@ -66,7 +67,7 @@ _HOMES = {
     "fit_file": "_tables",
     "load": "_model_file",
     "platt_scaling": "_calibration",
-    "predict_file": "_tables",
+    "predict_file": "_predictions",
     "read_test_file": "_tables",
     "save": "_model_file",
 }

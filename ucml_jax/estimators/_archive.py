@@ -14,10 +14,10 @@ from typing import IO, Any
 import numpy as np
 from numpy.lib import format as npy
 
-from ucml_jax._errors import InputError
+from ucml_jax._errors import InputError, NewerFileError
 from ucml_jax._files import replacing
 
-VERSION = 1
+VERSION = 2
 MAX_BYTES = 2_000_000_000
 
 _FORMAT = "ucml_jax model"
@@ -26,8 +26,8 @@ _MAX_DOCUMENT_BYTES = 64_000_000
 _NAME_OFFSET = 30  # Where a zip's first member has its name.
 
 
-class UnusableFileError(InputError):
-    """The file is not damaged, but is foreign or newer than this release."""
+class ForeignFileError(InputError):
+    """The file is not damaged, but is no model."""
 
 
 def write(
@@ -63,8 +63,8 @@ def read(path: Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         if document.get("format") != _FORMAT:
             raise _foreign(path)
         if document["version"] > VERSION:
-            raise UnusableFileError(
-                f"{path} has format version {int(document['version'])}, and this release reads up "
+            raise NewerFileError(
+                f"It has format version {int(document['version'])}, and this release reads up "
                 f"to {VERSION}. Upgrade ucml_jax."
             )
         arrays = {}
@@ -91,7 +91,7 @@ def check_head(path: Path) -> None:
 
 
 def _foreign(path: Path) -> InputError:
-    return UnusableFileError(f"{path} is not a ucml_jax model. Give a file that `ucml fit` wrote.")
+    return ForeignFileError(f"{path} is not a ucml_jax model. Give a file that `ucml fit` wrote.")
 
 
 def _array(file: IO[bytes]) -> np.ndarray:

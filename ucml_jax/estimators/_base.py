@@ -10,13 +10,16 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics import accuracy_score
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from ucml_jax._errors import InputError
+from ucml_jax._frames import warn_if_misaligned
 from ucml_jax._method import Method
 from ucml_jax._programs import release_programs_if_crowded
 from ucml_jax._status import Status
+from ucml_jax._threads import guarded_threads
 from ucml_jax._training_set import sample_weights
 from ucml_jax.estimators import _explain, _inputs, _summary
 from ucml_jax.estimators._fitted import FittedModel, check_settings
@@ -40,6 +43,9 @@ class MethodClassifier(ClassifierMixin, BaseEstimator, metaclass=abc.ABCMeta):
         cv: The inner folds: their number, a scikit-learn splitter, or pairs of row indices.
         random_state: Seeds the folds and the method.
         verbose: Show the progress of long work on standard error.
+        read_options: How X's cells are spelled, as any of `missing`, `text`, `thousands`,
+            `decimal`, `date_format` and `day_first` in `data.read_table`. They are saved with the
+            model, and apply to all later rows.
 
     Attributes:
         classes_: The sorted labels.
@@ -59,6 +65,7 @@ class MethodClassifier(ClassifierMixin, BaseEstimator, metaclass=abc.ABCMeta):
     cv: Any = 5
     random_state: Any = 0
     verbose: bool = False
+    read_options: dict[str, Any] | None = None
 
     # Whether the method reads `TrainingSet.bounds`. If not, new class counts never recompile.
     _needs_bounds: ClassVar[bool] = True
@@ -90,6 +97,10 @@ class MethodClassifier(ClassifierMixin, BaseEstimator, metaclass=abc.ABCMeta):
         """Whether `_method` makes up for added columns of zeros, so tables can share programs."""
         return False
 
+    def _has_fixed_columns(self) -> bool:
+        """Whether the encoded columns fill a matrix of a given shape, so that none may be added."""
+        return self.pattern_shape_ is not None
+
     def _blend(self) -> str | None:
         """For a method of `auto.members`, which of `auto.BLENDS` weighs them after the folds."""
         return None
@@ -115,7 +126,8 @@ class MethodClassifier(ClassifierMixin, BaseEstimator, metaclass=abc.ABCMeta):
         """Fits the model, then calibrates it and sets its threshold on out-of-fold scores.
 
         Args:
-            X: An array [n, dim] or [n, p, q], or a DataFrame, which may hold text, dates and gaps.
+            X: An array [n, dim] or [n, p, q], a pandas, polars or Arrow table, or a list of dicts.
+                It may hold text, dates and gaps.
             y: Labels [n] of any kind.
             groups: Values [n]. The inner folds keep rows with equal ones together.
             time: Numbers or dates [n]. Each inner fold then trains on earlier rows only.
@@ -146,6 +158,22 @@ class MethodClassifier(ClassifierMixin, BaseEstimator, metaclass=abc.ABCMeta):
         """Calibrated probabilities [n, classes], in the order of `classes_`."""
         fitted = self._checked()
         return fitted.classify(fitted.encode(X))[1]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy of `predict`.
+
+        Args:
+            X: The rows.
+            y: Their labels, which match the classes across types, so that 1 is "1".
+            sample_weight: How much each row counts.
+
+        Returns:
+            The share of the rows that get their label.
+        """
+        fitted = self._checked()
+        warn_if_misaligned(X, y=y, sample_weight=sample_weight)
+        predicted = fitted.classify(fitted.encode(X))[0]
+        return accuracy_score(fitted.encode_labels(y), predicted, sample_weight=sample_weight)
 
     def contributions(self, X: Any) -> pd.DataFrame:
         """Measures how much each input column raises each row's log-odds over its training mean.
@@ -196,9 +224,9 @@ class MethodClassifier(ClassifierMixin, BaseEstimator, metaclass=abc.ABCMeta):
 
     def _fit(self, X: Any, y: Any, sample_weight: Any, groups: Any, time: Any) -> Self:
         self.__dict__.pop("fitted_", None)  # A refit that fails must not pass for fitted.
-        release_programs_if_crowded()
         table, self.pattern_shape_ = _inputs.as_table(X)
         classes, codes = _inputs.as_classes(y, len(table))
+        warn_if_misaligned(X, y=y, sample_weight=sample_weight, groups=groups, time=time)
         weight = sample_weights(sample_weight, len(table))
         if not weight.any():
             raise InputError("Sample weights are all zero. Give each class some weight.")
@@ -218,7 +246,9 @@ class MethodClassifier(ClassifierMixin, BaseEstimator, metaclass=abc.ABCMeta):
         time = None if time is None else _inputs.as_times(time, len(table))
         folds = make_folds(self.cv, classes, codes, groups, time, weight > 0, seed)
         problem = Problem(table, self.pattern_shape_, classes, codes, weight, wanted, folds)
-        fitted = self._described(train(self, problem, seed, self.verbose))
+        with guarded_threads():
+            release_programs_if_crowded()
+            fitted = self._described(train(self, problem, seed, self.verbose))
         if fitted._status in (Status.MAX_STEPS, Status.COLLAPSED):
             warnings.warn(fitted._status.advice, ConvergenceWarning, stacklevel=3)
         return self._adjust(fitted, self.threshold, self.prevalence)

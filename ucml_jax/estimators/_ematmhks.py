@@ -126,5 +126,8 @@ class EMatMHKSClassifier(MethodClassifier):
     def _pads_columns(self) -> bool:
         return self.kernel is not None or self._shape() == "vector"
 
+    def _has_fixed_columns(self) -> bool:
+        return super()._has_fixed_columns() or not isinstance(self.shape, str)
+
     def _layout(self, structure: Any) -> Any:
         return _kernel.layout(self, hokashyap.Model._make(["p", "q", ""]))

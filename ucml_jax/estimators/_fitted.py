@@ -9,9 +9,11 @@ import pandas as pd
 from scipy import special
 
 from ucml_jax._errors import InputError
+from ucml_jax._frames import as_array
 from ucml_jax._method import Method
 from ucml_jax._rules import parse_rule
 from ucml_jax._status import Status
+from ucml_jax._text import locate_labels
 from ucml_jax.data import Encoder
 from ucml_jax.estimators._calibration import Calibration, compress_tails
 from ucml_jax.estimators._inputs import as_table
@@ -20,15 +22,11 @@ from ucml_jax.estimators._thresholds import Threshold, choose_threshold
 
 
 class Origin(NamedTuple):
-    """What `fit_file` notes about its table, so that later files are read in the same way."""
+    """What `fit_file` notes about its table, beside the spellings that the encoder holds."""
 
     target: str | None = None
     other_labels: tuple[str, ...] = ()  # Those that were joined to make the negative class.
-    missing: tuple[str, ...] = ()  # The user's own spellings of a gap.
-    thousands: str | None = None  # This and the next two are the user's flags.
-    decimal: str | None = None
-    date_format: str | None = None
-    day_first: dict[str, bool] | None = None  # As the file's dates showed it.
+    headerless_width: int | None = None  # All its columns, if it had no header.
 
 
 class Validation(NamedTuple):
@@ -126,11 +124,12 @@ class FittedModel:
             if (shortfall := head.threshold.shortfall)
         ]
 
-    def encode(self, X: Any) -> np.ndarray:
+    def encode(self, X: Any, *, notices: list[str] | None = None) -> np.ndarray:
         """Checks rows against those of training, and encodes them.
 
         Args:
             X: Rows or patterns, as the estimator's `predict` takes them.
+            notices: A list to which to add what would otherwise be warnings.
 
         Returns:
             The standardised rows [n, encoder.width].
@@ -142,12 +141,27 @@ class FittedModel:
                 for each in (shape, self._pattern_shape)
             )
             raise InputError(f"X has {given}, but training had {fitted}.")
-        if not isinstance(table, pd.DataFrame) and table.shape[1] != len(self.encoder.columns):
+        if table.names is None and len(table.columns) != len(self.encoder.columns):
+            name = self.title.partition("(")[0]
             raise InputError(
-                f"X has {table.shape[1]} features, but {self.title.partition('(')[0]} is expecting "
+                f"X has {len(table.columns)} features, but {name} is expecting "
                 f"{len(self.encoder.columns)} features as input."
             )
-        return self.encoder.transform(table)
+        return self.encoder.transform(table, notices=notices)
+
+    def encode_labels(self, y: Any) -> np.ndarray:
+        """Finds labels among the classes, whatever their type or letter case.
+
+        Args:
+            y: Labels [n]. One that training joined into the negative class counts as that class.
+
+        Returns:
+            Each label's place in `classes`, or -1 for a gap or an unknown label.
+        """
+        codes, distinct = pd.factorize(as_array(y).ravel())
+        others, index = self._origin.other_labels, self.positive_index
+        found = np.array([*locate_labels(distinct, [*self.classes.tolist(), *others]), -1])
+        return np.where(found < len(self.classes), found, 0 if index else 1)[codes]
 
     def classify(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Scores encoded rows.
@@ -176,6 +190,8 @@ class FittedModel:
         """Each head's log-odds [n, heads] for encoded rows."""
         score, sizes = self._method.score, (self._width, self.class_sizes.sum())
         columns = [h.log_odds(apply_in_chunks(score, h.model, x, *sizes)) for h in self._heads]
+        if np.isnan(columns).any():
+            raise InputError("The model gives a row no score, so it is damaged. Fit it again.")
         return np.column_stack(columns)
 
     def _held_out_log_odds(self) -> np.ndarray:

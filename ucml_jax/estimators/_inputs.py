@@ -1,56 +1,60 @@
 """Checking what an estimator is given."""
 
-from typing import Any, TypeAlias
+import datetime
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 from sklearn.utils import check_array, check_random_state, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
 from ucml_jax._errors import InputError
+from ucml_jax._frames import Frame, as_array, as_frame, as_named_frame
 from ucml_jax._limits import MAX_CLASSES
-from ucml_jax._series import to_days
-from ucml_jax._text import count, quote
+from ucml_jax._text import as_text, count, locate_labels, quote
+from ucml_jax._times import to_days
 
-Features: TypeAlias = pd.DataFrame | np.ndarray
+_NUMBERS = (np.float64, np.float32, np.int64)
+# The cells of an array that the encoder types, and that scikit-learn's check would refuse.
+_TYPED = (str, bytes, datetime.date, datetime.timedelta, np.datetime64)
 
-_FLOATS = (np.float64, np.float32)
 
-
-def as_table(x: Any) -> tuple[Features, tuple[int, ...] | None]:
+def as_table(x: Any) -> tuple[Frame, tuple[int, ...] | None]:
     """Gives rows for an `Encoder`, and (p, q) if they are the stacked columns of patterns."""
-    if isinstance(x, pd.DataFrame):
-        return x, None
-    if sparse.issparse(x):
-        raise InputError("Sparse matrices are not supported. Convert with `.toarray()`.")
-    array = np.asarray(x)
-    if array.ndim == 2 and array.dtype.kind in "OUS":
-        cells = np.asarray(x, object)
-        if any(cell is None or cell is pd.NA or isinstance(cell, str) for cell in cells.flat):
-            return cells, None
-    array = check_array(array, dtype=_FLOATS, ensure_all_finite=False, allow_nd=True)
+    if (frame := as_named_frame(x)) is not None:
+        return frame, None
+    array = as_array(x)
+    cells = array.flat if array.ndim == 2 and array.dtype.kind in "OUSM" else ()
+    if any(cell is None or cell is pd.NA or isinstance(cell, _TYPED) for cell in cells):
+        return as_frame(array), None
+    array = check_array(array, dtype=_NUMBERS, ensure_all_finite=False, allow_nd=True)
     if array.ndim > 3:
         raise InputError(f"X has shape {array.shape}. Give rows [n, dim] or patterns [n, p, q].")
     if array.ndim == 3:
-        return np.swapaxes(array, 1, 2).reshape(len(array), -1), array.shape[1:]
-    return array, None
+        return as_frame(np.swapaxes(array, 1, 2).reshape(len(array), -1)), array.shape[1:]
+    return as_frame(array), None
 
 
 def as_classes(y: Any, rows: int) -> tuple[np.ndarray, np.ndarray]:
     """Gives the sorted classes, and each row's index among them."""
     if y is None:
         raise InputError("A classifier requires y to be passed, but the target y is None.")
-    labels = _per_row("y", column_or_1d(np.asarray(y), warn=True), rows)
-    if labels.dtype == object and not all(isinstance(label, str) for label in labels):
-        labels = pd.Series(labels).infer_objects().to_numpy()
-        if labels.dtype == object:
+    labels = _per_row("y", column_or_1d(as_array(y), warn=True), rows)
+    if labels.dtype.kind in "OS":
+        cells = [_decoded(label) for label in labels.tolist()]
+        if all(isinstance(label, str) for label in cells):
+            labels = np.array(cells, object if np.asarray(y).dtype == object else str)
+        elif (labels := pd.Series(cells, dtype=object).infer_objects().to_numpy()).dtype == object:
             raise InputError("Unknown label type: y mixes text with other values. Use one kind.")
     check_classification_targets(labels)
     classes, codes = np.unique(labels, return_inverse=True)
     if len(classes) > MAX_CLASSES:
         raise InputError(f"y has {len(classes):,} classes. The limit is {MAX_CLASSES}.")
     return classes, codes
+
+
+def _decoded(label: Any) -> Any:
+    return as_text(label) if isinstance(label, bytes) else label
 
 
 def class_sizes(classes: np.ndarray, codes: np.ndarray) -> np.ndarray:
@@ -70,10 +74,10 @@ def positive_index(classes: np.ndarray, sizes: np.ndarray, pos_label: Any) -> in
     """Which of two classes is positive: the named one, else the rarer, else the second."""
     if pos_label is None:
         return int(sizes[1] <= sizes[0])
-    if pos_label not in classes.tolist():
-        first, second = classes.tolist()
+    first, second = classes.tolist()
+    if (index := locate_labels([pos_label], [first, second])[0]) < 0:
         raise InputError(f"pos_label is {pos_label!r}, but the classes are {first!r}, {second!r}.")
-    return classes.tolist().index(pos_label)
+    return index
 
 
 def as_seed(random_state: Any) -> int:
@@ -89,12 +93,12 @@ def as_seed(random_state: Any) -> int:
 
 def as_groups(groups: Any, rows: int) -> np.ndarray:
     """Numbers the groups from 0, as they appear."""
-    return pd.factorize(_per_row("groups", np.asarray(groups), rows))[0]
+    return pd.factorize(_per_row("groups", as_array(groups), rows))[0]
 
 
 def as_times(time: Any, rows: int) -> np.ndarray:
     """Gives numbers in the order of the times. Text must be ISO dates, lest it sort by spelling."""
-    values = pd.Series(_per_row("time", np.asarray(time), rows)).infer_objects()
+    values = pd.Series(_per_row("time", as_array(time), rows)).infer_objects()
     ordered = values if values.dtype.kind in "biufmM" else to_days("time", values)
     return pd.factorize(ordered, sort=True)[0]
 

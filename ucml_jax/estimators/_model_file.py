@@ -3,7 +3,7 @@
 import math
 import numbers
 import os
-from collections.abc import Mapping
+from collections.abc import Container, Iterable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -11,8 +11,10 @@ import jax
 import numpy as np
 
 import ucml_jax
-from ucml_jax._errors import InputError
+from ucml_jax._errors import InputError, NewerFileError
+from ucml_jax._read_options import as_tuple
 from ucml_jax._status import Status
+from ucml_jax._text import quote
 from ucml_jax.data import Encoder
 from ucml_jax.estimators import _archive
 from ucml_jax.estimators._base import MethodClassifier
@@ -24,6 +26,9 @@ from ucml_jax.estimators._thresholds import Threshold
 
 T = TypeVar("T")
 Arrays = dict[str, np.ndarray]
+
+# No fit gives a larger slope, score or weight, and products of them stay finite.
+_LARGEST = 1e100
 
 
 def save(model: MethodClassifier, path: str | os.PathLike[str]) -> None:
@@ -81,11 +86,15 @@ def load(path: str | os.PathLike[str]) -> MethodClassifier:
     """
     _archive.check_head(Path(path))
     try:
-        return _restore(path, *_archive.read(Path(path)))
-    except (_archive.UnusableFileError, MemoryError):
+        saved, arrays = _archive.read(Path(path))
+        return _restore(_upgraded(saved), arrays)
+    except (_archive.ForeignFileError, MemoryError):
         raise
+    except NewerFileError as error:
+        raise InputError(f"{path}: {error}") from None
     except Exception as error:  # Each reader meets damage with errors of its own.
-        cause = f"{error} is missing" if isinstance(error, KeyError) else str(error)
+        first = error.__cause__ or error
+        cause = f"{first} is missing" if isinstance(first, KeyError) else str(first)
         cause = " ".join(cause.split())[:120].rstrip(".")
         raise InputError(
             f"{path} is damaged or cut short ({cause}). Copy it again, or fit the model again."
@@ -100,7 +109,14 @@ def _by_path(tree: Any) -> dict[str, Any]:
 
 def _plain_params(fitted: FittedModel) -> dict[str, Any]:
     """A splitter or a `RandomState` is left out: it is code, and only a refit would use it."""
-    params = fitted._params | {"threshold": fitted.threshold, "prevalence": fitted.prevalence}
+    params: dict[str, Any] = fitted._params.copy()
+    params.update(threshold=fitted.threshold, prevalence=fitted.prevalence)
+    if options := params.pop("read_options"):
+        params["read_options"] = {
+            name: list(as_tuple(value)) if name in ("missing", "text") else value
+            for name, value in options.items()
+            if value is not None
+        }
     return {
         name: np.asarray(value).tolist()
         for name, value in params.items()
@@ -121,14 +137,12 @@ def _head_fields(head: Head) -> dict[str, Any]:
     }
 
 
-def _restore(path: object, saved: dict[str, Any], arrays: Arrays) -> MethodClassifier:
-    if _field(saved, "method", str) not in METHODS:
-        raise _archive.UnusableFileError(
-            f"{path} needs the method {saved['method'][:40]!r}, which this release lacks. "
-            "Upgrade ucml_jax."
-        )
+def _restore(saved: dict[str, Any], arrays: Arrays) -> MethodClassifier:
+    _require_known("method", [_field(saved, "method", str)], METHODS)
     params = {k: tuple(v) if isinstance(v, list) else v for k, v in saved["params"].items()}
-    model: MethodClassifier = estimator_class(saved["method"])(**params)
+    estimator = estimator_class(saved["method"])
+    _require_known("parameter", params, estimator().get_params())
+    model: MethodClassifier = estimator(**params)
     classes, sizes = _classes(saved), np.array(_items(saved, "class_sizes", int))
     _require(sizes.shape == classes.shape and sizes.min() > 0, "class_sizes")
     check_settings(model.threshold, model.prevalence, len(classes))
@@ -142,17 +156,15 @@ def _restore(path: object, saved: dict[str, Any], arrays: Arrays) -> MethodClass
     codes = arrays["validation/codes"]
     _require(codes.dtype == np.uint8 and set(np.unique(codes)) == set(range(len(classes))), "codes")
     weight = _array(arrays, "validation/weight", "rows", {"rows": len(codes)})
-    _require(codes.ndim == 1 and (weight > 0).all(), "weights")
+    _require(codes.ndim == 1 and ((weight > 0) & (weight <= _LARGEST)).all(), "weights")
     validation = Validation(codes, weight, _field(saved, "validation", str))
 
     fields = _items(saved, "heads", dict)
     indices = [_field(head, "index", int) for head in fields]
     _require(indices in ([[0], [1]] if len(classes) == 2 else [list(range(len(classes)))]), "heads")
     method = model._method(1.0)
-    try:
-        layout = model._layout(saved.get("structure"))
-    except InputError as error:  # A part from a later release, and not damage.
-        raise _archive.UnusableFileError(f"{path}: {error}") from None
+    layout = model._layout(saved.get("structure"))
+    _require_known("array", saved["axes"], _by_path(layout))
     heads = tuple(_head(layout, saved, number, arrays) for number in range(len(fields)))
     for head in heads:
         jax.eval_shape(method.score, head.model, np.zeros((1, width), np.float32))
@@ -173,18 +185,20 @@ def _restore(path: object, saved: dict[str, Any], arrays: Arrays) -> MethodClass
     return model._adopt(model._described(fitted))
 
 
+def _upgraded(saved: dict[str, Any]) -> dict[str, Any]:
+    """A document as the latest version has it. Version 1 kept the spellings in `origin`."""
+    if saved["version"] > 1:
+        return saved
+    origin = dict(saved["origin"])
+    names = "missing", "thousands", "decimal", "date_format", "day_first"
+    options = {name: value for name in names if (value := origin.pop(name, None)) is not None}
+    encoder = saved["encoder"] | {"read_options": options}
+    return saved | {"encoder": encoder, "origin": origin | {"headerless_width": None}}
+
+
 def _origin(saved: dict[str, Any]) -> Origin:
-    spelling = ("thousands", "decimal", "date_format")
-    saved = dict.fromkeys([*spelling, "day_first"]) | saved  # These may be absent.
-    day_first = None if saved["day_first"] is None else _field(saved, "day_first", dict)
-    _require(all(type(first) is bool for first in (day_first or {}).values()), "day_first")
-    return Origin(
-        target=_optional_text(saved, "target"),
-        other_labels=_items(saved, "other_labels", str),
-        missing=_items(saved, "missing", str),
-        day_first=day_first,
-        **{name: _optional_text(saved, name) for name in spelling},
-    )
+    width = None if saved["headerless_width"] is None else _field(saved, "headerless_width", int)
+    return Origin(_optional_text(saved, "target"), _items(saved, "other_labels", str), width)
 
 
 def _classes(saved: dict[str, Any]) -> np.ndarray:
@@ -213,6 +227,7 @@ def _head(layout: Any, document: Any, number: int, arrays: Arrays) -> Head:
     slope, intercept = _field(saved, "slope", float), _field(saved, "intercept", float)
     sign, status = _field(saved, "sign", int), Status(saved["status"])
     _require(slope > 0 and abs(sign) == 1, "calibration")
+    _require(float(np.abs(scores).max()) <= _LARGEST, "scores")
     calibration = Calibration(slope, intercept, _field(saved, "informative", bool))
     threshold = Threshold(_field(saved, "threshold", float), _optional_text(saved, "shortfall"))
     shift = _field(saved, "shift", float)
@@ -236,7 +251,7 @@ def _axes(layout: str) -> list[str]:
 
 def _field(saved: Mapping[str, Any], name: str, kind: type[T]) -> T:
     value = saved[name]
-    _require(type(value) is kind and (not isinstance(value, float) or math.isfinite(value)), name)
+    _require(type(value) is kind and (not isinstance(value, float) or abs(value) <= _LARGEST), name)
     return value
 
 
@@ -247,6 +262,13 @@ def _items(saved: Mapping[str, Any], name: str, kind: type[T]) -> tuple[T, ...]:
 
 def _optional_text(saved: Mapping[str, Any], name: str) -> str | None:
     return None if saved[name] is None else _field(saved, name, str)
+
+
+def _require_known(kind: str, names: Iterable[str], known: Container[str]) -> None:
+    """Refuses a part that scores depend on, and that only a later release has."""
+    for name in names:
+        if name not in known:
+            raise NewerFileError(f"This release lacks the {kind} {quote(name)}. Upgrade ucml_jax.")
 
 
 def _require(holds: object, what: str) -> None:

@@ -10,11 +10,15 @@ from ucml_jax._rules import parse_rule
 from ucml_jax._text import aligned, printable, quote
 from ucml_jax.estimators._fitted import FittedModel
 
+_LABEL_TYPES = dict.fromkeys("iuf", "numbers") | {"b": "booleans", "M": "dates"}
+
 
 def describe(fitted: FittedModel) -> str:
     """The text of `MethodClassifier.summary`."""
     rule, validation = parse_rule(fitted.threshold), fitted._validation
     index, total = fitted.positive_index, int(fitted.class_sizes.sum())
+    labels = ", ".join(quote(c) if type(c) is str else str(c) for c in fitted.classes[:8].tolist())
+    labels += ", ..." * (len(fitted.classes) > 8)
     facts = [("Model", fitted.title)]
     facts.append(("Trained on", f"{total:,} rows, {len(fitted.encoder.kinds):,} columns"))
     if index is None:
@@ -25,6 +29,7 @@ def describe(fitted: FittedModel) -> str:
         facts.append(("Positive", f"{label}: {size:,} rows ({percent(size / total)})"))
         level = fitted._threshold_probabilities[0]
         facts.append(("Threshold", f"probability {level:.4g} ({rule})"))
+    facts.insert(3, ("Labels", f"{_LABEL_TYPES.get(fitted.classes.dtype.kind, 'text')}: {labels}"))
     if fitted.prevalence is not None:
         facts.append(("Prevalence", f"shifted to {percent(fitted.prevalence)}"))
     facts.append(("Status", fitted._status.label))

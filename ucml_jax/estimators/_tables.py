@@ -1,10 +1,9 @@
-"""From a file to a fitted model, and from a file to a file of predictions."""
+"""Fitting on a file, and reading later files in the same way."""
 
 import dataclasses
 import os
-from collections import Counter
-from collections.abc import Iterable, Iterator
-from pathlib import Path
+import re
+from collections.abc import Iterable
 from typing import Any, TypeVar
 
 import numpy as np
@@ -13,50 +12,23 @@ from sklearn.model_selection import PredefinedSplit
 
 from ucml_jax import data
 from ucml_jax._errors import InputError
-from ucml_jax._files import check_output
-from ucml_jax._limits import check_size
-from ucml_jax._messages import collecting_warnings, notes, percent, row_name
-from ucml_jax._progress import progress
-from ucml_jax._read_options import as_tuple, parse_options
-from ucml_jax._text import count, listing, locate, match_columns, quote
-from ucml_jax.estimators import _explain
+from ucml_jax._read_options import parse_options
+from ucml_jax._text import count, label_key, listing, locate, match_columns, quote
 from ucml_jax.estimators._base import MethodClassifier
 from ucml_jax.estimators._fitted import FittedModel, Origin
 
 Model = TypeVar("Model", bound=MethodClassifier)
 
-MAX_REASONS = 20
-_MOST_WARNINGS = 5
-_NOT_CSV = (".xlsx", ".xls", ".parquet", ".tsv", ".json", ".gz", ".zip")
-
-
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class Predictions:
-    """What `predict_file` wrote. As text, it is what `ucml predict` prints.
-
-    Attributes:
-        path: The CSV file.
-        rows: How many rows it has.
-        counts: The rows predicted as the positive class, or as each of more than two classes.
-        notices: How the table was read, and what the model had not seen in it.
-    """
-
-    path: Path
-    rows: int
-    counts: dict[Any, int]
-    notices: list[str]
-
-    def __str__(self) -> str:
-        shares = ", ".join(
-            f"{rows:,} {quote(label)} ({percent(rows / self.rows)})"
-            for label, rows in self.counts.items()
-        )
-        wrote = f"Wrote {count(self.rows, 'row')} to {self.path}. Predicted: {shares}."
-        return "\n".join(filter(None, [wrote, notes(self.notices)]))
+_SPELLINGS = ("missing", "thousands", "decimal", "date_format")
 
 
 def fit_file(
-    model: Model, path: str | os.PathLike[str], *, positive: object = None, **options: Any
+    model: Model,
+    path: str | os.PathLike[str],
+    *,
+    positive: object = None,
+    typed_labels: bool = False,
+    **options: Any,
 ) -> Model:
     """Fits an estimator on a labelled table, as `ucml fit` does.
 
@@ -65,15 +37,21 @@ def fit_file(
         path: The table. If it brings folds, as a KEEL folder does, they take the place of `cv`.
         positive: The class to find, against all others. By default it is the rarer of two, and
             with more classes each is fitted against the rest.
+        typed_labels: Make the classes whole numbers or booleans if all are spelled as such. By
+            default they are text, as in the file.
         **options: Those of `data.read_labelled`, such as `target`, `drop`, `groups` and `time`.
+            They add to the estimator's `read_options`.
 
     Returns:
         The estimator.
     """
+    options = dict(model.read_options or {}) | {k: v for k, v in options.items() if v is not None}
     rows = data.read_labelled(path, **options)
     positive = model.pos_label if positive is None else positive
     labels, notices, others = rows.labels, list(rows.notices), []
-    params: dict[str, Any] = {}
+    spelled = {name: options[name] for name in _SPELLINGS if name in options}
+    spelled |= {"day_first": rows.day_first} if rows.day_first else {}
+    params: dict[str, Any] = {"read_options": spelled or None}
     if positive is None and len(rows.classes) > 2:
         notices.append("To find one class against all the others, name it with --positive.")
     else:
@@ -82,6 +60,7 @@ def fit_file(
             others = [other for other in rows.classes if other != label]
             labels = np.where(labels == label, label, f"not {label}")
             notices.append(f"Finding {quote(label)} against {listing(others)} together.")
+    labels = _typed(labels) if typed_labels else labels
     if rows.folds is not None and rows.groups is None and rows.time is None:
         params["cv"] = PredefinedSplit(rows.folds)
     own = {name: getattr(model, name) for name in params}
@@ -89,97 +68,14 @@ def fit_file(
         model.set_params(**params).fit(rows.features, labels, groups=rows.groups, time=rows.time)
     finally:
         model.set_params(**own)  # This file's label and folds would not suit the next.
-    spelling = ("missing", "thousands", "decimal", "date_format")
-    reading = parse_options({name: options.get(name) for name in spelling})
-    spelled = {name: getattr(reading, name) for name in spelling}
-    origin = Origin(rows.target, tuple(others), day_first=rows.day_first, **spelled)
-    joined = *notices, *model.fitted_._fit_notices
-    return model._adopt(dataclasses.replace(model.fitted_, _origin=origin, _fit_notices=joined))
-
-
-def predict_file(
-    model: MethodClassifier,
-    path: str | os.PathLike[str],
-    output: str | os.PathLike[str],
-    *,
-    keep: Iterable[str] = (),
-    reasons: int = 0,
-    ranked: bool = False,
-    **options: Any,
-) -> Predictions:
-    """Writes a CSV row for each row of a table of any length.
-
-    The columns are those kept, `prediction`, and `probability` of the positive class. With more
-    than two classes that is the predicted class's, and `probability_LABEL` follows for each.
-
-    Args:
-        model: A fitted estimator.
-        path: The table. It is read with training's column types and spellings of gaps, numbers
-            and dates, unless `options` say otherwise.
-        output: The CSV file.
-        keep: Columns to copy as they are written, such as an ID.
-        reasons: For each flagged row, name up to this many columns that raise its probability most.
-        ranked: Put the most probable rows first, each with its `line` in the table. This holds all
-            the predictions in memory.
-        **options: Those of `data.read_table`.
-
-    Returns:
-        The counts and notices.
-    """
-    fitted = model._checked()
-    check_output("output", output, path)
-    if not 0 <= reasons <= MAX_REASONS:
-        raise InputError(f"--reasons must be from 0 to {MAX_REASONS}, not {reasons}.")
-    if Path(output).suffix.lower() in _NOT_CSV:
-        raise InputError(f"Predictions are written as CSV, so {output} would mislead. Use .csv.")
-    if ranked and model.pos_label_ is None:
-        raise InputError("--ranked needs one positive class. Fit the model with --positive.")
-    keep, notices, totals = as_tuple(keep), list[str](), Counter[Any]()
-
-    def predictions() -> Iterator[pd.DataFrame]:
-        unseen: list[str] = []
-        filled, empty_rows, first_empty = set[str](), 0, ""
-        reading = _reading_options(fitted, path, options, aside=keep)
-        with progress("Scoring", "row", model.verbose) as bar:
-            for table in data.read_chunks(path, keep=keep, **reading):
-                frame, names, kept = table.frame, list(table.frame.columns), table.kept
-                present = frame.notna()
-                filled.update(frame.columns[present.any()])
-                if (is_empty := ~present.any(axis=1)).any():
-                    empty_rows += int(is_empty.sum())
-                    first_empty = first_empty or row_name(frame, int(is_empty.argmax()))
-                with collecting_warnings(data.UnseenLevelWarning, unseen):
-                    x = fitted.encode(
-                        frame if fitted.encoder.by_name else frame.drop(columns=kept.columns)
-                    )
-                result = _predicted(fitted, x, reasons, model.verbose).set_index(frame.index)
-                totals.update(result["prediction"].value_counts().to_dict())
-                notices.extend(table.notices)
-                yield _joined(kept, result, ranked)
-                bar.update(len(frame))
-                if ranked:
-                    check_size("The ranked list", totals.total(), kept.shape[1] + result.shape[1])
-        notices.extend(_empty_column_notices(reading["kinds"], filled))
-        if empty_rows:
-            notices.append(
-                f"Scored {count(empty_rows, 'row')} without any value (the first is {first_empty})."
-            )
-        notices.extend(unseen[:_MOST_WARNINGS])
-        if later := unseen[_MOST_WARNINGS:]:
-            notices.append(
-                f"There are unseen levels in {count(len(later), 'more part')} of the file."
-            )
-        known = [column.name for column in fitted.encoder.columns if column.kind == "unused"]
-        if not keep and (ids := [names[i] for i in match_columns(known, names) if i >= 0]):
-            notices.append(f"To copy an ID column such as {quote(ids[0])}, name it with --keep.")
-
-    chunks: Iterable[pd.DataFrame] = predictions()
-    if ranked:
-        chunks = [pd.concat(chunks).sort_values("probability", ascending=False, kind="stable")]
-    data.write_csv(chunks, output)
-    found = model.classes_ if model.pos_label_ is None else np.array([model.pos_label_])
-    counts = {label: totals[label] for label in found.tolist()}
-    return Predictions(path=Path(output), rows=totals.total(), counts=counts, notices=notices)
+    width = len(_head(path, options).frame.columns) if options.get("header_line") == 0 else None
+    fitted = dataclasses.replace(
+        model.fitted_,
+        encoder=dataclasses.replace(model.encoder_, decimal_comma=rows.decimal == ","),
+        _origin=Origin(rows.target, tuple(others), width),
+        _fit_notices=(*notices, *model.fitted_._fit_notices),
+    )
+    return model._adopt(fitted)
 
 
 def read_test_file(
@@ -200,41 +96,41 @@ def read_test_file(
     Returns:
         The features, the labels spelled as the model's classes are, and notices.
     """
-    origin = model._checked()._origin
-    target = target or origin.target
-    reading = _reading_options(model.fitted_, path, options, aside=[target] if target else [])
+    fitted = model._checked()
+    target = target or fitted._origin.target
+    reading = reading_options(fitted, path, options, aside=[target] if target else [])
     rows = data.read_labelled(path, target=target, **reading)
-    labels = rows.spelled_as([*model.classes_.tolist(), *origin.other_labels])
-    if origin.other_labels:
-        negative = model.classes_[model.classes_ != model.pos_label_].item()
-        labels[pd.Series(labels).isin(origin.other_labels).to_numpy()] = negative
+    codes = fitted.encode_labels(rows.labels)
+    labels = np.where(codes < 0, rows.labels, fitted.classes.astype(object)[codes])
     # Advice on flags that only `ucml fit` has would mislead here.
     notices = [n for n in rows.notices if "--drop" not in n and "--keep_duplicates" not in n]
     filled = rows.features.columns[rows.features.count() > 0]
-    return rows.features, labels, notices + _empty_column_notices(reading["kinds"], filled)
+    return rows.features, labels, notices + empty_column_notices(reading["kinds"], filled)
 
 
-def _reading_options(
+def reading_options(
     fitted: FittedModel, path: str | os.PathLike[str], given: dict[str, Any], aside: Iterable[str]
 ) -> dict[str, Any]:
     """Adds training's column types, and its spellings of gaps, numbers and dates.
 
     A model without column names takes the table's columns in order, but for those set `aside`.
     """
-    origin, asked = fitted._origin, parse_options(given)
+    saved, asked = fitted.encoder.read_options, parse_options(given)
     options = given | {
-        "missing": (*origin.missing, *asked.missing),
-        "date_format": asked.date_format or origin.date_format,
-        "day_first": asked.day_first or origin.day_first,
+        "missing": (*saved.get("missing", ()), *asked.missing),
+        "date_format": asked.date_format or saved.get("date_format"),
+        "day_first": asked.day_first or saved.get("day_first"),
     }
     # A mark that is now given the other role loses its old one.
-    if not asked.thousands and origin.thousands != asked.decimal:
-        options["thousands"] = origin.thousands
+    if not asked.thousands and saved.get("thousands") != asked.decimal:
+        options["thousands"] = saved.get("thousands")
     if not asked.decimal:
-        options["decimal"] = origin.decimal
+        options["decimal"] = saved.get("decimal")
+    if asked.header_line == 0 and fitted._origin.headerless_width:
+        _check_width(fitted, path, len(_head(path, options).frame.columns))
     if fitted.encoder.by_name:
         return options | {"kinds": fitted.encoder.kinds}
-    head = next(data.read_chunks(path, kinds={}, **options))
+    head = _head(path, options)
     headers, columns = list(head.frame.columns), fitted.encoder.columns
     taken = locate(aside, headers)
     names = [name for position, name in enumerate(headers) if position not in taken]
@@ -242,10 +138,12 @@ def _reading_options(
         names.remove(head.target)
     # Any other number of columns is refused by the encoder.
     pairs = zip(names, columns, strict=True) if len(names) == len(columns) else ()
-    return options | {"kinds": {name: column.kind for name, column in pairs if column.is_needed}}
+    return options | {
+        "kinds": {name: column.reading_kind for name, column in pairs if column.is_needed}
+    }
 
 
-def _empty_column_notices(needed: Iterable[str], filled: Iterable[str]) -> list[str]:
+def empty_column_notices(needed: Iterable[str], filled: Iterable[str]) -> list[str]:
     """Names the columns that the model needs and that are not among those holding a value."""
     needed = list(needed)
     found = zip(needed, match_columns(needed, list(filled)), strict=True)
@@ -253,26 +151,33 @@ def _empty_column_notices(needed: Iterable[str], filled: Iterable[str]) -> list[
     return [f"Used by the model, but empty in every row: {listing(empty)}."] if empty else []
 
 
-def _predicted(fitted: FittedModel, x: np.ndarray, reasons: int, verbose: bool) -> pd.DataFrame:
-    (codes, probabilities), index = fitted.classify(x), fitted.positive_index
-    columns = {"prediction": fitted.classes[codes]}
-    if index is None:
-        flagged = codes != fitted.class_sizes.argmax()
-        columns["probability"] = probabilities[np.arange(len(x)), codes]
-        for label, column in zip(fitted.classes, probabilities.T, strict=True):
-            columns[f"probability_{label}"] = column
-    else:
-        flagged, columns["probability"] = codes == index, probabilities[:, index]
-    names = np.full((len(x), reasons), None)
-    if reasons and flagged.any():
-        falls = _explain.contributions(fitted, x[flagged], verbose)
-        names[flagged] = _explain.main_reasons(falls, reasons)
-    return pd.DataFrame(columns | {f"reason_{i + 1}": column for i, column in enumerate(names.T)})
+def _head(path: str | os.PathLike[str], options: dict[str, Any]) -> data.Table:
+    layout = ("encoding", "separator", "sheet", "header_line")
+    return next(data.read_chunks(path, kinds={}, **{k: options[k] for k in layout if k in options}))
 
 
-def _joined(kept: pd.DataFrame, result: pd.DataFrame, with_line: bool) -> pd.DataFrame:
-    if with_line:
-        result.insert(0, "line", result.index)
-    if clashes := [name for name in kept.columns if name in result.columns]:
-        raise InputError(f"--keep {quote(clashes[0])} has the name of an output column. Rename it.")
-    return pd.concat([kept, result], axis=1)
+def _check_width(fitted: FittedModel, path: str | os.PathLike[str], width: int) -> None:
+    """Without a header, a missing column shifts all later ones, so only the last may be absent."""
+    trained = fitted._origin.headerless_width or width
+    names = [f"column{place}" for place in range(width + 1, trained + 1)]
+    if width != trained and (
+        fitted._origin.target not in names or {*names} & {*fitted.encoder.kinds}
+    ):
+        raise InputError(
+            f"{path} has no header and {count(width, 'column')}, but the training file had "
+            f"{trained:,}, so they cannot be matched. Give the same columns in the same order, "
+            "with empty cells for the label and for any that were dropped."
+        )
+
+
+def _typed(labels: np.ndarray) -> np.ndarray:
+    codes, texts = pd.factorize(labels)
+    keys = list(map(label_key, texts))
+    if sorted(keys) == ["false", "true"]:
+        return (np.array(keys) == "true")[codes]
+    # 007 is a code, which would not come back as it was written.
+    if len({*keys}) == len(keys) and all(
+        re.fullmatch(r"0|-?[1-9][0-9]{0,17}", key) for key in keys
+    ):
+        return np.array(list(map(int, keys)))[codes]
+    return labels

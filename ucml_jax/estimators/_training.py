@@ -1,25 +1,25 @@
 """Fitting a method on each fold and on all rows, and calibrating it."""
 
-import warnings
+import functools
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 import jax
 import numpy as np
-import pandas as pd
 
 from ucml_jax import auto
+from ucml_jax._curve import Curve
 from ucml_jax._errors import InputError
+from ucml_jax._frames import Frame
 from ucml_jax._progress import progress
 from ucml_jax._status import Status, status_of
 from ucml_jax._text import count, quote
 from ucml_jax._training_set import Bounds
-from ucml_jax.data import Encoder, UnseenLevelWarning
+from ucml_jax.data import Encoder
 from ucml_jax.estimators import _padding, _sampling
 from ucml_jax.estimators._calibration import platt_scaling
 from ucml_jax.estimators._fitted import FittedModel, Head, Validation
 from ucml_jax.estimators._folds import Folds
-from ucml_jax.estimators._inputs import Features
 
 if TYPE_CHECKING:
     from ucml_jax.estimators._base import MethodClassifier
@@ -29,12 +29,15 @@ MAX_CELLS = 100_000_000
 MAX_ROWS_TIMES_MODELS = 20_000_000
 
 _FEW_ROWS = 10
+# In standard errors. Folds share training rows and a blend is chosen on these same scores, so the
+# ROC AUC of shuffled labels varies more than the Mann-Whitney statistic does.
+_CHANCE_ERRORS = 3.0
 
 
 class Problem(NamedTuple):
     """Checked training data. `wanted` holds the index of each class that gets a head."""
 
-    table: Features
+    table: Frame
     pattern_shape: tuple[int, ...] | None
     classes: np.ndarray
     codes: np.ndarray
@@ -49,7 +52,7 @@ def train(learner: "MethodClassifier", problem: Problem, seed: int, verbose: boo
     used, row_limits, blending = weight > 0, learner._row_limits(), learner._blend()
     trains = np.vstack([problem.folds.masks.train, used]) & used
     tests = problem.folds.masks.test & used
-    encoder = Encoder.fit(_rows(problem.table, used))
+    encoder = _fit_encoder(learner, problem.table.take(used), len(codes))
     sides = [_smaller_side(codes == index, used) for index in problem.wanted]
     samples = np.array([_sampling.sampled(y, trains, row_limits, seed) for y in sides])
     record, most_rows = learner._method(1.0), int(samples.sum(-1).max())
@@ -137,10 +140,25 @@ def train(learner: "MethodClassifier", problem: Problem, seed: int, verbose: boo
     )
 
 
-def _rows(table: Features, mask: np.ndarray) -> Features:
-    if mask.all():
-        return table
-    return table.loc[mask] if isinstance(table, pd.DataFrame) else table[mask]
+def _fit_encoder(learner: "MethodClassifier", table: Frame, rows: int) -> Encoder:
+    """Marks gaps, unless the columns have fixed places or the indicators would pass a limit."""
+    is_free = not learner._has_fixed_columns()
+    fit = functools.partial(
+        Encoder.fit,
+        table,
+        robust=True,
+        declared_levels=not is_free,
+        read_options=learner.read_options,
+    )
+    encoder = fit(mark_gaps=is_free)
+    is_too_wide = encoder.width > min(MAX_WIDTH, MAX_CELLS / rows)
+    return fit() if is_too_wide and any(c.marks_gaps for c in encoder.columns) else encoder
+
+
+def _by_chance(y: np.ndarray) -> float:
+    """The ROC AUC that scores without any signal stay below."""
+    variance = (len(y) + 1) / (12 * int(y.sum()) * int((~y).sum()))
+    return min(1.0, 0.5 + _CHANCE_ERRORS * variance**0.5)
 
 
 def _smaller_side(y: np.ndarray, used: np.ndarray) -> np.ndarray:
@@ -150,7 +168,7 @@ def _smaller_side(y: np.ndarray, used: np.ndarray) -> np.ndarray:
 
 
 def _encoded(
-    table: Features, encoder: Encoder, trains: np.ndarray, needed: np.ndarray
+    table: Frame, encoder: Encoder, trains: np.ndarray, needed: np.ndarray
 ) -> Iterator[tuple[int, np.ndarray, int]]:
     """Each fit's place, its `needed` rows, and how many of their columns vary.
 
@@ -159,9 +177,8 @@ def _encoded(
     for fold, part in enumerate(trains):
         if not part.any():
             continue
-        own = encoder if fold == len(trains) - 1 else encoder.refit(_rows(table, part))
-        with warnings.catch_warnings(action="ignore", category=UnseenLevelWarning):
-            x = own.transform(_rows(table, needed[fold]))
+        own = encoder if fold == len(trains) - 1 else encoder.refit(table.take(part))
+        x = own.transform(table.take(needed[fold]), notices=[])  # A fold may lack a level.
         x = x.astype(jax.dtypes.canonicalize_dtype(np.float64), copy=False)
         yield fold, x, int(np.count_nonzero(own.scale))
 
@@ -200,10 +217,12 @@ def _notices(
             dropped = " Their rows are left out of validation." if status.failed else ""
             where = " and ".join(places)
             yield f"Status {status.label}{whose} in {where}. {status.advice}{dropped}"
-        if not head.calibration.informative:
+        y = (validation.codes == head.code) == (head.sign > 0)
+        auc, chance = Curve.of(y, head.scores, validation.weight).roc_auc(), _by_chance(y)
+        if auc < chance or not head.calibration.informative:
             yield (
-                f"The validation scores{whose} are no better than chance, so the probabilities "
-                "stay near the prevalence."
+                f"The validation scores{whose} are no better than chance: their ROC AUC is "
+                f"{auc:.2f}, and with so many rows shuffled labels can reach {chance:.2f}."
             )
     sizes = np.bincount(validation.codes)
     if sizes.min() < _FEW_ROWS:

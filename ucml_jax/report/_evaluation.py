@@ -10,13 +10,14 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from ucml_jax import data, estimators
+from ucml_jax import estimators
 from ucml_jax._curve import Curve
 from ucml_jax._errors import InputError
-from ucml_jax._messages import collecting_warnings, notes, percent
+from ucml_jax._frames import as_array, warn_if_misaligned
+from ucml_jax._messages import notes, percent
 from ucml_jax._progress import progress
 from ucml_jax._rules import parse_rule
-from ucml_jax._text import aligned, as_text, count, listing, locate, quote
+from ucml_jax._text import aligned, count, listing, locate_labels, quote
 from ucml_jax.estimators import FittedModel, MethodClassifier
 from ucml_jax.report import _statistics
 from ucml_jax.report._statistics import Confusion, Estimate
@@ -125,13 +126,13 @@ def evaluate(
     """
     check_is_fitted(model)
     fitted, notices = model.fitted_, list[str]()
-    with collecting_warnings(data.UnseenLevelWarning, notices):
-        x = fitted.encode(X)
+    x = fitted.encode(X, notices=notices)
+    warn_if_misaligned(X, y=y)
     index = _class_index(fitted, positive)
-    label, labels = model.classes_.tolist()[index], pd.Series(np.asarray(y, object).ravel())
+    label, labels = model.classes_.tolist()[index], fitted.encode_labels(y)
     if len(labels) != len(x) or not len(x):
         raise InputError(f"There are {count(len(x), 'row')} and {count(len(labels), 'label')}.")
-    if len(unknown := labels[~labels.isin(model.classes_.tolist())].unique()):
+    if len(unknown := pd.unique(as_array(y).ravel()[labels < 0])):
         raise InputError(
             f"The labels {listing(unknown)} are not among the model's, {listing(model.classes_)}. "
             "Correct them, or leave their rows out."
@@ -139,7 +140,7 @@ def evaluate(
     if cost is not None and not 1e-6 <= cost <= 1e12:
         raise InputError(f"The cost of a miss must be from 1e-6 to 1e12 false alarms, not {cost}.")
 
-    truth, (codes, probabilities) = (labels == label).to_numpy(), fitted.classify(x)
+    truth, (codes, probabilities) = labels == index, fitted.classify(x)
     probability, flagged = probabilities[:, index], codes == index
     counts = Confusion.of(truth, flagged)
     metrics = counts.rates() | _statistics.ranking(truth, probability, seed)
@@ -235,7 +236,7 @@ def _class_index(fitted: FittedModel, positive: Any) -> int:
     classes, own = fitted.classes, fitted.positive_index
     if positive is None:
         return int(fitted.class_sizes.argmin()) if own is None else own
-    index = locate([as_text(positive)], [as_text(label) for label in classes])[0]
+    index = locate_labels([positive], classes.tolist())[0]
     if index < 0 or own not in (None, index):
         allowed = listing(classes if own is None else [classes[own]])
         raise InputError(f"The model does not find {quote(positive)}. It finds {allowed}.")

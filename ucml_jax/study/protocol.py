@@ -4,7 +4,6 @@ import contextlib
 import dataclasses
 import functools
 import math
-import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
@@ -14,7 +13,7 @@ from ucml_jax import metrics
 from ucml_jax._errors import InputError, check_name
 from ucml_jax._metric_names import Metric, macro_form, named_metrics
 from ucml_jax._text import quote
-from ucml_jax.data import Dataset, Encoder, UnseenLevelWarning
+from ucml_jax.data import Dataset, Encoder
 from ucml_jax.estimators import choose_threshold
 from ucml_jax.splits import Splits, folds, stratified, time_ordered
 
@@ -238,8 +237,8 @@ class Trial:
             Rows [n, width].
         """
         features = self.dataset.features
-        with warnings.catch_warnings(action="ignore", category=UnseenLevelWarning):
-            return self._encoder.refit(features[self.splits.train[position]]).transform(features)
+        encoder = self._encoder.refit(features[self.splits.train[position]])
+        return encoder.transform(features, notices=[])  # A training part may lack a level.
 
     def at_ratios(self, ratios: Sequence[int]) -> list["Trial"]:
         """Undersamples the training majority, and leaves the minority and the test rows alone.
