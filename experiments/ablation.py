@@ -23,7 +23,7 @@ def main(argv: list[str]) -> None:
     config = _CONFIG.load()
     trials = study.load_trials(config)
     for trial in trials:  # The correlations are UCML's, whatever the methods.
-        study.methods.check_positive_is_rare(trial.dataset, study.contenders("ucml"))
+        study.methods.check_suitable(trial.dataset, study.contenders("ucml"))
     experiment = study.Experiment(config, trials, study.load_methods(config))
     results = experiment.evaluate()
     experiment.report.add_table(ablation_table(experiment, results))

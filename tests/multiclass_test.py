@@ -191,6 +191,7 @@ def test_two_classes_have_functions_and_macro_metrics_too():
         ({"metrics": ["f1"]}, "Unknown metric.*macro_f1"),
         ({"metrics": {"status": _errors}}, "is taken"),
         ({"metrics": {"mine": 3}}, "is no metric"),
+        ({"metrics": [sk.f1_score]}, r"f1_score must be a function of \(y, scores, mask\)"),
         ({"metrics": {"mine": lambda y, scores, mask: scores}}, "one number"),
         ({"grid": {"weights": [[1, 2], [1, 2, 3]]}}, "differ in shape"),
     ],

@@ -1,9 +1,10 @@
 """How sweeps and studies are told their metrics: by name, or as functions."""
 
-from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any
 
 from ucml_jax._errors import InputError
+from ucml_jax._user_step import checked_signature
 
 # A built-in metric's name, or `f(y, scores, mask) -> scalar`.
 Metric = str | Callable[[Any, Any, Any], Any]
@@ -20,12 +21,13 @@ def named_metrics(metrics: Metrics, reserved: Collection[str] = ()) -> dict[str,
         pairs = [(getattr(each, "__name__", each), each) for each in listed]
     found: dict[str, Metric] = {}
     for name, metric in pairs:
-        is_function = callable(metric) and isinstance(metric, Hashable)
-        if not (isinstance(name, str) and (is_function or isinstance(metric, str))):
+        if not (isinstance(name, str) and (callable(metric) or isinstance(metric, str))):
             raise InputError(
                 f"{metric!r} is no metric. Give a name, or a function as {{'name': f}}, where "
                 "f(y, scores, mask) returns one number."
             )
+        if callable(metric):
+            checked_signature(f"The metric {name}", metric, ("y", "scores", "mask"))
         if found.setdefault(name, metric) != metric or (name != metric and name in reserved):
             raise InputError(f"The name {name!r} is taken. Give the metric another.")
     return found

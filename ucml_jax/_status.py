@@ -46,7 +46,7 @@ class Status(enum.IntEnum):
 
 _ADVICE = {
     Status.OK: "The fit converged.",
-    Status.FEW_SETS: "The class ratio gives under three sets, so each set was projected alone.",
+    Status.FEW_SETS: "There were no more sets than classes, so each set was projected alone.",
     Status.COST_CAPPED: "The cost was lowered to keep the eigenvalues real; the model is usable.",
     Status.MAX_STEPS: "The solver hit its step limit: raise max_steps or c, or use Newton's.",
     Status.COLLAPSED: "The weights shrank to almost zero, so the bias alone decides: lower c.",

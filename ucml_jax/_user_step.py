@@ -56,6 +56,14 @@ def user_step(role: str, function: Any, arguments: Sequence[str]) -> UserStep:
     >>> user_step("decay", lambda x, *, rate=0.5, steps=3: x, ["x"]).params
     {'rate': 0.5, 'steps': 3}
     """
+    parameters = checked_signature(role, function, arguments).parameters.values()
+    named = (each for each in parameters if each.kind is each.KEYWORD_ONLY)
+    params = {p.name: p.default for p in named if isinstance(p.default, _TRACED | _STRUCTURAL)}
+    return UserStep(role, function, params)
+
+
+def checked_signature(role: str, function: Any, arguments: Sequence[str]) -> inspect.Signature:
+    """Refuses a function that `arguments` alone cannot call, or that `jit` cannot hold static."""
     try:
         signature = inspect.signature(function)
         signature.bind(*arguments)
@@ -66,9 +74,7 @@ def user_step(role: str, function: Any, arguments: Sequence[str]) -> UserStep:
         ) from None
     if function.__hash__ is None:
         raise InputError(f"{role} must be hashable: use a plain function or a frozen dataclass.")
-    named = (each for each in signature.parameters.values() if each.kind is each.KEYWORD_ONLY)
-    params = {p.name: p.default for p in named if isinstance(p.default, _TRACED | _STRUCTURAL)}
-    return UserStep(role, function, params)
+    return signature
 
 
 @dataclasses.dataclass(frozen=True)

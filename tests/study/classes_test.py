@@ -71,6 +71,11 @@ def test_long_tailed_digits_are_the_first_images_of_each():
     np.testing.assert_array_equal(nines, digits.images[digits.target == 9][:10])
 
 
+def test_a_misspelt_set_of_several_classes_is_suggested():
+    with pytest.raises(InputError, match="Nearest matches: newthyroid"):
+        data.load("newthyroi", multiclass=True)
+
+
 def test_fresh_and_stored_cells_have_scikit_learns_metrics(pets, tmp_path):
     trial = Protocol(num_splits=2, num_folds=2).trial(pets)
     first = study.evaluate([trial], METHODS, store=tmp_path, workers=0)
@@ -147,6 +152,8 @@ def test_a_group_leaves_out_its_two_class_members(path, capsys):
         ({"criterion": "mcc"}, "criterion for several classes 'mcc'"),
         ({"metrics": ["recall"]}, "metric for several classes 'recall'"),
         ({"metrics": ["math:pi"]}, "Cannot load the metric math:pi"),
+        ({"metrics": ["sklearn.metrics:f1_score"]}, "f1_score must be a function of .y, scores"),
+        ({"criterion": "sklearn.metrics:f1_score"}, "criterion must be a function of .y, scores"),
         ({"num_inner_folds": 1}, "num_inner_folds must be from 2"),
     ],
 )

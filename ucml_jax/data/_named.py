@@ -124,7 +124,7 @@ def known_name(name_or_path: str | os.PathLike[str]) -> str | None:
         return None
     position = locate([name_or_path], names)[0]
     if position < 0:
-        raise unknown_name("data set or file", name_or_path, dataset_names())
+        raise unknown_name("data set or file", name_or_path, names)
     return names[position]
 
 

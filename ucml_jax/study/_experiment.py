@@ -22,7 +22,7 @@ from ucml_jax.study._diagnostics import problems_table, timings_table
 from ucml_jax.study._metrics import load_metrics, recalls_table
 from ucml_jax.study.methods import (
     Contender,
-    check_positive_is_rare,
+    check_suitable,
     contenders,
     method_names,
     registry,
@@ -76,7 +76,7 @@ class Experiment:
         check_name("reference", reference, self.labels)
         self.reference = self.labels[reference]
         for trial in trials:
-            check_positive_is_rare(trial.dataset, methods)
+            check_suitable(trial.dataset, methods)
             said = *trial.dataset.notices, *trial.notices
             notices += [f"note: {trial.dataset.name}: {notice}" for notice in said]
         for notice in dict.fromkeys(notices):

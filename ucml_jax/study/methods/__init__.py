@@ -1,14 +1,14 @@
 """The methods that a study compares: the registry of built-in ones, and plug-ins."""
 
 from ucml_jax._method_entry import MethodEntry
-from ucml_jax.study.methods._contender import Contender, check_positive_is_rare
+from ucml_jax.study.methods._contender import Contender, check_suitable
 from ucml_jax.study.methods._registry import OWN_METHODS, contenders, method_names, registry
 
 __all__ = [
     "OWN_METHODS",
     "Contender",
     "MethodEntry",
-    "check_positive_is_rare",
+    "check_suitable",
     "contenders",
     "method_names",
     "registry",

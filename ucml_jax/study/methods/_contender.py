@@ -106,14 +106,13 @@ class Contender:
         return fingerprint(found, self._modules)
 
 
-def check_positive_is_rare(dataset: Dataset, contenders: Iterable[Contender]) -> None:
-    """Refuses the methods that take label 1 for the minority, on data where it is not.
-
-    On data with several classes, it refuses the methods that take two.
+def check_suitable(dataset: Dataset, contenders: Iterable[Contender]) -> None:
+    """Refuses methods that do not suit the data's classes.
 
     Args:
         dataset: The data.
-        contenders: The methods. Records and the competitors that we implement need a minority.
+        contenders: The methods. On several classes, each must take that many. On two, records and
+            the competitors that we implement need the positive class to be the smaller.
     """
     if dataset.classes:
         if unfit := ", ".join(each.name for each in contenders if not each.multiclass):

@@ -14,7 +14,7 @@ from ucml_jax._errors import InputError
 from ucml_jax._metric_names import Metrics, named_metrics
 from ucml_jax._source import edited_modules
 from ucml_jax._text import listing, print_status
-from ucml_jax.study.methods import Contender, check_positive_is_rare
+from ucml_jax.study.methods import Contender, check_suitable
 from ucml_jax.study.protocol import Trial
 from ucml_jax.study.running._cells import Cell, Job, batches
 from ucml_jax.study.running._cluster import run_on_cluster
@@ -142,7 +142,7 @@ def _plan(trials: Iterable[Trial], contenders: Sequence[Contender]) -> list[_Pla
     provenance = functools.cache(lambda at, protocol: provenance_of(contenders[at], protocol))
     plan, now = [], time.time()
     for trial in trials:
-        check_positive_is_rare(trial.dataset, contenders)
+        check_suitable(trial.dataset, contenders)
         data = data_hash(trial.dataset)
         for at, contender in enumerate(contenders):
             origin = provenance(at, trial.protocol)
