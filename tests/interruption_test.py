@@ -16,13 +16,15 @@ from ucml_jax._files import replacing, write_text
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="These use POSIX signals and limits.")
 
 WRITER = """
-import sys
+import select, sys
 from ucml_jax._files import replacing
 
 with replacing(sys.argv[1]) as scratch:
     scratch.write_text("theirs")
     print(flush=True)
-    sys.stdin.read()
+    # A signal that comes just before a blocking call is handled only after it.
+    while not select.select([sys.stdin], [], [], 0.05)[0]:
+        pass
 """
 FULL_DISK = """
 import pathlib, resource, sys
