@@ -14,7 +14,7 @@ from ucml_jax.estimators import METHODS
 from ucml_jax.study.output import TextTable
 from ucml_jax.study.running import environment
 
-from . import _commands, _device, _files, _limits, _rivals, _scale, _shapes, _solvers
+from . import _commands, _device, _files, _limits, _reading, _rivals, _scale, _shapes, _solvers
 from ._measure import Comparison, Plan, Workload
 
 __all__ = ["run"]
@@ -33,6 +33,8 @@ _GENERATED = {
     "limits": _limits.limits_against_exact,
     "search": _rivals.search_against_sklearn,
     "stream": _files.streaming,
+    "read": _reading.reading_times,
+    "refusals": _reading.refusals,
     "shapes": _shapes.many_shapes,
     "startup": _files.start_up,
 }

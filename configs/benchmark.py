@@ -5,7 +5,7 @@ from ml_collections import ConfigDict
 
 def get_config() -> ConfigDict:
     config = ConfigDict()
-    # The cases auto, shapes and device run only when they are named.
+    # The cases auto, read, refusals, shapes and device run only when they are named.
     config.cases = [
         *("ucml", "hokashyap", "newton", "command", "memory"),
         *("scale", "forest", "limits", "search", "stream", "startup"),

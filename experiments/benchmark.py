@@ -11,6 +11,7 @@ Run it on an idle machine. The default cases take half an hour or more on two co
   limits                    what the limits on large data cost in accuracy
   search                    UCML's nearest-neighbour search, against scikit-learn's
   stream, startup           the memory of `ucml predict`, and the start of `ucml fit`
+  read, refusals            the time to read a table, and to refuse a file past each limit
   shapes                    the memory mappings of a process that fits 300 shapes (slow)
   device                    UCML on a GPU, or whatever JAX computes on
 """
