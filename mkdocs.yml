@@ -65,6 +65,7 @@ nav:
       - AutoClassifier: auto.md
       - Estimators: estimators.md
       - Data: data.md
+      - Columns: columns.md
       - Large tables: scale.md
       - The model file: model_file.md
   - API:

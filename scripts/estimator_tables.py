@@ -1,5 +1,6 @@
-"""Prints the two measured tables of docs/estimators.md."""
+"""Prints the measured tables of docs/estimators.md and docs/columns.md, or those named."""
 
+import sys
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,7 +10,7 @@ from sklearn.metrics import average_precision_score, brier_score_loss, roc_auc_s
 from sklearn.model_selection import train_test_split
 
 from ucml_jax import data
-from ucml_jax.estimators import EMatMHKSClassifier, UCMLClassifier
+from ucml_jax.estimators import AutoClassifier, EMatMHKSClassifier, UCMLClassifier
 
 
 def halves(model: Any, name: str, count: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
@@ -49,6 +50,39 @@ def calibration() -> pd.DataFrame:
     return groups.mean().join(groups["ratio"].agg(["min", "max"]))
 
 
+def awkward_rows(case: str, seed: int, is_training: bool) -> tuple[np.ndarray, np.ndarray]:
+    """Five normal columns, of which only the first tells the 6% of rare rows apart."""
+    random = np.random.default_rng([seed, is_training])
+    y = random.permutation(np.arange(1000 if is_training else 5000) % 100 < 6)
+    x = random.normal(size=(len(y), 5))
+    if case == "gaps":
+        x[random.random(len(y)) < np.where(y, 0.9, 0.05), 0] = np.nan
+        return x, y
+    x[:, 0] += 3 * y
+    if case == "lognormal":
+        x[:, 0] = np.exp(6 * x[:, 0])
+    elif case == "code":
+        x[random.random(len(y)) < 0.2, 0] = -999
+    elif case != "clean" and is_training:
+        x[y.argmin(), 0] = float(case)
+    return x, y
+
+
+def awkward() -> pd.DataFrame:
+    """Average precision with a far cell, a heavy tail, a code or gaps in the telling column."""
+    rows = []
+    for model in (AutoClassifier(), EMatMHKSClassifier(), UCMLClassifier()):
+        for case in ("clean", "999", "999999999", "lognormal", "code", "gaps"):
+            for seed in range(3):
+                x, y = awkward_rows(case, seed, False)
+                scores = model.fit(*awkward_rows(case, seed, True)).decision_function(x)
+                measures = average_precision_score(y, scores), roc_auc_score(y, scores)
+                rows.append((type(model).__name__, case, *measures))
+    frame = pd.DataFrame(rows, columns=["model", "case", "AP", "AUC"])
+    return frame.groupby(["case", "model"], sort=False).mean().unstack(sort=False)
+
+
 if __name__ == "__main__":
-    for measure in (regulariser, calibration):
-        print(measure().round(4).to_string(), end="\n\n", flush=True)
+    for measure in (regulariser, calibration, awkward):
+        if measure.__name__ in (sys.argv[1:] or [measure.__name__]):
+            print(measure().round(4).to_string(), end="\n\n", flush=True)

@@ -71,6 +71,12 @@ def test_sweeps_page():
     assert names["by_hits"].metrics["hits"][0] == y[test][top].sum()
 
 
+def test_columns_page():
+    names = run_examples("docs/columns.md")
+    assert np.array_equal(names["typed"], names["spelled"])
+    assert names["model"].predict(names["rows"]).tolist() == names["fraud"]
+
+
 def test_classes_page():
     assert run_examples("docs/classes.md")["result"].metrics["balanced_accuracy"].mean() > 0.8
 

@@ -44,6 +44,11 @@ def parse_options(given: Mapping[str, Any]) -> Options:
     if values.get("thousands") in (".", ","):
         values.setdefault("decimal", "," if values["thousands"] == "." else ".")
     options = Options(**values)
+    spellings = [*options.missing, options.date_format, options.separator, options.thousands]
+    try:
+        "".join(map(str, spellings)).encode()
+    except UnicodeEncodeError:  # Such as bytes from a terminal that is not set to UTF-8.
+        raise InputError("A reading option is not valid Unicode. Type it in UTF-8.") from None
     if options.decimal not in (None, ".", ","):
         raise InputError(f"--decimal must be '.' or ',', not {options.decimal!r}.")
     if options.decimal and options.decimal == options.thousands:
