@@ -136,7 +136,7 @@ def test_whole_numbers_are_ids_only_under_such_a_name(name):
         pd.array([False, None, True], object),
         pd.array([0, pd.NA, 1.0], object),
         pd.to_timedelta([0, None, 5], "s"),
-        pd.to_datetime(["1500-01-01", None, "2024-01-02"]).tz_localize("UTC"),
+        pd.DatetimeIndex(np.array(["1500-01-01", "NaT", "2024-01-02"], "M8[s]"), tz="UTC"),
         [datetime.date(2024, 1, 1), None, datetime.date(2024, 1, 2)],
     ],
     ids=lambda cells: str(getattr(cells, "dtype", "date")),
