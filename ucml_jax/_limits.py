@@ -30,9 +30,9 @@ def check_size(source: object, rows: int, columns: int) -> None:
             raise InputError(f"{source} has more than {limit:,} {noun}, the limit. {remedy}.")
 
 
-def is_large(rows: int, columns: int) -> bool:
+def is_large(rows: int, columns: int, size: int) -> bool:
     """Whether a table is past a tenth of a limit, so that it pays to count the rest first."""
-    return 10 * rows > MAX_ROWS or 10 * rows * columns > MAX_CELLS
+    return 10 * max(rows / MAX_ROWS, rows * columns / MAX_CELLS, size / MAX_FILE_BYTES) > 1
 
 
 def check_bytes(source: object, size: int) -> None:

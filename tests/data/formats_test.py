@@ -296,6 +296,20 @@ def test_repeated_text_in_parquet_is_read_in_pieces_of_bounded_size(
         read_table(path)
 
 
+def test_repeated_text_past_the_limit_is_refused_before_most_is_decoded(tmp_path, monkeypatch):
+    for name in "ab":
+        parquet.write_table(pa.table({"t": ["x" * 1000] * 1000}), tmp_path / f"{name}.parquet")
+    monkeypatch.setattr(_source, "BATCH_BYTES", 50_000)
+    monkeypatch.setattr(_limits, "MAX_FILE_BYTES", 2_100_000)
+    assert len(read_table(tmp_path).frame) == 2000
+    rows = []
+    monkeypatch.setattr(_limits, "check_size", lambda _, held, width: rows.append(held))
+    monkeypatch.setattr(_limits, "MAX_FILE_BYTES", 1_900_000)
+    with pytest.raises(InputError, match="more than 1,900,000 bytes"):
+        read_table(tmp_path)
+    assert rows[-1] < 300
+
+
 def test_a_binary_file_under_a_text_name_is_named_by_its_format(tmp_path):
     FRAME.to_parquet(tmp_path / "a.csv")
     FRAME.to_csv(tmp_path / "b.csv", compression="gzip")

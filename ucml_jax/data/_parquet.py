@@ -4,7 +4,6 @@ import functools
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 from urllib.parse import unquote
 
 import numpy as np
@@ -40,8 +39,7 @@ def part_files(folder: Path) -> list[Path]:
 
 def open_parquet(path: Path, options: Options) -> Source:
     """Reads the schema. Columns keep their stored types, and `key=value` folders add columns."""
-    files = part_files(path) if path.is_dir() else [path]
-    parts = [_Part(file, file.relative_to(path).parts[:-1]) for file in files]
+    parts = _parts(path)
     names = parts[0].names
     if not names or len(set(names)) < len(names):
         raise InputError(f"{path} needs columns with distinct names, and has {listing(names)}.")
@@ -49,12 +47,12 @@ def open_parquet(path: Path, options: Options) -> Source:
     for part in parts:
         if (part.names, part.types) != (names, parts[0].types):
             raise InputError(
-                f"{part.path} has other columns or types than {files[0]}. Give a folder that "
-                "holds one table, or one file."
+                f"{part.path} has other columns or types than {parts[0].path}. Give a folder "
+                "that holds one table, or one file."
             )
     return Source(
         str(path),
-        f"Parquet, {count(len(files), 'file')}" if path.is_dir() else "Parquet",
+        f"Parquet, {count(len(parts), 'file')}" if path.is_dir() else "Parquet",
         names,
         _batches(parts, len(names)),
         "row",
@@ -64,6 +62,16 @@ def open_parquet(path: Path, options: Options) -> Source:
         rows=sum(part.rows for part in parts),
         size=sum(part.size for part in parts),
     )
+
+
+def check_ahead(path: Path) -> None:
+    """Refuses a table whose repeated text would pass the limit, without decoding any of it."""
+    size = 0
+    for part in _parts(path):
+        with damage_reported(part.path, "Parquet"):
+            for piece in part.pieces(max(1, _source.BATCH_CELLS // len(part.names))):
+                size += int(_decoded_sizes(piece).sum())
+                _limits.check_bytes(path, size)
 
 
 class _Part:
@@ -100,7 +108,7 @@ class _Part:
         """Yields the rows in pieces of bounded size, however often a long text is repeated."""
         start = 0
         with damage_reported(self.path, "Parquet"):
-            for piece in self._pieces(max(1, _source.BATCH_CELLS // width)):
+            for piece in self.pieces(max(1, _source.BATCH_CELLS // width)):
                 rows = np.arange(start, start := start + len(piece))
                 columns = [plain_type(column) for column in piece.columns]
                 columns += [index.start + rows * index.step for index in self._ranges.values()]
@@ -109,7 +117,7 @@ class _Part:
                 table.validate(full=True)  # Damaged text would otherwise fail while being typed.
                 yield table
 
-    def _pieces(self, most: int) -> Iterator[pa.RecordBatch]:
+    def pieces(self, most: int) -> Iterator[pa.RecordBatch]:
         """Reads repeated text as a dictionary, whose size once decoded is known beforehand."""
         with self._open() as file:
             footer = file.metadata
@@ -127,10 +135,14 @@ class _Part:
                     most = min(most, _CAUTIOUS_ROWS)
         with self._open(read_dictionary=list((coded - delta) & set(self._stored))) as file:
             for batch in file.iter_batches(most, columns=self._stored):
-                sizes = sum(map(_decoded_sizes, batch.columns), np.zeros(len(batch), np.int64))
-                pieces = np.cumsum(sizes) // _source.BATCH_BYTES
+                pieces = np.cumsum(_decoded_sizes(batch)) // _source.BATCH_BYTES
                 _, firsts, lengths = np.unique(pieces, return_index=True, return_counts=True)
                 yield from map(batch.slice, firsts, lengths)
+
+
+def _parts(path: Path) -> list[_Part]:
+    files = part_files(path) if path.is_dir() else [path]
+    return [_Part(file, file.relative_to(path).parts[:-1]) for file in files]
 
 
 def _below(folder: Path) -> Iterator[Path]:
@@ -148,11 +160,14 @@ def _named_ranges(schema: pa.Schema, rows: int) -> dict[str, range]:
     return {name: index for name, index in ranges.items() if len(index) == rows}
 
 
-def _decoded_sizes(column: Any) -> np.ndarray | int:
-    if not pa.types.is_dictionary(column.type):
-        return 0
-    lengths = pc.binary_length(plain_type(column.dictionary))
-    return lengths.take(column.indices).fill_null(0).to_numpy()
+def _decoded_sizes(batch: pa.RecordBatch) -> np.ndarray:
+    """The bytes that each row takes from the dictionaries."""
+    sizes = np.zeros(len(batch), np.int64)
+    for column in batch.columns:
+        if pa.types.is_dictionary(column.type):
+            lengths = pc.binary_length(plain_type(column.dictionary))
+            sizes += lengths.take(column.indices).fill_null(0).to_numpy()
+    return sizes
 
 
 def _batches(parts: list[_Part], width: int) -> Iterator[Batch]:

@@ -204,7 +204,7 @@ def _open(path: Path, options: Options, whole: bool = False) -> Iterator[Source]
 
 def _all_batches(path: Path, source: Source, options: Options) -> list[Batch]:
     """Reads every row, or refuses the table as soon as it is known to be past a limit."""
-    width, is_counted = len(source.names), source.unit != "line"
+    width, is_counted = len(source.names), False
     _limits.check_bytes(path, max(source.size, path.stat().st_size))
     _limits.check_size(path, source.rows, width)
     batches, rows, size = [], 0, 0
@@ -214,8 +214,11 @@ def _all_batches(path: Path, source: Source, options: Options) -> list[Batch]:
         size += sum(column.get_total_buffer_size() for column in batch.columns)
         _limits.check_size(path, rows, width)
         _limits.check_bytes(path, size)
-        if not is_counted and _limits.is_large(rows, width):
-            _delimited.check_ahead(path, options.encoding, width, int(batches[0].lines[0]) - 1)
+        if not is_counted and _limits.is_large(rows, width, size):
+            if source.typed:
+                _parquet.check_ahead(path)
+            elif source.unit == "line":
+                _delimited.check_ahead(path, options.encoding, width, int(batches[0].lines[0]) - 1)
             is_counted = True
     return batches
 
