@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from ucml_jax import data
-from ucml_jax.study import Protocol, output
+from ucml_jax.study import Protocol, corrected_t_test, output
 from ucml_jax.study.output import TextTable
 
 AWKWARD = [
@@ -45,6 +45,11 @@ def test_latex_keeps_latin_letters_and_numbers_those_that_it_cannot_set():
 )
 def test_a_metric_is_spelt_as_the_field_spells_it(metric, title):
     assert output.metric_title(metric) == title
+
+
+def test_a_difference_that_rounds_to_zero_is_not_negative():
+    test = corrected_t_test(pd.Series([0.4, 0.6]), pd.Series([0.6, 0.4001]), 1)
+    assert output.format_difference(test).startswith("+0.000 ± ")
 
 
 def test_a_caption_counts_positives_or_classes():

@@ -69,7 +69,7 @@ def format_difference(test: TTestResult) -> str:
     Returns:
         Text such as `+0.012 ± 0.030`.
     """
-    text = f"{test.difference:+.3f}" if test.pairs else "undefined"
+    text = f"{test.difference:+z.3f}" if test.pairs else "undefined"
     return f"{text} ± {test.margin:.3f}" if test.pairs > 1 else text
 
 
