@@ -23,6 +23,7 @@ def get_config() -> ConfigDict:
         "methods": ["auto_small"],
         "grids": {"auto_small": {"n_landmarks": [32]}},
     }
+    config.pitfalls = {"dataset": ["glass5"], "grids": {"extra_trees": {"n_estimators": [20]}}}
     config.compare = {"methods": ["logreg", "svc"]}
     config.benchmark = {"dataset": "glass5", "repeats": 1, "share": 0.001}
     return config

@@ -24,10 +24,11 @@ def test_the_manuals_binary_and_analysis_run(launch, tmp_path, monkeypatch, caps
 
 
 def test_the_manuals_examples_run(smoke, tmp_path, monkeypatch):
-    config, plug_in, script = blocks()[2:]
+    config, plug_in, script, table = blocks()[2:]
     names = {}
-    exec(plug_in + script, names)
+    exec(plug_in + script + table, names)
     assert not names["results"].frame["failed"].any()
+    assert "Data set & {$k$-NN} & logreg" in names["table"].latex()
 
     (tmp_path / "mine.py").write_text(plug_in)
     (tmp_path / "settings.py").write_text(config)
