@@ -1,9 +1,9 @@
 """Measure what five common mistakes with imbalanced data cost.
 
 Each is made on purpose, beside the right way: scores at balanced prevalence, resampling before the
-split, a threshold chosen on test rows, duplicates across a split (the data's own, and planted copies),
-and SMOTE ahead of a calibrated estimator. The last uses EMatMHKSClassifier, and the others the
-classifier in --methods, untuned.
+split, a threshold chosen on test rows, duplicates across a split (the data's own, and planted
+copies), and SMOTE ahead of a calibrated estimator. The last uses EMatMHKSClassifier, and the
+others the classifier in --methods, untuned.
 """
 
 from __future__ import annotations

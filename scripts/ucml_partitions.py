@@ -53,7 +53,7 @@ def padded(x: np.ndarray, y: np.ndarray, train: np.ndarray) -> list[TrainingSet]
     return halves
 
 
-def measure(name: str) -> list[dict[str, object]]:
+def measure(name: str) -> list[dict[str, str | float]]:
     """A row for each split, method and partition."""
     table, rows = data.load(name), []
     for split, train in enumerate(splits.stratified(table.y, NUM_SPLITS).train):
