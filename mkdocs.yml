@@ -58,6 +58,7 @@ nav:
       - Studies: studies.md
       - Devices: devices.md
       - Reproduction: reproduction.md
+      - Pitfalls: pitfalls.md
       - Speed: benchmark.md
   - Tables:
       - Tutorial: tutorial.md
