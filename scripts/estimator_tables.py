@@ -10,7 +10,7 @@ from sklearn.metrics import average_precision_score, brier_score_loss, roc_auc_s
 from sklearn.model_selection import train_test_split
 
 from ucml_jax import data
-from ucml_jax.estimators import AutoClassifier, EMatMHKSClassifier, UCMLClassifier
+from ucml_jax.estimators import METHODS, EMatMHKSClassifier, UCMLClassifier, estimator_class
 
 
 def halves(model: Any, name: str, count: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
@@ -71,7 +71,7 @@ def awkward_rows(case: str, seed: int, is_training: bool) -> tuple[np.ndarray, n
 def awkward() -> pd.DataFrame:
     """Average precision with a far cell, a heavy tail, a code or gaps in the telling column."""
     rows = []
-    for model in (AutoClassifier(), EMatMHKSClassifier(), UCMLClassifier()):
+    for model in (estimator_class(name)() for name in METHODS):
         for case in ("clean", "999", "999999999", "lognormal", "code", "gaps"):
             for seed in range(3):
                 x, y = awkward_rows(case, seed, False)

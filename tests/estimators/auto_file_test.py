@@ -119,7 +119,9 @@ def test_a_wrong_structure_is_refused(tmp_path, kind):
         loaded(lambda names: [*names, "later"])
     shorter = (lambda names: ["deep_ucml"]) if kind == "others" else (lambda names: names[:-1])
     for change in (shorter, str, lambda names: [*names, 1], lambda names: [*names, "rbf"] * 2):
-        with pytest.raises(InputError, match="is damaged"):
+        # The arrays of a view that is not listed look like those of a later release.
+        is_stray = (kind, change) == ("views", shorter)
+        with pytest.raises(InputError, match="lacks the array" if is_stray else "is damaged"):
             loaded(change)
 
 

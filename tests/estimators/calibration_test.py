@@ -60,7 +60,8 @@ def test_one_wild_cell_does_not_flatten_the_probabilities(blobs, wild):
     x[np.argmin(y), 0] = wild
     model = EMatMHKSClassifier().fit(x, y)
     assert brier_score_loss(truth, model.predict_proba(new)[:, 1]) < 0.6 * truth.var()
-    assert model.notices_ == []
+    (notice,) = model.notices_
+    assert f"has '{wild}' in row" in notice
 
 
 def test_a_shifted_model_is_calibrated_at_the_new_prevalence(blobs):

@@ -31,7 +31,7 @@ def test_one_far_cell_does_not_erase_its_column(classifier, value):
 
 @pytest.mark.slow
 def test_a_column_of_many_orders_of_magnitude_is_scaled_by_rank(classifier):
-    model, losses = classifier(), []
+    model, losses = classifier.func(), []  # At its defaults: the quick network is half trained.
     for seed in range(0, 6, 2):
         train, test = rows(seed), rows(seed + 1, 2000)
         clean = precision(model, train, test)

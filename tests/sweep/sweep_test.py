@@ -203,7 +203,7 @@ def test_a_dense_route_runs_one_fit_at_a_time_when_the_budget_holds_only_one():
 
 @pytest.mark.skipif(not MAPS.exists() or jax.default_backend() != "cpu", reason="Linux on a CPU")
 def test_old_programs_give_their_memory_mappings_back(monkeypatch):
-    monkeypatch.setattr(_programs, "_MAX_MAPPINGS", 0)
+    monkeypatch.setattr(_programs, "MAX_MAPPINGS", 0)
     monkeypatch.setattr(_programs, "_SECONDS_BETWEEN_COUNTS", 0)
     counts = []
     for rows in range(140, 144):
