@@ -13,6 +13,7 @@ from ucml_jax.benchmarks import _generated, _measure, _numpy, _scale, _solvers
 from ucml_jax import InputError
 
 
+@pytest.mark.slow
 def test_a_tiny_benchmark_runs_and_its_peers_agree(tmp_path):
     flags = ["--config=smoke", "--cases=ucml,hokashyap,newton,search"]
     command = [sys.executable, "-m", "experiments.benchmark", *flags, f"--output_dir={tmp_path}"]

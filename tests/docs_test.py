@@ -56,12 +56,14 @@ def test_hokashyap_page():
     np.testing.assert_allclose(names["by_c"], change / 0.02, rtol=0.05)
 
 
+@pytest.mark.slow
 def test_kernels_page():
     names = run_examples("docs/kernels.md")
     assert names["is_rare"][names["y"]].mean() > 0.8
     assert names["is_rare"][~names["y"]].mean() < 0.1
 
 
+@pytest.mark.slow
 def test_sweeps_page():
     names = run_examples("docs/sweeps.md")
     assert names["result"].metrics["gmean"].shape == (10, 3, 2, 2)
@@ -77,6 +79,7 @@ def test_columns_page():
     assert names["model"].predict(names["rows"]).tolist() == names["fraud"]
 
 
+@pytest.mark.slow
 def test_classes_page():
     assert run_examples("docs/classes.md")["result"].metrics["balanced_accuracy"].mean() > 0.8
 

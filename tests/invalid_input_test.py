@@ -57,6 +57,7 @@ def test_memberships_and_metrics_take_no_third_label(y):
     assert np.isnan([values[name] for name in metrics.NAMES[4:]]).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["entropy_membership", "binned_entropy_membership"])
 def test_a_k_outside_its_range_spoils_only_its_own_fit(name):
     def status(k):
@@ -69,6 +70,7 @@ def test_a_k_outside_its_range_spoils_only_its_own_fit(name):
             status(k)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("method", "values"),
     [

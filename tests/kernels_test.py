@@ -53,6 +53,7 @@ def test_masking_a_row_is_deleting_it():
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "linear",
     [

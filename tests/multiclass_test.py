@@ -55,6 +55,7 @@ def margins(method, problem, first, second):
     return -margin if flipped else margin, (margin >= 0) != flipped
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", RECORDS)
 def test_one_vs_rest_is_a_loop_of_fits_even_where_a_class_outnumbers_the_rest(method):
     wrapped = multiclass.one_vs_rest(method)
@@ -65,6 +66,7 @@ def test_one_vs_rest_is_a_loop_of_fits_even_where_a_class_outnumbers_the_rest(me
     assert not Status(int(info.status)).failed
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", RECORDS)
 def test_one_vs_one_is_a_loop_of_fits(method):
     wins, total = np.zeros((2, 4, len(Y)))
@@ -87,6 +89,7 @@ def test_one_vs_one_scores_as_scikit_learn_does(monkeypatch, on_cpu):
     np.testing.assert_allclose(wrapped.score(model, X), peer.decision_function(X), atol=1e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("wrap", [multiclass.one_vs_rest, multiclass.one_vs_one])
 def test_a_wrapper_changes_no_metric_on_two_classes(wrap):
     plain, wrapped = (
@@ -162,6 +165,7 @@ def _errors(y, scores, mask):
     return (mask & (scores.argmax(1).astype(y.dtype) != y)).sum()
 
 
+@pytest.mark.slow
 def test_select_maximises_a_function_and_reports_others():
     grid, folds = {"weights": [[1.0], [1, 0, 0, 0]]}, splits.folds(Y, 2, within=HALVES)
     arguments = CENTROIDS, KEY, X, Y, HALVES, folds, grid

@@ -114,6 +114,7 @@ def run_python(code):
     return done.stdout
 
 
+@pytest.mark.slow
 def test_the_core_loads_alone_and_no_module_changes_a_setting_or_defines_a_flag():
     modules = [".".join(path.relative_to(ROOT).with_suffix("").parts) for path in SOURCES]
     code = f"""

@@ -28,6 +28,7 @@ def model():
     return jax.tree.map(np.asarray, MEMBERS.train(KEY, training_set(*planted(0)))[0])
 
 
+@pytest.mark.slow
 def test_each_machine_is_a_squared_hinge_svm_on_its_kernel(model):
     (x, y), (new, _) = planted(0), planted(1)
     knots, scores = model.machines.views.knots, jax.jit(auto.member_scores)(model, new)
@@ -130,6 +131,7 @@ def test_a_member_whose_info_is_a_dict_can_fail_the_blend(monkeypatch):
     assert method.train(KEY, training_set(*planted(0, rows=99)))[1].status == Status.INDEFINITE
 
 
+@pytest.mark.slow
 def test_shares_follow_the_platt_loss():
     random, y = np.random.default_rng(0), np.arange(300) < 12
     # The fifth member is constant, the sixth upside down, and the seventh has a wild row.
@@ -156,6 +158,7 @@ def test_shares_follow_the_platt_loss():
     assert auto.choose_blend(scores, y, blend="mean").share[0] == pytest.approx(1 / 6)
 
 
+@pytest.mark.slow
 def test_the_whole_record_validates_on_rows_that_a_member_never_saw(strict):
     method = auto.method("small").with_params(num_landmarks=48, num_folds=3)
     (x, y), (new, truth) = planted(0), planted(1)

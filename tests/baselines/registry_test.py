@@ -37,6 +37,7 @@ def test_the_groups_cover_the_registry_and_the_manual_lists_it():
     assert [name for name in BASELINES if f"| `{name}` |" not in manual] == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", CLASSIFIERS)
 def test_it_finds_the_rare_class_reproducibly_and_pickles(name, blobs):
     (x, y), (new_x, new_y) = blobs(200, 20, gap=4), blobs(100, 100, gap=4)
@@ -55,6 +56,7 @@ def test_every_grid_point_gives_a_different_model(name, blobs):
     assert len(np.unique(scores, axis=0)) == len(grid)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("error::RuntimeWarning")
 @pytest.mark.parametrize("name", CLASSIFIERS)
 @pytest.mark.parametrize(

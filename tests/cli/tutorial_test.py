@@ -12,6 +12,7 @@ from ucml_jax import cli
 TUTORIAL = Path(__file__).parents[2] / "docs" / "tutorial.md"
 
 
+@pytest.mark.slow
 def test_the_tutorial_leads_to_ranked_cases_and_a_report(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     names = {}
@@ -44,6 +45,7 @@ def test_the_tutorial_leads_to_ranked_cases_and_a_report(tmp_path, monkeypatch, 
     assert page.index("<td>amount") < page.index("<td>region")
 
 
+@pytest.mark.slow
 def test_the_estimators_page_example_runs():
     names = {}
     page = TUTORIAL.with_name("estimators.md").read_text("utf-8")

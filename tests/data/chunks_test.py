@@ -67,6 +67,7 @@ def test_a_sheets_empty_rows_are_kept_down_to_the_last_that_is_filled(tmp_path, 
     np.testing.assert_array_equal(read(tmp_path / "book.xlsx", kinds=KINDS)["a"], [1, np.nan, 3])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", ["%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y %H:%M"])
 @pytest.mark.parametrize("days", [DAYS, DAYS[::-1], DAYS[[2] * 9 + list(range(30))]])
 def test_any_row_settles_the_order_of_day_and_month(save, read, form, days):

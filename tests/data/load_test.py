@@ -41,6 +41,7 @@ def test_paper_data_sets(name, majority, minority, width):
     assert data.sha256 == hashlib.sha256(_named._files()[name].read_bytes()).hexdigest()
 
 
+@pytest.mark.slow
 def test_every_listed_name_loads_with_the_rarer_class_positive():
     sets = [load(name) for name in dataset_names()]
     assert [data.name for data in sets if not 0 < data.y.mean() <= 0.5] == []

@@ -27,6 +27,7 @@ def precision(**params):
     return average_precision_score(TRUTH, METHOD.score(METHOD.train(KEY, DATA, **params)[0], NEW))
 
 
+@pytest.mark.slow
 def test_finding_a_ring_needs_both_scatters():
     whole = precision()
     assert whole > precision(within_weight=0) + 0.1
@@ -69,6 +70,7 @@ def test_each_set_reads_its_own_share_of_the_majority_and_all_the_minority(major
     assert {len(set(block)) for block in drawn[:4]} == {max(minority, -(-majority // 4))}
 
 
+@pytest.mark.slow
 def test_masked_rows_and_added_columns_change_nothing_under_vmap_in_float64():
     mask = np.arange(2000) % 4 > 0
     x, y = np.full((2000, 8), np.nan), np.ones(2000, bool)

@@ -31,6 +31,7 @@ def assert_as_on_one_cpu(found, layouts, tolerance):
         np.testing.assert_allclose(scores, plain[name], rtol=0, atol=tolerance, err_msg=name)
 
 
+@pytest.mark.slow
 def test_four_devices_share_five_splits_or_three(layouts):
     found, meshes, _ = layouts["sharded"]
     assert meshes == [4, 3, 4]

@@ -18,6 +18,7 @@ def disc(seed):
     return x, (x[:, :2] ** 2).sum(1) < 0.15
 
 
+@pytest.mark.slow
 def test_it_shows_what_it_chose_and_a_file_keeps_that(tmp_path):
     (x, y), (new, truth) = disc(0), disc(1)
     model = AutoClassifier(effort="small", n_landmarks=32).fit(x, y)
@@ -61,6 +62,7 @@ def test_held_out_scores_are_those_of_a_fit_without_the_fold():
     assert np.array_equal(np.argsort(model.held_out_decision_function_[held]), np.argsort(expected))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["auto", "auto_large", "kernel_ucml", "kernel_ematmhks"])
 def test_version_1_files_still_open(name):
     """These files must never be written again: every release has to read them."""
@@ -68,6 +70,7 @@ def test_version_1_files_still_open(name):
     assert model.predict_proba(rows)[:, 1] == pytest.approx(rows[name], rel=2e-2, abs=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("linear", [UCMLClassifier, EMatMHKSClassifier])
 def test_a_kernel_finds_a_disc_and_is_saved(linear, tmp_path):
     (x, y), (new, truth) = disc(0), disc(1)

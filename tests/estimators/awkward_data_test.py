@@ -12,6 +12,7 @@ from ucml_jax.data import UnseenLevelWarning
 from ucml_jax.estimators import _training
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sizes", [(20, 180), (30, 30)])
 def test_renaming_or_swapping_labels_changes_no_score(classifier, blobs, sizes):
     x, y = blobs(*sizes, gap=1.5)
@@ -58,6 +59,7 @@ def test_even_classes(classifier, blobs, common):
     assert balanced_accuracy_score(y, classifier().fit(*blobs(30, common)).predict(x)) > 0.95
 
 
+@pytest.mark.slow
 def test_ten_thousand_to_one(classifier, blobs):
     x, y = blobs(2, 20_000, gap=6)
     held_out = np.append(np.flatnonzero(y)[0], np.flatnonzero(y == 0)[:200])
@@ -67,6 +69,7 @@ def test_ten_thousand_to_one(classifier, blobs):
     assert balanced_accuracy_score(y, model.predict(x)) > 0.85
 
 
+@pytest.mark.slow
 def test_three_classes_are_each_fitted_against_the_rest(classifier):
     random = np.random.default_rng(0)
     codes = np.repeat([0, 1, 2], [20, 120, 10])
@@ -90,6 +93,7 @@ ODD_COLUMNS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("change", ODD_COLUMNS.values(), ids=ODD_COLUMNS)
 def test_odd_columns(classifier, blobs, change):
     (x, y), (new, truth) = blobs(), blobs(seed=1)
@@ -98,6 +102,7 @@ def test_odd_columns(classifier, blobs, change):
     assert balanced_accuracy_score(truth, model.predict(change(new, truth))) > 0.9
 
 
+@pytest.mark.slow
 def test_more_columns_than_rows(classifier, blobs):
     model = classifier().fit(*blobs(8, 32, columns=61, gap=1.5))
     x, y = blobs(columns=61, gap=1.5, seed=1)
@@ -173,6 +178,7 @@ def test_columns_are_matched_by_name(classifier, claims):
         model.predict(table.drop(columns=["age", "region"]))
 
 
+@pytest.mark.slow
 def test_shuffled_labels_score_at_chance(classifier, blobs):
     held_out, own = [], []
     for seed in range(3):

@@ -75,6 +75,7 @@ def test_a_shifted_model_is_calibrated_at_the_new_prevalence(blobs):
     assert model.predict(x).mean() == pytest.approx(0.05, abs=0.02)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["pageblock", "yeast7"])
 def test_held_out_probabilities_are_calibrated(classifier, name):
     rows = data.load(name)

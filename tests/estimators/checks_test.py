@@ -13,6 +13,7 @@ def exemptions(estimator):
     }
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore")
 @parametrize_with_checks(
     [

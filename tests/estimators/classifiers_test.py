@@ -66,6 +66,7 @@ def test_nested_cross_validation_compiles_one_fit_and_one_scorer(blobs):
     assert TRACES == ["fit", "score"]
 
 
+@pytest.mark.slow
 def test_similar_tables_compile_nothing_new(classifier, blobs, claims, caplog):
     classifier(cv=2).fit(*blobs()).predict(blobs()[0])
     table, y = claims(253)
@@ -77,6 +78,7 @@ def test_similar_tables_compile_nothing_new(classifier, blobs, claims, caplog):
     assert sum(message.startswith("Compiling") for message in caplog.messages) == 1
 
 
+@pytest.mark.slow
 def test_grid_search_over_a_pipeline(classifier, blobs):
     axes = {"c": [0.5, 2.0], "cost_scale": [0.5, 2.0], "blend": ["mean", "weighted"]}
     name = next(name for name in axes if name in classifier().get_params())
@@ -86,6 +88,7 @@ def test_grid_search_over_a_pipeline(classifier, blobs):
     assert search.best_score_ > 0.95
 
 
+@pytest.mark.slow
 def test_the_papers_form_gives_the_cores_labels_on_unpadded_rows(blobs):
     (x, y), (new, _) = blobs(gap=1.5), blobs(gap=1.5, seed=1)
     model = UCMLClassifier(soft=False, ridge=0.2, threshold="method", cv=2).fit(x, y)

@@ -58,6 +58,7 @@ def test_the_version_1_file_still_opens():
     assert list(model.predict(rows)) == list(rows["prediction"])
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore")
 @parametrize_with_checks([DeepUCMLClassifier(steps=40, learning_rate=0.03, threshold=0.5, **SMALL)])
 def test_scikit_learn_check(estimator, check):

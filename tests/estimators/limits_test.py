@@ -45,6 +45,7 @@ def test_a_sampled_fit_is_close_to_the_whole_one_and_validates_every_row(blobs):
     assert whole.notices_ == []
 
 
+@pytest.mark.slow
 def test_ucml_reports_its_limits_and_keeps_them_in_its_file(blobs, tmp_path):
     (x, y), (new, truth) = blobs(60, 440, gap=2), blobs(gap=2, seed=1)
     model = UCMLClassifier(max_set_size=40, max_sets=5, cv=2).fit(x, y)

@@ -25,6 +25,7 @@ LABELS = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(len(LABELS)))
 def test_a_round_trip_changes_nothing(classifier, claims, tmp_path, seed):
     random, names = np.random.default_rng(seed), LABELS[seed]

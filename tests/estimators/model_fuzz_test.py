@@ -82,6 +82,7 @@ def places(node):
             yield from places(node[key])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["ematmhks", "auto"])
 def test_any_damage_gives_a_working_model_or_an_input_error(method, tmp_path):
     draw, outcomes = random.Random(0), set()

@@ -19,6 +19,7 @@ def precision(model, train, test):
     return average_precision_score(test[1], model.fit(*train).decision_function(test[0]))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("value", [999, 999_999_999])
 def test_one_far_cell_does_not_erase_its_column(classifier, value):
     (x, y), test = rows(0), rows(1, 2000)

@@ -105,6 +105,7 @@ def scores(model, source, records, folder):
     return pd.read_csv(folder / "scores.csv", converters={"probability": float})["probability"]
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::ucml_jax.data.UnseenLevelWarning")
 @pytest.mark.parametrize("trained_from", SOURCES)
 def test_every_pairing_of_sources_gives_one_set_of_scores(trained_from, tmp_path):

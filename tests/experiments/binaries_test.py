@@ -18,6 +18,7 @@ def finished(process):
     return process.returncode, printed, errors
 
 
+@pytest.mark.slow
 def test_a_copied_binary_runs_elsewhere_and_reports_mistakes_in_a_line(launch, smoke, tmp_path):
     shutil.copy(ROOT / "experiments" / "reproduce.py", tmp_path / "my_study.py")
     arguments = "my_study.py", "--config=smoke", "--methods=logreg"
@@ -32,6 +33,7 @@ def test_a_copied_binary_runs_elsewhere_and_reports_mistakes_in_a_line(launch, s
         assert (status, errors[:6], errors.count("\n")) == (2, "error:", 1)
 
 
+@pytest.mark.slow
 def test_an_edit_to_the_h_weights_changes_the_next_runs_numbers(launch, tmp_path):
     for name in (
         "ucml_jax",

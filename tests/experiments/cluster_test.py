@@ -132,6 +132,7 @@ def test_a_scheduler_without_workers_is_reported(empty, home, monkeypatch):
         run("logreg", scheduler=empty.address)
 
 
+@pytest.mark.slow
 def test_results_equal_a_local_runs_though_a_worker_is_killed(cluster, home, smoke):
     doomed = cluster.add_worker("--no-nanny", DOOMED="1")
     cluster.client.wait_for_workers(2, timeout=120)
@@ -147,6 +148,7 @@ def test_results_equal_a_local_runs_though_a_worker_is_killed(cluster, home, smo
     assert (home / "results.csv").read_text() == remote
 
 
+@pytest.mark.slow
 def test_a_sweep_equals_a_local_one(cluster, home, smoke):
     method = "--methods=my_methods:record", "--grid=shift=0,1"
     command = "sweep", "--dataset=t.csv", "--target=fault", *method
@@ -187,6 +189,7 @@ def test_a_worker_that_lacks_an_edit_to_the_library_is_refused(cluster, home, mo
         run("logreg", scheduler=cluster.address)
 
 
+@pytest.mark.slow
 def test_a_paused_workers_job_moves_and_none_left_is_an_error(empty, home, monkeypatch, capsys):
     def pause(worker):
         def at_the_limit(dask_worker):
@@ -215,12 +218,14 @@ def test_a_paused_workers_job_moves_and_none_left_is_an_error(empty, home, monke
         run("logreg", scheduler=empty.address)
 
 
+@pytest.mark.slow
 def test_a_cell_that_kills_every_worker_fails_alone(cluster, home):
     frame = run(["my_methods:Killer", "logreg"], scheduler=cluster.address).frame
     assert list(frame["status"]) == ["error", "ok"]
     assert "2 workers died" in frame["message"][0]
 
 
+@pytest.mark.slow
 def test_losing_the_scheduler_keeps_the_finished_cells(empty, home, monkeypatch):
     cluster = empty
     cluster.add_worker("--no-nanny")

@@ -42,6 +42,7 @@ def table(tmp_path):
     return tmp_path / "pc1.csv"
 
 
+@pytest.mark.slow
 def test_reproduce(smoke, tmp_path):
     status, printed, progress = smoke("reproduce")
     assert status == 0
@@ -64,6 +65,7 @@ def test_reproduce(smoke, tmp_path):
     assert pd.read_csv(tmp_path / "results.csv")["mcc"].notna().all()
 
 
+@pytest.mark.slow
 def test_ablation(smoke, tmp_path):
     status, printed, _ = smoke("ablation")
     assert status == 0
@@ -74,6 +76,7 @@ def test_ablation(smoke, tmp_path):
     assert (kept != dropped).all()
 
 
+@pytest.mark.slow
 def test_sigma(smoke, tmp_path):
     assert smoke("sigma")[0] == 0
     results = pd.read_csv(tmp_path / "results.csv")
@@ -81,6 +84,7 @@ def test_sigma(smoke, tmp_path):
     assert figures(tmp_path) == {"sigma_glass5_ucml"}
 
 
+@pytest.mark.slow
 def test_sweep_with_an_added_axis(smoke, tmp_path):
     status, printed, _ = smoke("sweep", "--grid=rho=0.5,0.99", "--metrics=roc_auc")
     assert status == 0
@@ -90,6 +94,7 @@ def test_sweep_with_an_added_axis(smoke, tmp_path):
     assert figures(tmp_path) == {"sweep_glass5_mhks"}
 
 
+@pytest.mark.slow
 def test_a_failed_setting_shows_in_a_sweep_and_is_not_the_best(smoke):
     status, printed, _ = smoke("sweep", f"--methods={RECORD}", "--grid=shift=-200,0")
     assert status == 0
@@ -106,6 +111,7 @@ def test_imbalance_ratio(smoke, tmp_path):
     assert figures(tmp_path) == {"ratio_glass5"}
 
 
+@pytest.mark.slow
 def test_suite(smoke, tmp_path):
     status, printed, _ = smoke("suite")
     assert status == 0
@@ -127,6 +133,7 @@ def test_suite(smoke, tmp_path):
     assert tuned == pytest.approx(results.query("method == 'svc'")["brier"].mean(), abs=1e-4)
 
 
+@pytest.mark.slow
 def test_parts_scores_the_blend_that_a_study_scores(smoke, tmp_path):
     grouped = "--keep_duplicates_together"  # So the inner folds are the study's.
     status, printed, _ = smoke("parts", grouped)
@@ -150,6 +157,7 @@ def test_a_failing_method_is_never_ranked(smoke):
     assert "RuntimeError: no luck" in printed
 
 
+@pytest.mark.slow
 def test_compare_says_when_a_baseline_wins(smoke, table, tmp_path, monkeypatch):
     monkeypatch.setattr("ucml_jax.study.methods.OWN_METHODS", {"logreg": None})
     reading = "--target=state", "--groups=site", "--tune_threshold=f1", "--num_splits=4"
@@ -163,6 +171,7 @@ def test_compare_says_when_a_baseline_wins(smoke, table, tmp_path, monkeypatch):
     assert figures(tmp_path) == {"scores_pc1"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("has_svc", [False, True])
 def test_compare_leaves_svc_out_of_a_large_table_unless_it_is_named(
     smoke, tmp_path, monkeypatch, write_config, has_svc
@@ -199,6 +208,7 @@ def keel_folder(tmp_path):
     return folder
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("given", "scheme", "tested"),
     [([], "3 supplied folds", 30), (["--validation=halves"], "2 stratified half splits", 45)],

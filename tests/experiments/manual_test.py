@@ -2,6 +2,7 @@ import re
 from pathlib import Path
 
 import pandas as pd
+import pytest
 
 MANUAL = Path(__file__).parents[2] / "docs" / "studies.md"
 
@@ -10,6 +11,7 @@ def blocks():
     return re.findall(r"```python\n(.*?)```", MANUAL.read_text("utf-8"), re.S)
 
 
+@pytest.mark.slow
 def test_the_manuals_binary_and_analysis_run(launch, tmp_path, monkeypatch, capsys):
     binary, analysis, *_ = blocks()
     (tmp_path / "my_study.py").write_text(binary)

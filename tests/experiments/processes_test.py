@@ -3,6 +3,7 @@ import sqlite3
 import time
 
 import pandas as pd
+import pytest
 
 RECORD = "tests.study.plug_ins:centroid_record"
 STUDY = (
@@ -24,6 +25,7 @@ def query(folder, statement):
         return database.execute(statement).fetchone()[0]
 
 
+@pytest.mark.slow
 def test_a_killed_run_resumes_and_two_runs_share_its_folder(launch, smoke, tmp_path, monkeypatch):
     log, shared = tmp_path / "fits.log", tmp_path / "shared"
     (tmp_path / "gate").touch()
@@ -52,6 +54,7 @@ def test_a_killed_run_resumes_and_two_runs_share_its_folder(launch, smoke, tmp_p
     assert (shared / "results.csv").read_text() == (tmp_path / "results.csv").read_text()
 
 
+@pytest.mark.slow
 def test_jax_methods_load_nothing_heavy_and_compile_two_programs(launch, monkeypatch):
     monkeypatch.setenv("JAX_LOG_COMPILES", "1")
     arguments = "--config=smoke", "--methods=ucml", "--workers=2"

@@ -80,6 +80,7 @@ def test_both_solvers_recover_a_planted_matrix_and_newton_ends_no_higher(x64):
     assert 5 * infos["newton"].iterations < infos["hk"].iterations
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("solver", ["hk", "newton"])
 def test_masks_vmap_and_float32_agree_with_single_fits(x64, solver):
     patterns, y, s, _ = example()
@@ -118,6 +119,7 @@ def test_statuses(x64, solver):
         assert (int(info.iterations) == 2) or status != Status.MAX_STEPS
 
 
+@pytest.mark.slow
 def test_a_fit_goes_on_while_b_stands_still_but_the_weights_move(x64):
     patterns, y, _, _ = example(noise=10)
     s, params = hokashyap.balanced_membership(y), Params(c=5.0)
@@ -170,6 +172,7 @@ def test_vectors_fill_matrices_by_column():
         hokashyap.as_patterns(np.ones((1, 5)), (2, 2))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("variant", "settings", "shape", "membership"),
     [

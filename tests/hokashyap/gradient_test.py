@@ -28,6 +28,7 @@ def difference(function, step=1e-5):
     return (function(step) - function(-step)) / (2 * step)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("c", [1e-3, 1.0])
 @pytest.mark.parametrize("patterns", [PATTERNS, PATTERNS.reshape(120, 6)], ids=["matrix", "vector"])
 def test_gradients_match_finite_differences(x64, patterns, c):
@@ -66,6 +67,7 @@ def test_float32_keeps_the_scale_of_u_against_v_when_c_barely_fixes_it(x64, c):
         np.testing.assert_allclose(actual[:-1], expected[:-1], atol=2e-3 * abs(expected[:-1]).max())
 
 
+@pytest.mark.slow
 def test_a_collapsed_fit_has_the_gradient_of_its_bias_and_a_missing_class_none(x64):
     assert int(hokashyap.fit(PATTERNS, Y, S, Params(c=1e3))[1].status) == Status.COLLAPSED
     by_s, signs = jacobians(PATTERNS, S, 1e3)[1], np.where(Y, 1, -1)

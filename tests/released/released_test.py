@@ -54,6 +54,7 @@ def test_flags_and_their_defaults_stay(command, flags):
     assert {name: found.get(name, "removed") for name in flags} == flags
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", EXPERIMENTS)
 def test_an_experiment_run_as_a_module_has_its_commands_flags(name):
     command = [sys.executable, "-m", f"experiments.{name}", "--help"]
@@ -63,6 +64,7 @@ def test_an_experiment_run_as_a_module_has_its_commands_flags(name):
     assert found == record.flags_in(record.help_text(name))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kept", PREDICTIONS, ids=lambda kept: kept["model"])
 def test_model_files_keep_their_scores_and_attributes(kept):
     model = estimators.load(record.TESTS / kept["model"])
@@ -81,6 +83,7 @@ def read_tables(folder):
         return {name: pd.read_sql(f"SELECT * FROM {name}", database) for (name,) in names}
 
 
+@pytest.mark.slow
 @each_release
 def test_a_store_keeps_its_cells_and_new_ones_agree_with_them(release, tmp_path):
     for name in ("shared", "empty"):

@@ -27,6 +27,7 @@ def run(data, *contenders, **protocol):
     return trial, evaluate([trial], contenders, workers=0)
 
 
+@pytest.mark.slow
 def test_metrics_are_those_of_a_plain_scikit_learn_fit(make_dataset):
     model = LogisticRegression(class_weight="balanced")
     trial, results = run(make_dataset(), Contender("logreg", model))
@@ -135,6 +136,7 @@ def test_the_key_is_jaxs_own():
     np.testing.assert_array_equal(jax.random.key_data(seed_key(12345)), expected)
 
 
+@pytest.mark.slow
 def test_batches_of_splits_give_what_one_batch_does(make_dataset, monkeypatch):
     record = Contender("record", centroid_record, GRID)
     trial, whole = run(make_dataset(), record)
@@ -145,6 +147,7 @@ def test_batches_of_splits_give_what_one_batch_does(make_dataset, monkeypatch):
     np.testing.assert_allclose(evaluate_grid(trial, record).frame["f1"], grid.frame["f1"])
 
 
+@pytest.mark.slow
 def test_encoded_rows_take_no_more_memory_with_more_splits(make_dataset, monkeypatch):
     x = np.random.default_rng(0).normal(size=(2000, 200))
     data = make_dataset(features=pd.DataFrame(x).add_prefix("x"), y=np.arange(2000) % 10 // 9)

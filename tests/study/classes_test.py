@@ -76,6 +76,7 @@ def test_a_misspelt_set_of_several_classes_is_suggested():
         data.load("newthyroi", multiclass=True)
 
 
+@pytest.mark.slow
 def test_fresh_and_stored_cells_have_scikit_learns_metrics(pets, tmp_path):
     trial = Protocol(num_splits=2, num_folds=2).trial(pets)
     first = study.evaluate([trial], METHODS, store=tmp_path, workers=0)
@@ -90,6 +91,7 @@ def test_fresh_and_stored_cells_have_scikit_learns_metrics(pets, tmp_path):
     np.testing.assert_allclose(again.frame["wrong"], 64 * (1 - first.frame["accuracy"]))
 
 
+@pytest.mark.slow
 def test_a_criterions_code_and_an_arrays_values_are_in_the_key(pets, tmp_path):
     def run(criterion, methods=METHODS):
         trial = Protocol(num_splits=1, num_folds=2, criterion=criterion).trial(pets)
@@ -126,6 +128,7 @@ def test_a_report_has_macro_metrics_a_plugged_in_one_and_each_recall(path, pets,
     assert "not calibrated" in printed.err
 
 
+@pytest.mark.slow
 def test_two_and_several_classes_share_one_table(path, pets):
     two = dataclasses.replace(pets, name="two", y=(pets.y == 3).astype(int), classes=())
     trials = [Protocol(num_splits=2, criterion="macro_f1").trial(each) for each in (two, pets)]

@@ -140,6 +140,7 @@ def test_a_late_import_is_followed_to_its_submodule():
     assert "my_package.part" in modules
 
 
+@pytest.mark.slow
 def test_two_processes_agree_on_ordinary_code():
     script = """
 import time, ucml_jax

@@ -151,6 +151,7 @@ def test_a_newer_store_is_refused(tmp_path):
         Store(tmp_path)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "damage",
     [

@@ -58,6 +58,7 @@ def test_a_caption_counts_positives_or_classes():
     assert output.trial_title(six).startswith(f"dermatology: 6 classes in {len(six.dataset.y)} ")
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
 def test_latex_compiles_whatever_the_text(tmp_path):
     letters = "".join(map(chr, [*range(1, 0x250), *range(0x2000, 0x2130)]))
@@ -71,6 +72,7 @@ def test_latex_compiles_whatever_the_text(tmp_path):
     assert done.returncode == 0, done.stdout[-800:]
 
 
+@pytest.mark.slow
 def test_figures_draw_text_that_would_be_broken_mathematics(tmp_path):
     name = r"$\frac{$ 数据"
     figure = output.strip_plot(pd.DataFrame({"method": name, "f1": [0.2, None, 0.4]}), ["f1"], name)

@@ -11,6 +11,7 @@ from ucml_jax import _programs
 from ucml_jax.study import Contender, Protocol, evaluate
 
 
+@pytest.mark.slow
 def test_a_hang_or_a_crash_costs_only_its_own_cell(make_dataset, tmp_path, monkeypatch):
     monkeypatch.delenv("OMP_NUM_THREADS")  # The workers must limit their threads themselves.
     trials = [Protocol(num_splits=1).trial(make_dataset())]

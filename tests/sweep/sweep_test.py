@@ -71,6 +71,7 @@ def settings(grid):
     return [dict(zip(grid, cell, strict=True)) for cell in itertools.product(*grid.values())]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [{}, {"chunk_size": 7}, {"memory_budget": 1, "bucket": True}])
 def test_cells_land_on_their_labels_whatever_the_chunks(options):
     result = sweep.run(TOY, KEY, X, Y, FOLDS, GRID, metrics="roc_auc", keep_scores=True, **options)
@@ -84,6 +85,7 @@ def test_cells_land_on_their_labels_whatever_the_chunks(options):
         assert record["roc_auc"] == pytest.approx(roc_auc_score(Y[test], expected[test]))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("method", "grid"),
     [
@@ -104,6 +106,7 @@ def test_a_sweep_equals_a_loop_of_single_fits(method, grid):
             )
 
 
+@pytest.mark.slow
 def test_select_equals_nested_loops():
     chosen = sweep.select(TOY, KEY, X, Y, HALVES, FOLDS, GRID, criterion="roc_auc")
     for split, (train, test) in enumerate(zip(*HALVES, strict=True)):
@@ -223,6 +226,7 @@ def test_no_setting_is_best_when_all_failed():
         sweep.run(method, KEY, X, Y, HALVES, metrics=["f1"]).best("f1")
 
 
+@pytest.mark.slow
 def test_shuffled_labels_score_at_chance():
     random = np.random.default_rng(0)
     x, y = random.normal(size=(10, 600, 5)), np.arange(600) < 60

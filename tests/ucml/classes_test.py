@@ -74,6 +74,7 @@ def test_default_costs_are_the_ratios_of_the_class_sizes(x64):
     np.testing.assert_allclose(ucml.between_scatter(sets, None)[:35, :35], expected, atol=1e-10)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("scale", "status"), [(1, Status.OK), (1e4, Status.COST_CAPPED)])
 def test_fast_solver_and_scores_match_scipy(x64, scale, status):
     blocks = make_blocks()

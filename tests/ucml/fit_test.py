@@ -42,6 +42,7 @@ def cosine_scores(sets, projections, x, constant=False):
 
 
 # Rank-two Γ; the dual system; the LAPACK route, with two passes in the neighbour search.
+@pytest.mark.slow
 @pytest.mark.parametrize("shape", [(6, 7, 4), (3, 7, 4), (5, 3, 9), (4, 19, 26)])
 def test_fast_solver_matches_scipy(x64, make_sets, shape):
     sets = make_sets(*shape)
@@ -56,6 +57,7 @@ def test_fast_solver_matches_scipy(x64, make_sets, shape):
     np.testing.assert_allclose(ucml.soft_score(model, x), soft, atol=1e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("solver", "count"), [("fast", 2), ("fast", 4), ("dense", None)])
 def test_components_match_scipy_with_and_without_padding(x64, make_sets, padded, solver, count):
     sets = make_sets()
@@ -133,6 +135,7 @@ def test_padded_equals_unpadded(x64, make_sets, padded):
     np.testing.assert_allclose(ucml.project(masked, QUERIES), expected, atol=1e-9)
 
 
+@pytest.mark.slow
 def test_vmap_equals_a_loop_and_new_values_do_not_retrace(x64, make_sets):
     traces = []
 
@@ -197,6 +200,7 @@ def test_degenerate_but_usable_data_gives_finite_models(strict, make_sets):
         assert np.corrcoef(scores, QUERIES.sum(1))[0, 1] > 0.3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("v", "count"), [(3, None), (6, None), (6, 4)])
 def test_gradient_matches_finite_differences_with_padding_and_duplicates(
     x64, make_sets, padded, v, count
@@ -220,6 +224,7 @@ def test_gradient_matches_finite_differences_with_padding_and_duplicates(
     np.testing.assert_allclose(loss(point)[1], expected, rtol=1e-3)
 
 
+@pytest.mark.slow
 def test_float32_labels_agree_with_float64_on_pageblock():
     pageblock = data.load("pageblock")
     train, test = (mask[0] for mask in splits.stratified(pageblock.y, 1))

@@ -29,6 +29,7 @@ def along(key, x, y, mask, *, column=0, tilt=0.0):
 
 
 # Small sets go side by side, and large ones in turn. The last α is above 1, so 1 - α is negative.
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("m", "similarity"), [(5, student_t), (97, student_t), (5, lambda d, s: 1 + d / s)]
 )
@@ -84,6 +85,7 @@ def test_hardness_is_the_distance_to_the_other_class(x64):
     np.testing.assert_allclose(jax.jit(ucml.hardness_ordered)(KEY, X, Y, mask), expected)
 
 
+@pytest.mark.slow
 def test_stratified_blocks_hold_each_cluster_in_proportion(strict):
     x = np.float32(0.1 * X)
     x[np.flatnonzero(~Y)[:24], 0] += 10  # 30% of the majority
