@@ -74,7 +74,9 @@ def test_model_files_keep_their_scores_and_attributes(kept):
         if name in ("predict", "prediction"):
             assert found[name] == expected
         else:
-            np.testing.assert_allclose(found[name], expected, rtol=1e-3, atol=1e-4, err_msg=name)
+            # Another release of JAX rounds float32 differently, by up to 7e-4 in the log-odds.
+            atol = 1e-3 if name == "decision_function" else 1e-4
+            np.testing.assert_allclose(found[name], expected, rtol=1e-3, atol=atol, err_msg=name)
 
 
 def read_tables(folder):

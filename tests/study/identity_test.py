@@ -52,7 +52,9 @@ def test_an_edit_to_all_that_a_class_reaches_is_seen(module, number):
 
 @pytest.mark.parametrize("number", ["11", "16"])
 def test_an_edit_to_a_records_function_is_seen(number):
-    assert settings(SCRIPT.replace(number, "99"), "record")[0] != settings(SCRIPT, "record")[0]
+    before, _ = settings(SCRIPT, "record")
+    assert settings(SCRIPT, "record")[0] == before
+    assert settings(SCRIPT.replace(number, "99"), "record")[0] != before
 
 
 def test_other_edits_and_use_change_nothing():

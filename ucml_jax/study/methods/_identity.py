@@ -76,9 +76,9 @@ class _Walk:
             return {self.described(kind): self.described(value.get_params(deep=False))}
         if isinstance(value, Method):
             return {self.described(kind): self.described(vars(value))}
-        return (value.__qualname__ if inspect.isroutine(value) else kind.__name__) + self._hash(
-            value
-        )
+        # From Python 3.14 a `functools.partial` is a routine, though it has no name.
+        is_named = inspect.isroutine(value) and hasattr(value, "__qualname__")
+        return (value.__qualname__ if is_named else kind.__name__) + self._hash(value)
 
     def _name(self, value: Any) -> str:
         self.modules.add(value.__module__ or "builtins")

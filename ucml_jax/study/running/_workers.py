@@ -3,6 +3,7 @@
 import importlib
 import os
 import pickle
+import re
 import queue
 import signal
 import threading
@@ -70,7 +71,8 @@ class Workers:
             message = f"Stopped after {self._timeout or 0:g} s. Raise --timeout to try again."
             cells = failed(job, "timeout", message, self._timeout or 0.0)
         except pickle.PicklingError as error:
-            cause = str(error.__cause__ or error).strip('"\n').splitlines()[-1]
+            # The line below a traceback's frames. From Python 3.14, pickle's notes follow it.
+            *_, cause = error, *re.findall(r"(?m)^ .*\n(\w.*)", str(error.__cause__))
             advice = "Make what it needs, such as a flag's value, a parameter, or use --workers=0."
             cells = failed(job, "error", f"The method cannot go to a worker ({cause}). {advice}")
         except Exception as error:  # The process died.
