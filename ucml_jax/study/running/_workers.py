@@ -3,8 +3,8 @@
 import importlib
 import os
 import pickle
-import re
 import queue
+import re
 import signal
 import threading
 import time
