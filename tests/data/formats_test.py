@@ -238,7 +238,9 @@ def test_parquet_types(tmp_path):
     times = [pd.Timestamp("2024-01-02"), pd.Timestamp("2024-01-01 10:00")]
     assert frame.iloc[0].dropna().tolist() == [str(2**60), 1.25, *times, 90, "['a']"]
     (chunk,) = read_chunks(path, kinds={"price": "number"}, keep=["price", "at"])
-    assert chunk.kept.iloc[0].tolist() == ["1.25", "2024-01-01 12:00:00+0200"]
+    price, at = chunk.kept.iloc[0]
+    assert price == "1.25"
+    assert at in ("2024-01-01 12:00:00+0200", "2024-01-01 12:00:00+02:00")  # By Arrow's version.
     assert chunk.frame["big"].tolist() == [str(2**60), str(2**60 + 1)]
 
 
