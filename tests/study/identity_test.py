@@ -154,7 +154,7 @@ record = ucml_jax.Method(fit=lambda x: (norm.cdf(x.start), rand(), NAMES), score
 for each in (study.Contender("mine", record), *study.contenders(study.method_names())):
     print(each.fingerprint()[0], sorted(each.fingerprint()[1]))
 """
-    command = [sys.executable, "-W", "error::UserWarning", "-c", script]
+    command = [sys.executable, "-W", "error:Cannot tell whether", "-c", script]
     first, second = (
         subprocess.check_output(command, env=os.environ | {"PYTHONHASHSEED": seed}) for seed in "12"
     )

@@ -38,7 +38,8 @@ def scores_table(
         are of several data sets.
     """
     by, metrics = columns_of(results, by), columns_of(results, metrics)
-    groups, notes = list(results.groupby(by, sort=False, dropna=False, observed=True)), []
+    # Without `iter`, `list` asks for a length, which pandas 2 cannot give when a key is missing.
+    groups, notes = list(iter(results.groupby(by, sort=False, dropna=False, observed=True))), []
     if len(groups) > _MAX_ROWS:
         notes = [f"The best {_MAX_ROWS} of {len(groups):,} rows. results.csv has them all."]
         groups.sort(key=lambda group: -group[1][metrics[0]].fillna(-1).mean())
