@@ -107,7 +107,7 @@ def test_gaps_and_lone_names_are_not_misread(results):
     assert list(analysis.summary(results, "brier", "depth")["count"]) == [12, 12]
     assert len(output.scores_table(results, "depth", "brier", "t", "T").rows) == 2
     results.loc[0, "brier"] = np.nan
-    assert analysis.mean_scores(results, "brier").isna().sum(axis=None) == 1
+    assert analysis.mean_scores(results, "brier").isna().to_numpy().sum() == 1
 
 
 @pytest.mark.parametrize(
