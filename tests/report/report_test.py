@@ -72,8 +72,9 @@ def test_ranking_intervals_match_a_plain_bootstrap_even_with_ties():
     def auc(positives, negatives, axis):
         return (np.sign(positives[..., None] - negatives[..., None, :]).mean((-1, -2)) + 1) / 2
 
+    random = np.random.default_rng(0)  # SciPy 1.14 has no `rng` argument.
     plain = stats.bootstrap(
-        (scores[y], scores[~y]), auc, n_resamples=600, method="percentile", rng=0
+        (scores[y], scores[~y]), auc, n_resamples=600, method="percentile", random_state=random
     )
     result = _statistics.ranking(y, scores, 0)
     assert result["roc_auc"][1:] == pytest.approx(plain.confidence_interval, abs=0.012)
