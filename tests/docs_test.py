@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+import jax
 import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
@@ -37,9 +38,12 @@ def test_readme():
 def test_ucml_page():
     names = run_examples("docs/ucml.md")
     assert names["is_rare"].mean() > 0.85
-    model, _ = ucml.fit(names["sets"], ucml.Params(names["sigma2"]))
-    expected = ucml.vote_share(model, names["x"][~names["train"]])
-    np.testing.assert_array_equal(names["votes"] >= 0.5, expected >= 0.5)
+    with jax.enable_x64():  # One row's nearest distances differ by 2e-6, below float32's error.
+        exact = run_examples("docs/ucml.md")
+        model, _ = ucml.fit(exact["sets"], ucml.Params(exact["sigma2"]))
+        expected = np.asarray(ucml.vote_share(model, exact["x"][~exact["train"]]))
+    np.testing.assert_array_equal(exact["votes"], expected)
+    assert np.abs(np.asarray(names["votes"]) - expected).max() < 1.5 / names["v"]  # One set's vote.
     plain = names["s"], ucml.between_scatter(names["sets"], names["v"]), names["h"], names["ridge"]
     assert Status(int(ucml.solve_dense(*plain).status)).label == "indefinite"
     assert names["predicted"].tolist() == [0, 1, 2]
