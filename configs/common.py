@@ -9,6 +9,7 @@ def get_config() -> ConfigDict:
     config.num_splits = 20
     config.num_folds = 5
     config.num_inner_folds = None
+    config.one_split_above = None
     config.seed = 0
     config.criterion = "balanced_f1"
     config.tune_threshold = None

@@ -25,3 +25,13 @@ def row_name(table: Any, position: int) -> str:
 def notes(notices: Iterable[str]) -> str:
     """Notices, one to a line."""
     return "\n".join(f"Note: {printable(notice)}" for notice in notices)
+
+
+def lightgbm_remedy(error: Exception) -> str:
+    """What to do when importing LightGBM raised `error`."""
+    if isinstance(error, ImportError):
+        return "LightGBM is not installed. Run: pip install lightgbm"
+    return (
+        f"LightGBM cannot load ({' '.join(str(error).split())[:120]}). It needs OpenMP: run "
+        "`brew install libomp` on macOS, or `apt install libgomp1` on Debian and Ubuntu."
+    )

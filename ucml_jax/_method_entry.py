@@ -12,13 +12,15 @@ class MethodEntry:
     Attributes:
         label: Its name in tables and figures.
         build: Makes it afresh: an unfitted scikit-learn classifier, or a `ucml_jax.Method`.
-            Either expects standardised rows, with label 1 for the rare class and 0 for the rest.
+            Either takes standardised rows, with label 1 for the rare class and 0 for the rest.
         grid: The values of its parameters to choose from inside the training rows. It is empty
             where the method needs no tuning or tunes itself.
         note: What a reader of its results should know, in one sentence.
+        columns: The form in which a study gives it the rows, as for `study.Contender`.
     """
 
     label: str
     build: Callable[[], Any]
     grid: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     note: str = ""
+    columns: str = "encoded"

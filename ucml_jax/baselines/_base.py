@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.model_selection import StratifiedKFold
-from sklearn.utils import Tags
+from sklearn.utils import Tags, check_consistent_length, column_or_1d
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ucml_jax._errors import InputError
@@ -26,6 +26,7 @@ class RareClassifier(ClassifierMixin, BaseEstimator):
     random_state: int | None = None
     estimator_: Any = field(init=False)
     _needs_minority = True
+    _takes_frames = False  # Whether `_fit` and `_decide` get categories and gaps as they come.
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -34,7 +35,8 @@ class RareClassifier(ClassifierMixin, BaseEstimator):
 
     def fit(self, x: ArrayLike, y: ArrayLike) -> Self:
         """Fits the classifier to rows `x` with labels `y`."""
-        rows, labels = validate_data(self, x, y, dtype=np.float64)
+        rows, labels = self._rows(x, reset=True), column_or_1d(y)
+        check_consistent_length(rows, labels)
         self.classes_ = np.unique(labels)
         if self.classes_.tolist() != [0, 1]:
             raise InputError(
@@ -47,12 +49,17 @@ class RareClassifier(ClassifierMixin, BaseEstimator):
     def decision_function(self, x: ArrayLike) -> np.ndarray:
         """Scores each row. Zero or more means the rare class."""
         check_is_fitted(self)
-        return self._decide(validate_data(self, x, dtype=np.float64, reset=False))
+        return self._decide(self._rows(x, reset=False))
 
     def predict(self, x: ArrayLike) -> np.ndarray:
         """Labels each row."""
         is_rare = self.decision_function(x) >= 0
         return self.classes_[is_rare.astype(int)]
+
+    def _rows(self, x: ArrayLike, reset: bool) -> Any:
+        as_given = self._takes_frames and hasattr(x, "dtypes")
+        checks = {"dtype": np.float64, "ensure_all_finite": not self._takes_frames}
+        return validate_data(self, x, reset=reset, skip_check_array=as_given, **checks)
 
     def _fit(self, x: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> None:
         raise NotImplementedError

@@ -56,16 +56,18 @@ class GSVMRUClassifier(RareClassifier):
     """An RBF SVM on the minority plus the granules with the best cross-validated G-mean.
 
     Each validation fold extracts granules of its own, so held-out rows shape none of them. Every
-    SVM has balanced class weights, and γ = `relative_gamma`/dim.
+    SVM has γ = `relative_gamma`/dim and the `class_weight`. Balanced weights make a granule several
+    times larger than the paper's unweighted SVM does.
     """
 
     C: float = 1.0
     relative_gamma: float = 0.3
     n_folds: int = 3
     max_rounds: int = 10
+    class_weight: str | None = "balanced"
 
     def _fit(self, x: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> None:
-        svm = SVC(C=self.C, gamma=self.relative_gamma / x.shape[1], class_weight="balanced")
+        svm = SVC(C=self.C, gamma=self.relative_gamma / x.shape[1], class_weight=self.class_weight)
         folds = [
             (Granules(x[train], y[train], svm), held_out)
             for train, held_out in validation_folds(y, self.n_folds, rng)

@@ -1,4 +1,4 @@
-"""LightGBM with balanced class weights, as it comes and tuned. It is an optional dependency."""
+"""LightGBM as it comes, and tuned."""
 
 from dataclasses import dataclass
 
@@ -11,6 +11,7 @@ from sklearn.metrics import average_precision_score
 from sklearn.model_selection import ParameterSampler
 
 from ucml_jax._errors import InputError
+from ucml_jax._messages import lightgbm_remedy
 from ucml_jax.baselines._base import RareClassifier, draw_seed, validation_folds
 
 _SEARCH_SPACE = {
@@ -25,15 +26,13 @@ _SEARCH_SPACE = {
 }
 
 
-def balanced_lightgbm() -> BaseEstimator:
-    """Builds a single-threaded LightGBM classifier with balanced class weights."""
+def default_lightgbm() -> BaseEstimator:
+    """Builds a single-threaded LightGBM classifier. Class weights would only spoil its odds."""
     try:
         from lightgbm import LGBMClassifier
-    except ImportError as error:
-        raise InputError(
-            "The lightgbm methods need LightGBM, which is not installed. Run: pip install lightgbm"
-        ) from error
-    return LGBMClassifier(class_weight="balanced", n_jobs=1, verbose=-1)
+    except (ImportError, OSError) as error:
+        raise InputError(f"The lightgbm methods cannot run. {lightgbm_remedy(error)}") from error
+    return LGBMClassifier(n_jobs=1, verbose=-1)
 
 
 @dataclass(repr=False, eq=False)
@@ -48,6 +47,7 @@ class TunedLightGBMClassifier(RareClassifier):
     estimator: BaseEstimator
     n_trials: int = 20
     n_folds: int = 5
+    _takes_frames = True
 
     def predict_proba(self, x: ArrayLike) -> np.ndarray:
         """LightGBM's own probabilities [n, 2]."""
@@ -59,7 +59,8 @@ class TunedLightGBMClassifier(RareClassifier):
         for setting in ParameterSampler(space, self.n_trials, random_state=draw_seed(rng)):
             trial, scores = clone(self.estimator).set_params(**setting), np.empty(len(y))
             for fit, held in folds:
-                scores[held] = trial.fit(x[fit], y[fit]).predict(x[held], raw_score=True)
+                trial.fit(x.take(fit, axis=0), y[fit])
+                scores[held] = trial.predict(x.take(held, axis=0), raw_score=True)
             merit = np.mean([average_precision_score(y[held], scores[held]) for _, held in folds])
             if merit > best:
                 best, self.best_estimator_, self.held_out_decision_function_ = merit, trial, scores

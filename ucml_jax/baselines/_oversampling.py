@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from imblearn.over_sampling import SMOTE, BorderlineSMOTE, RandomOverSampler
+from imblearn.under_sampling import EditedNearestNeighbours
 from scipy.cluster.hierarchy import fcluster, linkage
 from scipy.spatial.distance import cdist
 from sklearn.base import BaseEstimator, clone
@@ -25,6 +26,7 @@ class OversampledClassifier(RareClassifier):
         elif n_minority < n_majority:
             x = np.vstack([x, self.synthesise(x, y, rng)])
             y = np.pad(y, (0, len(x) - len(y)), constant_values=1)
+        x, y = self.cleaned(x, y)
         self.estimator_ = clone(self.estimator)
         if "random_state" in self.estimator_.get_params():
             self.estimator_.set_params(random_state=draw_seed(rng))
@@ -39,18 +41,31 @@ class OversampledClassifier(RareClassifier):
         """Returns as many new minority rows as the minority falls short of the majority."""
         raise NotImplementedError
 
+    def cleaned(self, x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The oversampled rows that are trained on."""
+        return x, y
+
 
 @dataclass(repr=False, eq=False)
 class SMOTEClassifier(OversampledClassifier):
     """SMOTE (Chawla et al., 2002), or Borderline-SMOTE2 (Han et al., 2005) with `borderline`.
 
     Neighbourhoods shrink to the rows that exist. Where no minority row counts as borderline,
-    all of them are used.
+    all of them are used. With `undersample`, the majority rows among whose three nearest rows the
+    minority then prevails are removed (edited nearest neighbours, Wilson 1972).
     """
 
     borderline: bool = False
     n_neighbors: int = 5
     border_neighbors: int = 10
+    undersample: bool = False
+
+    def cleaned(self, x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        if not self.undersample or len(y) <= 3:
+            return x, y
+        editor = EditedNearestNeighbours(sampling_strategy=[0], kind_sel="mode")
+        rows, labels = editor.fit_resample(x, y)
+        return (x, y) if labels.all() else (rows, labels)
 
     def synthesise(self, x: np.ndarray, y: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         settings = {

@@ -6,6 +6,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.svm import SVC
 
 from ucml_jax._method_entry import MethodEntry
+from ucml_jax.baselines._catboost import default_catboost
 from ucml_jax.baselines._csmlp import CSMLPClassifier
 from ucml_jax.baselines._dubey import DubeyClassifier
 from ucml_jax.baselines._eusboost import EUSBoostClassifier
@@ -16,7 +17,7 @@ from ucml_jax.baselines._fuzzy_svms import (
     FSVMClassifier,
 )
 from ucml_jax.baselines._gsvm_ru import GSVMRUClassifier
-from ucml_jax.baselines._lightgbm import TunedLightGBMClassifier, balanced_lightgbm
+from ucml_jax.baselines._lightgbm import TunedLightGBMClassifier, default_lightgbm
 from ucml_jax.baselines._multiset import mcca, mvda
 from ucml_jax.baselines._oversampling import MWMOTEClassifier, SMOTEClassifier
 from ucml_jax.baselines._rusboost import RedrawnRUSBoostClassifier
@@ -26,6 +27,7 @@ from ucml_jax.baselines._weob2 import WEOB2Classifier
 _WEIGHT_DECAYS = (1e-2, 1e-3, 5e-2)
 _DEFAULTS = "Library defaults."
 _BALANCED = "Library defaults with balanced class weights."
+_NATIVE = "Library defaults, with its own handling of categories and gaps."
 
 _PAPER = {
     "mcca": MethodEntry(
@@ -65,8 +67,8 @@ _PAPER = {
     "gsvm_ru": MethodEntry(
         "GSVM-RU",
         GSVMRUClassifier,
-        {"C": (1.0, 10.0)},
-        "RBF SVMs with balanced class weights; granules are chosen by 3-fold G-mean.",
+        {"C": (1.0, 10.0), "class_weight": ("balanced", None)},
+        "RBF SVMs, with class weights or without; granules are chosen by 3-fold G-mean.",
     ),
     "eusboost": MethodEntry(
         "EUSBoost",
@@ -75,9 +77,10 @@ _PAPER = {
     ),
     "jia": MethodEntry(
         "Jia et al. (stand-in)",
-        lambda: SMOTEClassifier(CSMLPClassifier(), borderline=True),
+        lambda: SMOTEClassifier(CSMLPClassifier(), borderline=True, undersample=True),
         {"estimator__weight_decay": _WEIGHT_DECAYS},
-        "Not their method, whose rules we could not obtain: Borderline-SMOTE2 and a small network.",
+        "Not their method, whose rules we could not obtain: Borderline-SMOTE2, edited nearest "
+        "neighbours on the majority, and a small network.",
     ),
 }
 
@@ -116,14 +119,18 @@ _PEERS = {
     ),
     "svc": MethodEntry("SVM", lambda: SVC(class_weight="balanced"), note=_BALANCED),
     "extra_trees": MethodEntry(
-        "Extra trees", lambda: ExtraTreesClassifier(class_weight="balanced"), note=_BALANCED
+        "Extra trees",
+        lambda: ExtraTreesClassifier(400, class_weight="balanced"),
+        note="400 trees with balanced class weights.",
     ),
-    "lightgbm": MethodEntry("LightGBM", balanced_lightgbm, note=_BALANCED),
+    "lightgbm": MethodEntry("LightGBM", default_lightgbm, note=_NATIVE, columns="native"),
     "lightgbm_tuned": MethodEntry(
         "LightGBM (tuned)",
-        lambda: TunedLightGBMClassifier(balanced_lightgbm()),
-        note="Balanced class weights; the best of 20 random trials × 5 folds by average precision.",
+        lambda: TunedLightGBMClassifier(default_lightgbm()),
+        note="The best of 20 random trials × 5 folds by average precision.",
+        columns="native",
     ),
+    "catboost": MethodEntry("CatBoost", default_catboost, note=_NATIVE, columns="native"),
     "balanced_rf": MethodEntry(
         "Balanced random forest", BalancedRandomForestClassifier, note=_DEFAULTS
     ),
@@ -131,7 +138,7 @@ _PEERS = {
     "rusboost": MethodEntry(
         "RUSBoost",
         RedrawnRUSBoostClassifier,
-        note="Library defaults, reseeded when the first stump is worse than chance.",
+        note="AdaBoost.M2 of up to 50 trees of depth 3; a round no better than chance is redrawn.",
     ),
     "smote": MethodEntry(
         "SMOTE + random forest", lambda: SMOTEClassifier(RandomForestClassifier()), note=_DEFAULTS

@@ -40,7 +40,8 @@ def load(
     >>> glass.features.shape, int(glass.y.sum())
     ((214, 9), 9)
 
-    A name wins over a file that is called the same; write `./glass5` for the file.
+    A name wins over a file that is called the same; write `./glass5` for the file. The tables of
+    the groups `field` and `field_held_out` load by name too, unless a file or folder has that name.
 
     Args:
         name_or_path: The data.

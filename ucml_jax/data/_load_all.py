@@ -34,7 +34,11 @@ def load_all(sources: Source | Iterable[Source], **options: Any) -> list[Dataset
         The data sets, each once. Those that would share a name are named by their paths.
     """
     listed = [sources] if isinstance(sources, str | os.PathLike) else sources
-    groups: Mapping[Any, Iterable[Source]] = _named.DATASET_GROUPS
+    groups: Mapping[Any, Iterable[Source]] = {
+        name: members
+        for name, members in _named.DATASET_GROUPS.items()
+        if not (name.startswith("field") and os.path.exists(name))  # As `load` has it.
+    }
     loaded: dict[str, Dataset] = {}
     for source in dict.fromkeys(name for each in listed for name in groups.get(each, [each])):
         loaded |= _load_collection(source, options) or {str(source): load(source, **options)}

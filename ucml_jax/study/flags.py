@@ -56,7 +56,7 @@ def define_list(name: str, default: Sequence[Any], summary: str) -> None:
 _LIST, _TEXT, _INTEGER = define_list, flags.DEFINE_string, flags.DEFINE_integer
 
 _SHARED: dict[str, tuple[Any, str]] = {
-    "dataset": (_LIST, "Names, files or folders of KEEL folds; or all, held_out, multiclass."),
+    "dataset": (_LIST, "Names, files or folders of KEEL folds; or all, held_out, field, ..."),
     "methods": (_LIST, "Names, groups (paper, fuzzy_svms, peers), or module:attribute."),
     "metrics": (
         _LIST,
@@ -68,6 +68,7 @@ _SHARED: dict[str, tuple[Any, str]] = {
         "given, a folder of KEEL folds keeps its own.",
     ),
     "num_splits": (_INTEGER, "How many pairs of training and test rows."),
+    "one_split_above": (_INTEGER, "A data set with more rows than this gets a single split."),
     "num_folds": (_INTEGER, "The k of k-fold validation, and the default of num_inner_folds."),
     "num_inner_folds": (
         _INTEGER,

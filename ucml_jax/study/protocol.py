@@ -11,11 +11,13 @@ import numpy as np
 
 from ucml_jax import metrics
 from ucml_jax._errors import InputError, check_name
+from ucml_jax._limits import MAX_ROWS
 from ucml_jax._metric_names import Metric, macro_form, named_metrics
 from ucml_jax._text import quote
 from ucml_jax.data import Dataset, Encoder
 from ucml_jax.estimators import choose_threshold
 from ucml_jax.splits import Splits, folds, stratified, time_ordered
+from ucml_jax.study._native import native_columns
 
 __all__ = ["METRICS", "Protocol", "Trial"]
 
@@ -52,6 +54,7 @@ class Protocol:
             probabilities. Data with several classes is not calibrated.
         seed: Decides the splits and every method's random draws.
         num_inner_folds: The folds inside each training part; `num_folds` by default.
+        one_split_above: A data set with more rows than this gets one split, not `num_splits`.
     """
 
     validation: str = "halves"
@@ -62,6 +65,7 @@ class Protocol:
     calibrate: bool = False
     seed: int = 0
     num_inner_folds: int | None = None
+    one_split_above: int | None = None
 
     def __post_init__(self) -> None:
         check_name("validation", self.validation, ("auto", *_SCHEMES))
@@ -69,6 +73,7 @@ class Protocol:
             check_name("metric", self.criterion, dict.fromkeys(METRICS + metrics.MULTICLASS_NAMES))
         limits = {"num_splits": (1, _MAX_SPLITS), "num_folds": (2, 100), "seed": (0, 2**32 - 1)}
         limits |= {} if self.num_inner_folds is None else {"num_inner_folds": (2, 100)}
+        limits |= {} if self.one_split_above is None else {"one_split_above": (1, MAX_ROWS)}
         for name, (low, high) in limits.items():
             if not low <= getattr(self, name) <= high:
                 raise InputError(f"{name} must be from {low} to {high}, not {getattr(self, name)}.")
@@ -141,6 +146,7 @@ class Protocol:
 
     def _splits(self, dataset: Dataset, scheme: str) -> tuple[Splits, list[str]]:
         y, groups, wanted = dataset.y, dataset.groups, self.num_splits
+        wanted = 1 if len(y) > (self.one_split_above or len(y)) else wanted
         if scheme == "supplied":
             test = np.unique(np.asarray(dataset.folds))[:, None] == dataset.folds
             return Splits(~test, test), []
@@ -239,6 +245,27 @@ class Trial:
         features = self.dataset.features
         encoder = self._encoder.refit(features[self.splits.train[position]])
         return encoder.transform(features, notices=[])  # A training part may lack a level.
+
+    def rows(self, position: int, columns: str = "encoded") -> Any:
+        """Gives all rows in the form that a method asks for, without the ID-like columns.
+
+        Args:
+            position: The split's place among `splits`.
+            columns: `"encoded"` for the array of `encoded`. `"raw"` for the data frame as it was
+                read. `"native"` for a data frame as boosting libraries take it: gaps stay, text is
+                categorical with the training part's levels, and a date becomes its day number,
+                weekday, month and hour.
+
+        Returns:
+            An array or a data frame, with a row for each of the data set's.
+        """
+        check_name("form of columns", columns, ("encoded", "native", "raw"))
+        if columns == "encoded":
+            return self.encoded(position)
+        features = self.dataset.features.loc[:, [c.is_needed for c in self._encoder.columns]]
+        if columns == "raw":
+            return features
+        return native_columns(features, self.splits.train[position])
 
     def at_ratios(self, ratios: Sequence[int]) -> list["Trial"]:
         """Undersamples the training majority, and leaves the minority and the test rows alone.

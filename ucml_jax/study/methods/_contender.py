@@ -18,15 +18,16 @@ class Contender:
 
     Attributes:
         name: Its name in `results.csv`.
-        method: A `Method` record, or an unfitted scikit-learn classifier. Either gets encoded and
-            standardised rows, with label 1 for the positive class, or several classes numbered
-            from 0.
+        method: A `Method` record, or an unfitted scikit-learn classifier. Either gets label 1 for
+            the positive class, or several classes numbered from 0.
         grid: Values by parameter. In place of values there may be a function of the number of
             encoded columns and the data set's `pattern_shape`.
         label: Its name in tables and figures; `name` by default.
         note: What a reader of its results should know.
         version: Change it so that stored cells are not reused, after a change that the store cannot
             see, such as in a file that the method reads.
+        columns: The form in which it gets the rows, as in `Trial.rows`: `"encoded"`, or for a
+            classifier also `"native"` or `"raw"`.
     """
 
     name: str
@@ -35,6 +36,7 @@ class Contender:
     label: str = ""
     note: str = ""
     version: str = "1"
+    columns: str = dataclasses.field(default="encoded", kw_only=True)
     _modules: tuple[str, ...] = dataclasses.field(default=(), repr=False, kw_only=True)
 
     def __post_init__(self) -> None:
@@ -44,6 +46,8 @@ class Contender:
                 f"{self.name} is a {type(self.method).__name__}. A method must be a "
                 "ucml_jax.Method or a scikit-learn classifier."
             )
+        forms = ("encoded",) if self.is_record else ("encoded", "native", "raw")
+        check_name(f"form of columns for {self.name}", self.columns, forms)
         for name, values in self.grid.items():
             check_name(f"{self.name} parameter", name, self.parameters)
             if isinstance(values, Iterator):  # Checking it would use it up.
@@ -103,7 +107,7 @@ class Contender:
         They are the same in every process, but their form may change between releases.
         """
         found = {"method": self.method, "version": self.version, "grid": list(self.grid.items())}
-        return fingerprint(found, self._modules)
+        return fingerprint(found | {"columns": self.columns}, self._modules)
 
 
 def check_suitable(dataset: Dataset, contenders: Iterable[Contender]) -> None:

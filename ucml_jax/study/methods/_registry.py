@@ -25,8 +25,11 @@ def _machine(variant: str, **params: Any) -> Callable[[], Any]:
     return lambda: hokashyap.method(variant).with_params(solver="hk", **params)
 
 
-def _auto(effort: str) -> Callable[[], Any]:
-    return lambda: estimators.AutoClassifier(effort=effort)
+def _auto(label: str, effort: str) -> MethodEntry:
+    note = (
+        "Not in the papers: a blend of kernel machines and boosted trees, weighed on inner folds."
+    )
+    return MethodEntry(label, lambda: estimators.AutoClassifier(effort=effort), {}, note, "raw")
 
 
 def _deep(variant: str, note: str, **params: float) -> MethodEntry:
@@ -58,7 +61,6 @@ _WRAPPERS = {
 _SIGMA: dict[str, Values] = {"sigma2_scale": ucml.SIGMA2_SCALES}
 _C: dict[str, Values] = {"c": hokashyap.C_VALUES}
 _C_AND_SHAPE = _C | {"shape": _shapes}
-_AUTO_NOTE = "Not in the papers: a blend of kernel machines, weighed on inner folds."
 
 OWN_METHODS = {
     "ucml": MethodEntry("UCML", ucml.method, _SIGMA),
@@ -85,9 +87,9 @@ OWN_METHODS = {
     "matmhks": MethodEntry("MatMHKS", _machine("matmhks"), _C_AND_SHAPE),
     "mhks": MethodEntry("MHKS", _machine("mhks"), _C),
     "hk": MethodEntry("Ho-Kashyap", _machine("hk"), {}),
-    "auto": MethodEntry("Auto (ours)", _auto("default"), {}, _AUTO_NOTE),
-    "auto_small": MethodEntry("Auto small (ours)", _auto("small"), {}, _AUTO_NOTE),
-    "auto_large": MethodEntry("Auto large (ours)", _auto("large"), {}, _AUTO_NOTE),
+    "auto": _auto("Auto (ours)", "default"),
+    "auto_small": _auto("Auto small (ours)", "small"),
+    "auto_large": _auto("Auto large (ours)", "large"),
     "kernel_ucml": MethodEntry(
         "Kernel UCML (ours)",
         lambda: kernels.kernelize(
@@ -159,11 +161,11 @@ def contenders(names: str | Iterable[str]) -> list[Contender]:
 def _groups() -> dict[str, tuple[str, ...]]:
     from ucml_jax import baselines
 
-    has_lightgbm = importlib.util.find_spec("lightgbm") is not None
+    has_catboost = importlib.util.find_spec("catboost") is not None
     return {
         "paper": ("ucml", *baselines.PAPER),
         "fuzzy_svms": baselines.FUZZY_SVMS,
-        "peers": tuple(n for n in baselines.PEERS if has_lightgbm or "lightgbm" not in n),
+        "peers": tuple(n for n in baselines.PEERS if has_catboost or n != "catboost"),
     }
 
 
@@ -171,7 +173,8 @@ def _look_up(name: str) -> list[Contender]:
     if ":" in name or "." in name:
         return [_plug_in(name)]
     if entry := OWN_METHODS.get(name) or registry().get(name):
-        return [Contender(name, entry.build(), entry.grid, entry.label, entry.note)]
+        method = entry.build()
+        return [Contender(name, method, entry.grid, entry.label, entry.note, columns=entry.columns)]
     if name not in _groups():
         raise unknown_name("method", name, method_names())
     return [contender for member in _groups()[name] for contender in _look_up(member)]

@@ -35,7 +35,7 @@ def run(contender: Contender, trial: Trial) -> list[Cell]:
 
 def _cell(contender: Contender, trial: Trial) -> Cell:
     protocol, train, test = trial.protocol, trial.splits.train[0], trial.splits.test[0]
-    x = trial.encoded(0)
+    x = trial.rows(0, contender.columns)
     rows, y = x[train], trial.dataset.y[train]
     if not has_all_classes(y, trial):
         return Cell(Status.MISSING_CLASS.label, message=Status.MISSING_CLASS.advice)
@@ -77,20 +77,21 @@ def _cell(contender: Contender, trial: Trial) -> Cell:
     return with_held_out(cell, protocol, y, held_out)
 
 
-def _out_of_fold(estimator: Any, x: np.ndarray, y: np.ndarray, folds: Folds) -> np.ndarray:
+def _out_of_fold(estimator: Any, x: Any, y: np.ndarray, folds: Folds) -> np.ndarray:
     scores = np.full(len(y), np.nan)
     # The fit on all rows has passed these checks, which are much of a small ensemble's time.
     unchecked = config_context(assume_finite=True, skip_parameter_validation=True)
     with warnings.catch_warnings(action="ignore"), unchecked:
         for fit, held in folds:
-            scores[held] = _scores(clone(estimator).fit(x[fit], y[fit]), x[held], 2)
+            fitted = clone(estimator).fit(x.take(fit, axis=0), y[fit])
+            scores[held] = _scores(fitted, x.take(held, axis=0), 2)
     return scores
 
 
 def _search(
     estimator: Any,
     grid: dict[str, list[Any]],
-    x: np.ndarray,
+    x: Any,
     y: np.ndarray,
     folds: Folds,
     trial: Trial,
@@ -102,7 +103,7 @@ def _search(
     if num_settings == 1 or not scorable:
         return {name: values[0] for name, values in grid.items()}, 0
 
-    def judge(fitted: Any, rows: np.ndarray, labels: np.ndarray) -> float:
+    def judge(fitted: Any, rows: Any, labels: np.ndarray) -> float:
         if callable(criterion) or criterion in _RANKING_METRICS:
             scores, predicted = _scores(fitted, rows, count), np.zeros(len(rows), int)
         else:
@@ -114,7 +115,7 @@ def _search(
     return search.fit(x, y).best_params_, num_settings * len(scorable)
 
 
-def _scores(estimator: Any, x: np.ndarray, count: int) -> np.ndarray:
+def _scores(estimator: Any, x: Any, count: int) -> np.ndarray:
     if count > 2:  # Unlike a softmax's logits, probabilities can be compared between rows.
         for name in ("predict_proba", "decision_function"):
             if hasattr(estimator, name):
