@@ -15,6 +15,7 @@ from ucml_jax.data._levels import MISSING_TEXT, factorize, merge
 from ucml_jax.data._robust import Knots
 
 KINDS = ("number", "date", "text", "empty", "unused")
+CALENDAR = ("weekday", "month", "hour")
 ID_NOTICE = "Left out as ID-like, since most values occur once"
 
 _MOST_RARE_LEVELS = 100_000
@@ -40,6 +41,7 @@ class Column:
         by_rank: Whether that map gives the normal quantile of a value's rank.
         marks_gaps: Whether a second encoded column is 1 where a number or date is missing.
         notice: What the user should know about this column's training cells.
+        calendar: Whether a date's weekday, month and hour follow as further encoded columns.
     """
 
     name: str
@@ -51,6 +53,7 @@ class Column:
     by_rank: bool = False
     marks_gaps: bool = False
     notice: str = ""
+    calendar: bool = False
 
     @property
     def is_needed(self) -> bool:
@@ -66,17 +69,23 @@ class Column:
     @property
     def width(self) -> int:
         """The number of encoded columns."""
-        return {"text": len(self.levels), "unused": 0}.get(self.kind, 1 + self.marks_gaps)
+        ordered = 1 + self.marks_gaps + len(CALENDAR) * self.calendar
+        return {"text": len(self.levels), "unused": 0}.get(self.kind, ordered)
 
     @property
     def encoded_names(self) -> list[str]:
         """Their names."""
         own = [f"{self.name}={level}" for level in self.levels]
-        return own or [self.name, f"{self.name} is missing"][: self.width]
+        parts = [*["is missing"] * self.marks_gaps, *CALENDAR * self.calendar]
+        return own or [self.name, *(f"{self.name} {part}" for part in parts)][: self.width]
 
     @functools.cached_property
     def _place(self) -> Callable[[str], int]:
         return locator(self.levels, level_key, value_key)
+
+    @functools.cached_property
+    def _rare_codes(self) -> dict[int, int]:
+        return {c: code for code, c in enumerate(sorted(self.rare_levels), len(self.levels) + 1)}
 
     def without_gaps(self, texts: Iterable[str], missing: Iterable[str]) -> list[str]:
         """Empties the user's spellings of a gap, and the usual ones that are not trained levels."""
@@ -88,6 +97,13 @@ class Column:
             else text
             for text in texts
         ]
+
+    def level_codes(self, texts: list[str]) -> np.ndarray:
+        """Numbers the `levels` from 1, and then the `rare_levels`. Any other text is 0."""
+        found = np.array([self._place(text) + 1 for text in texts], dtype=np.intp)
+        for index in np.flatnonzero(found == 0).tolist() if self.rare_levels else ():
+            found[index] = self._rare_codes.get(_checksum(texts[index]), 0)
+        return found
 
     def one_hot(self, codes: np.ndarray, texts: list[str]) -> tuple[np.ndarray, str | None]:
         """Gives a 0/1 column per level, and a warning's text if some levels are new.

@@ -68,6 +68,7 @@ class Encoder:
         mark_gaps: bool = False,
         declared_levels: bool = True,
         read_options: Mapping[str, Any] | None = None,
+        calendar: bool = False,
     ) -> Self:
         """Learns how to encode a table. The defaults are the papers' plain standardisation.
 
@@ -80,6 +81,7 @@ class Encoder:
                 a table have one width. Otherwise they are learnt from the rows, as for other text.
             read_options: Any of `read_table`'s `missing`, `text`, `thousands`, `decimal`,
                 `date_format` and `day_first`.
+            calendar: Add each date's weekday, month and hour. One with a time zone is taken in UTC.
 
         Returns:
             The encoder.
@@ -92,6 +94,8 @@ class Encoder:
             )
         reader = FrameReader.for_training(frame, read_options or {})
         columns = reader.learn_columns(mark_gaps, declared_levels)
+        if calendar:
+            columns = tuple(dataclasses.replace(c, calendar=c.kind == "date") for c in columns)
         if not any(column.width for column in columns):
             names = listing(column.name for column in columns)
             raise InputError(f"Every column looks like an ID ({names}). Add some measurements.")
@@ -122,18 +126,22 @@ class Encoder:
         columns, mean, scale = measure(columns, reader, self.robust)
         return dataclasses.replace(self, columns=columns, mean=mean, scale=scale)
 
-    def transform(self, table: Any, *, notices: list[str] | None = None) -> np.ndarray:
+    def transform(
+        self, table: Any, *, notices: list[str] | None = None, level_codes: bool = False
+    ) -> np.ndarray:
         """Encodes rows. Each row's result depends on it alone, and not on what holds it.
 
         Args:
             table: Rows with training's columns.
             notices: A list to which to add what would otherwise be warnings.
+            level_codes: Append each text column's level as an unscaled whole number, which also
+                tells the rare levels apart. A level that training lacked is 0.
 
         Returns:
-            A float64 array [rows, width].
+            A float64 array [rows, width], or wider with the codes.
         """
         frame = as_frame(table)
-        matrix, unseen = expand(self.columns, self._reader(frame))
+        matrix, unseen = expand(self.columns, self._reader(frame), level_codes)
         found: dict[type[Warning], str] = {}
         if mismatch := self._names_mismatch(frame):
             found[UserWarning] = f"{mismatch}, so the columns are matched by position."
@@ -149,7 +157,7 @@ class Encoder:
                 notices.append(message)
         apply_knots(self.columns, matrix)
         scale = np.where(self.scale > 0, self.scale, np.nan)
-        for block in blocks(matrix):
+        for block in blocks(matrix[:, : self.width]):
             with np.errstate(over="ignore", invalid="ignore"):
                 block -= self.mean
                 block /= scale

@@ -20,8 +20,13 @@ _OUTLIER = (
 )
 
 
-def expand(columns: tuple[Column, ...], reader: FrameReader) -> tuple[np.ndarray, list[str]]:
-    """Gives the matrix with NaN for gaps, and a report of each column's new levels."""
+def expand(
+    columns: tuple[Column, ...], reader: FrameReader, level_codes: bool = False
+) -> tuple[np.ndarray, list[str]]:
+    """Gives the matrix with NaN for gaps, and a report of each column's new levels.
+
+    With `level_codes`, each text column has one more at the end of the matrix.
+    """
     rows, (*starts, width) = len(reader.frame), _starts(columns)
     if rows * width > _limits.MAX_ENCODED_CELLS:
         raise InputError(
@@ -31,10 +36,14 @@ def expand(columns: tuple[Column, ...], reader: FrameReader) -> tuple[np.ndarray
     is_plain = width == len(columns) and all(column.kind == "number" for column in columns)
     if is_plain and (matrix := reader.plain_matrix()) is not None:
         return matrix, []
-    matrix, unseen = np.empty((rows, width)), []
+    coded = [index for index, column in enumerate(columns) if level_codes and column.kind == "text"]
+    matrix, unseen = np.empty((rows, width + len(coded))), []
     for index, (column, start) in enumerate(zip(columns, starts, strict=True)):
         if column.kind == "text":
-            block, report = column.one_hot(*reader.levels(index, column))
+            codes, texts = reader.levels(index, column)
+            block, report = column.one_hot(codes, texts)
+            if level_codes:
+                matrix[:, width + coded.index(index)] = column.level_codes(texts)[codes]
             matrix[:, start : start + column.width] = block
             unseen += [report] if report else []
         elif column.kind == "empty":
@@ -43,7 +52,17 @@ def expand(columns: tuple[Column, ...], reader: FrameReader) -> tuple[np.ndarray
             matrix[:, start] = values = reader.numbers(index, column.kind)
             if column.marks_gaps:
                 matrix[:, start + 1] = np.isnan(values)
+            if column.calendar:
+                matrix[:, start + 1 + column.marks_gaps : start + column.width] = _calendar(values)
     return matrix, unseen
+
+
+def _calendar(days: np.ndarray) -> np.ndarray:
+    """The weekday from Monday's 0, the month from 1 and the hour [n, 3], of days since 1970."""
+    hours = np.rint(np.nan_to_num(days) * 86_400_000).astype(np.int64) // 3_600_000
+    months = hours.astype("datetime64[h]").astype("datetime64[M]").astype(np.int64)
+    parts = np.column_stack([(hours // 24 + 3) % 7, months % 12 + 1, hours % 24])
+    return np.where(np.isnan(days)[:, None], np.nan, parts)
 
 
 def apply_knots(columns: tuple[Column, ...], matrix: np.ndarray) -> None:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ucml_jax._errors import InputError
+from ucml_jax._frames import mark_text_columns
 from ucml_jax.data._table import Table
 
 
@@ -40,6 +41,7 @@ class FieldTable(NamedTuple):
         positive = target.isna() if self.positive is None else target == self.positive
         frame = frame.drop(columns=["rownames", self.target, *self.drop.split()])
         frame = frame.apply(self._typed).assign(Class=np.where(positive, "positive", "negative"))
+        mark_text_columns(frame, frame.select_dtypes("string"))
         description = f"{self.item} from the R package {self.package}"
         return Table(name=name, frame=frame, description=description, target="Class")
 

@@ -23,6 +23,7 @@ _COLUMN_OPTIONAL = {
     "by_rank": bool,
     "marks_gaps": bool,
     "notice": str,
+    "calendar": bool,
 }
 _OPTIONS = {
     "missing": list,
@@ -84,6 +85,7 @@ def _column(saved: Any) -> Column:
     _require(all(type(level) is str for level in levels), "levels")
     _require(len(set(levels)) == len(levels) <= _limits.MAX_LEVELS, "levels")
     _require(saved["kind"] in ("number", "date") or not {"knots", "marks_gaps"} & {*saved}, "kind")
+    _require(saved["kind"] == "date" or "calendar" not in saved, "kind")
     if "knots" in saved:
         _require(len(saved["knots"]) == 2, "knots")
         values, mapped = (_floats(each, "knots") for each in saved["knots"])

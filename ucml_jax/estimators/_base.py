@@ -21,11 +21,14 @@ from ucml_jax._programs import release_programs_if_crowded
 from ucml_jax._status import Status
 from ucml_jax._threads import guarded_threads
 from ucml_jax._training_set import sample_weights
+from ucml_jax.data import Encoder
 from ucml_jax.estimators import _explain, _inputs, _summary
 from ucml_jax.estimators._fitted import FittedModel, check_settings
 from ucml_jax.estimators._folds import make_folds
+from ucml_jax.estimators._problem import Fits, Problem
+from ucml_jax.estimators._record_fits import fit_records
 from ucml_jax.estimators._sampling import RowLimits, Sizes
-from ucml_jax.estimators._training import Problem, train
+from ucml_jax.estimators._training import train
 
 
 @dataclasses.dataclass(kw_only=True, eq=False, repr=False)
@@ -69,6 +72,8 @@ class MethodClassifier(ClassifierMixin, BaseEstimator, metaclass=abc.ABCMeta):
 
     # Whether the method reads `TrainingSet.bounds`. If not, new class counts never recompile.
     _needs_bounds: ClassVar[bool] = True
+    # Whether a date also gives its weekday, month and hour.
+    _reads_calendar: ClassVar[bool] = False
     # The rows of each class. `fit` sets it first, so that a method's limits can follow it.
     _sizes = np.zeros(2, int)
 
@@ -81,8 +86,9 @@ class MethodClassifier(ClassifierMixin, BaseEstimator, metaclass=abc.ABCMeta):
         """The model's pytree with each array's axes in its place, such as `"sets width 3"`.
 
         Model files name and check their arrays by it. `width` counts the columns, other names
-        stand for any size, and a leading `bool` marks a mask. Axes may be reordered in a later
-        release, but no field or axis may be renamed. `structure` is what `_structure` gave.
+        stand for any size, and a leading `bool`, `int` or `long` is a type. Axes may be reordered
+        in a later release, but no field or axis may be renamed. `structure` is what `_structure`
+        gave.
         """
 
     def _structure(self, model: Any) -> Any:
@@ -101,9 +107,9 @@ class MethodClassifier(ClassifierMixin, BaseEstimator, metaclass=abc.ABCMeta):
         """Whether the encoded columns fill a matrix of a given shape, so that none may be added."""
         return self.pattern_shape_ is not None
 
-    def _blend(self) -> str | None:
-        """For a method of `auto.members`, which of `auto.BLENDS` weighs them after the folds."""
-        return None
+    def _fit_heads(self, problem: Problem, encoder: Encoder) -> Fits:
+        """Fits each head on every fold and on all rows."""
+        return fit_records(self, problem, encoder)
 
     def _details(self, fitted: FittedModel) -> str:
         """A further section of the summary."""
@@ -245,10 +251,10 @@ class MethodClassifier(ClassifierMixin, BaseEstimator, metaclass=abc.ABCMeta):
         groups = None if groups is None else _inputs.as_groups(groups, len(table))
         time = None if time is None else _inputs.as_times(time, len(table))
         folds = make_folds(self.cv, classes, codes, groups, time, weight > 0, seed)
-        problem = Problem(table, self.pattern_shape_, classes, codes, weight, wanted, folds)
+        given = table, self.pattern_shape_, classes, codes, weight, wanted, folds, groups, time
         with guarded_threads():
             release_programs_if_crowded()
-            fitted = self._described(train(self, problem, seed, self.verbose))
+            fitted = self._described(train(self, Problem(*given, seed, self.verbose)))
         if fitted._status in (Status.MAX_STEPS, Status.COLLAPSED):
             warnings.warn(fitted._status.advice, ConvergenceWarning, stacklevel=3)
         return self._adjust(fitted, self.threshold, self.prevalence)

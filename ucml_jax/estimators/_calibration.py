@@ -45,10 +45,10 @@ def platt_scaling(y: ArrayLike, scores: ArrayLike, weight: ArrayLike | None = No
         The curve. A score's probability is `expit(slope * score + intercept)`.
     """
     y, scores, weight = checked_scores(y, scores, weight, "Platt scaling")
-    scores = _clip_outliers(y, scores)
+    scores = clip_outliers(y, scores)
     share = weight / weight.sum()
     positives, negatives = len(y) * share[y].sum(), len(y) * share[~y].sum()
-    target = np.where(y, (positives + 1) / (positives + 2), 1 / (negatives + 2))
+    target = platt_targets(y, weight)
     centre, spread = scores.mean(), scores.std() if np.ptp(scores) else 1.0
     standard = (scores - centre) / spread
     # Measured per row of the rarer class, the tolerances mean the same at any prevalence.
@@ -73,7 +73,14 @@ def platt_scaling(y: ArrayLike, scores: ArrayLike, weight: ArrayLike | None = No
     return Calibration(float(slope / spread), float(intercept), bool(slope > _LEAST_SLOPE))
 
 
-def _clip_outliers(y: np.ndarray, scores: np.ndarray) -> np.ndarray:
+def platt_targets(y: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    """Labels drawn in from 0 and 1 by Laplace's rule of succession."""
+    share = weight / weight.sum()
+    positives, negatives = len(y) * share[y].sum(), len(y) * share[~y].sum()
+    return np.where(y, (positives + 1) / (positives + 2), 1 / (negatives + 2))
+
+
+def clip_outliers(y: np.ndarray, scores: np.ndarray) -> np.ndarray:
     """Clips the scores that lie far outside both classes' quartiles.
 
     A linear model scores a wild cell without bound, and one such row would flatten the curve.

@@ -14,7 +14,7 @@ def contributions(fitted: FittedModel, x: np.ndarray, verbose: bool) -> pd.DataF
     """The fall in each encoded row's log-odds when one input column is set to its mean."""
     log_odds = fitted._log_odds(x)
     place = np.arange(len(x)), fitted._codes(log_odds) if fitted.positive_index is None else 0
-    sources = np.array(fitted.encoder.sources, object)
+    sources = np.array(fitted._sources, object)
     falls = {
         name: (log_odds - fitted._log_odds(np.where(sources == name, 0, x)))[place]
         for name in progress("Explaining", "column", verbose, pd.unique(sources))

@@ -16,9 +16,11 @@ from ucml_jax._status import Status
 from ucml_jax._text import locate_labels
 from ucml_jax.data import Encoder
 from ucml_jax.estimators._calibration import Calibration, compress_tails
+from ucml_jax.estimators._ensemble import Ensemble
 from ucml_jax.estimators._inputs import as_table
 from ucml_jax.estimators._padding import apply_in_chunks
 from ucml_jax.estimators._thresholds import Threshold, choose_threshold
+from ucml_jax.estimators._trees._model import tree_scores
 
 
 class Origin(NamedTuple):
@@ -132,7 +134,8 @@ class FittedModel:
             notices: A list to which to add what would otherwise be warnings.
 
         Returns:
-            The standardised rows [n, encoder.width].
+            The standardised rows [n, encoder.width]. For a model with trees, the level codes of
+            `Encoder.transform` follow.
         """
         table, shape = as_table(X)
         if shape != self._pattern_shape:
@@ -147,7 +150,7 @@ class FittedModel:
                 f"X has {len(table.columns)} features, but {name} is expecting "
                 f"{len(self.encoder.columns)} features as input."
             )
-        return self.encoder.transform(table, notices=notices)
+        return self.encoder.transform(table, notices=notices, level_codes=self._has_trees)
 
     def encode_labels(self, y: Any) -> np.ndarray:
         """Finds labels among the classes, whatever their type or letter case.
@@ -179,6 +182,16 @@ class FittedModel:
         return self._codes(log_odds), special.expit(log_odds * signs)
 
     @property
+    def _has_trees(self) -> bool:
+        return isinstance(self._heads[0].model, Ensemble)
+
+    @property
+    def _sources(self) -> tuple[str, ...]:
+        """The input column behind each of `encode`'s."""
+        coded = (c.name for c in self.encoder.columns if self._has_trees and c.kind == "text")
+        return (*self.encoder.sources, *coded)
+
+    @property
     def _status(self) -> Status:
         return max(head.status for head in self._heads)
 
@@ -188,11 +201,18 @@ class FittedModel:
 
     def _log_odds(self, x: np.ndarray) -> np.ndarray:
         """Each head's log-odds [n, heads] for encoded rows."""
-        score, sizes = self._method.score, (self._width, self.class_sizes.sum())
-        columns = [h.log_odds(apply_in_chunks(score, h.model, x, *sizes)) for h in self._heads]
+        columns = [head.log_odds(self._scores(head.model, x)) for head in self._heads]
         if np.isnan(columns).any():
             raise InputError("The model gives a row no score, so it is damaged. Fit it again.")
         return np.column_stack(columns)
+
+    def _scores(self, model: Any, x: np.ndarray) -> np.ndarray:
+        if not isinstance(model, Ensemble):
+            sizes = self._width, self.class_sizes.sum()
+            return apply_in_chunks(self._method.score, model, x[:, : self.encoder.width], *sizes)
+        kernels, trees = np.split(model.blend.weights, [-len(model.trees.forests)])
+        total = (tree_scores(model.trees, self.encoder, x, trees > 0) * trees).sum(1)
+        return total + self._scores(model.kernels, x) if kernels.any() else total
 
     def _held_out_log_odds(self) -> np.ndarray:
         return np.column_stack([head.log_odds(head.scores) for head in self._heads])

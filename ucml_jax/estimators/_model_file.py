@@ -19,16 +19,19 @@ from ucml_jax.data import Encoder
 from ucml_jax.estimators import _archive
 from ucml_jax.estimators._base import MethodClassifier
 from ucml_jax.estimators._calibration import Calibration
+from ucml_jax.estimators._ensemble import Ensemble
 from ucml_jax.estimators._fitted import FittedModel, Head, Origin, Validation, check_settings
 from ucml_jax.estimators._padding import padded_width
 from ucml_jax.estimators._registry import METHODS, estimator_class
 from ucml_jax.estimators._thresholds import Threshold
+from ucml_jax.estimators._trees._model import check_trees
 
 T = TypeVar("T")
 Arrays = dict[str, np.ndarray]
 
 # No fit gives a larger slope, score or weight, and products of them stay finite.
 _LARGEST = 1e100
+_TYPES: dict[str, tuple[type, ...]] = {"bool": (np.bool,), "int": (np.int32,), "long": (np.int64,)}
 
 
 def save(model: MethodClassifier, path: str | os.PathLike[str]) -> None:
@@ -167,7 +170,12 @@ def _restore(saved: dict[str, Any], arrays: Arrays) -> MethodClassifier:
     _require_known("array", saved["axes"], _by_path(layout))
     heads = tuple(_head(layout, saved, number, arrays) for number in range(len(fields)))
     for head in heads:
-        jax.eval_shape(method.score, head.model, np.zeros((1, width), np.float32))
+        record = head.model
+        if isinstance(record, Ensemble):
+            check_trees(record.trees, encoder)
+            record = record.kernels
+        if record is not None:
+            jax.eval_shape(method.score, record, np.zeros((1, width), np.float32))
     fitted = FittedModel(
         classes=classes,
         class_sizes=sizes,
@@ -237,8 +245,9 @@ def _head(layout: Any, document: Any, number: int, arrays: Arrays) -> Head:
 def _array(arrays: Arrays, name: str, axes: str, sizes: dict[str, int]) -> np.ndarray:
     """An array that fits its entry in `_layout`. A named size is fixed by its first use."""
     array, names = arrays[name], _axes(axes)
-    types = (np.bool,) if axes.startswith("bool") else (np.float32, np.float64)
-    _require(array.dtype in types and array.ndim == len(names) and array.size > 0, name)
+    types = _TYPES.get(axes.partition(" ")[0], (np.float32, np.float64))
+    _require(array.dtype in types and array.ndim == len(names), name)
+    _require(array.size > 0 or "/statistics/" in name, name)  # A table may have no categories.
     for axis, size in zip(names, array.shape, strict=True):
         _require(size == (int(axis) if axis.isdigit() else sizes.setdefault(axis, size)), name)
     _require(np.isfinite(array).all(), name)
@@ -246,7 +255,7 @@ def _array(arrays: Arrays, name: str, axes: str, sizes: dict[str, int]) -> np.nd
 
 
 def _axes(layout: str) -> list[str]:
-    return layout.removeprefix("bool").split()
+    return [axis for axis in layout.split() if axis not in _TYPES]
 
 
 def _field(saved: Mapping[str, Any], name: str, kind: type[T]) -> T:

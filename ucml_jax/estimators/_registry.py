@@ -18,7 +18,7 @@ class Entry(NamedTuple):
 
 # Model files hold these keys, so none may ever change.
 METHODS = {
-    "auto": Entry("AutoClassifier", "a cross-validated blend of kernel machines (ours)"),
+    "auto": Entry("AutoClassifier", "a blend of boosted trees and kernel machines (ours)"),
     "ucml": Entry("UCMLClassifier", "UCML, by default with our soft score and safeguards"),
     "ematmhks": Entry("EMatMHKSClassifier", "the entropy-weighted Ho-Kashyap machine"),
     "deep_ucml": Entry("DeepUCMLClassifier", "UCML on the features of a small network (ours)"),

@@ -145,7 +145,7 @@ def evaluate(
     counts = Confusion.of(truth, flagged)
     metrics = counts.rates() | _statistics.ranking(truth, probability, seed)
     metrics["brier"] = _statistics.brier(truth, probability)
-    if len(x) == fitted.class_sizes.sum() and np.abs(x.mean(0)).max() < 1e-9:
+    if len(x) == fitted.class_sizes.sum() and abs(x.mean(0)[: fitted.encoder.width]).max() < 1e-9:
         notices.append(
             "These look like the training rows, so the figures are far too good. "
             "Evaluate on rows that were set aside."

@@ -11,6 +11,7 @@ import numpy as np
 
 from ucml_jax import metrics
 from ucml_jax._errors import InputError, check_name
+from ucml_jax._frames import mark_text_columns
 from ucml_jax._limits import MAX_ROWS
 from ucml_jax._metric_names import Metric, macro_form, named_metrics
 from ucml_jax._text import quote
@@ -264,6 +265,7 @@ class Trial:
             return self.encoded(position)
         features = self.dataset.features.loc[:, [c.is_needed for c in self._encoder.columns]]
         if columns == "raw":
+            mark_text_columns(features, (c.name for c in self._encoder.columns if c.kind == "text"))
             return features
         return native_columns(features, self.splits.train[position])
 

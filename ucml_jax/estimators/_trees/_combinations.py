@@ -1,0 +1,120 @@
+"""Finding the combinations of columns whose cells explain what a first model got wrong.
+
+Trees need many splits to single out one day of one month, or one agent of one company. A target
+statistic of the combination needs none, so it pays to search for those that matter.
+"""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from ucml_jax.estimators._trees._statistics import Key, cell_hashes
+
+_MOST_KEYS = 6
+_MOST_COLUMNS = 10  # In one key.
+_MOST_CANDIDATES = 64  # The columns that are combined: those that do best alone.
+_MOST_ROWS = 100_000
+_BEAMS = (8, 3)  # How many single columns are extended, and then how many combinations.
+_LEAST_Z = 3.5
+_LEAST_GAIN = 0.1  # What a further column must add to z.
+_BLOCKS = 5
+# A number can join a key if its values have this many rows each, on average.
+_LEAST_REPEATS = 8
+
+
+class Residuals(NamedTuple):
+    """A model's errors y - p and their variances p(1 - p), both weighted, and each row's block."""
+
+    error: np.ndarray
+    variance: np.ndarray
+    block: np.ndarray
+
+    def sums(self, cell: np.ndarray, *values: np.ndarray) -> list[np.ndarray]:
+        """Each of the values, added up by [block, cell]."""
+        size = cell.max() + 1
+        place = self.block * size + cell
+        return [np.bincount(place, each, _BLOCKS * size).reshape(-1, size) for each in values]
+
+    def z(self, cell: np.ndarray) -> float:
+        """How far errors agree within cells but across blocks, in deviations of pure chance.
+
+        It is the sum of eᵢ·eⱼ over such pairs, in which each cell is divided by its variance + 1.
+        """
+        squares = (self.error**2 + self.variance) / 2  # Either alone misjudges rare positives.
+        errors, variances, squares = self.sums(cell, self.error, self.variance, squares)
+        shrinkage = 1 / (variances.sum(0) + 1)
+        agreement, spread = (each.sum(0) ** 2 - (each**2).sum(0) for each in (errors, squares))
+        return float(shrinkage @ agreement / np.sqrt(2 * shrinkage**2 @ spread.clip(0) + 1e-9))
+
+    def correction(self, cell: np.ndarray) -> np.ndarray:
+        """What each row's log-odds gain from the errors of its cell in the other blocks."""
+        errors, variances = (s.sum(0) - s for s in self.sums(cell, self.error, self.variance))
+        step = (errors / (variances + 1))[self.block, cell]
+        return step * (step @ self.error) / (step**2 @ self.variance + 1e-9)
+
+
+def find_combinations(
+    x: np.ndarray,
+    y: np.ndarray,
+    weight: np.ndarray,
+    log_odds: np.ndarray,
+    fold_of: np.ndarray,
+    columns: Sequence[int],
+    categories: Sequence[int],
+) -> list[Key]:
+    """Picks keys one at a time, each by a beam search on the errors that the earlier ones leave.
+
+    Args:
+        x: The rows [n, inputs].
+        y: Their labels.
+        weight: Their weights.
+        log_odds: A model's out-of-fold log-odds. Rows with NaN are not read.
+        fold_of: Each row's fold. Errors within one are not compared, since it may hold a group.
+        columns: Those that may join a key if their values repeat.
+        categories: Those that may in any case.
+    """
+    rows = np.flatnonzero(~np.isnan(log_odds))
+    if len(rows) > _MOST_ROWS:
+        rows = np.sort(np.random.default_rng(0).choice(rows, _MOST_ROWS, replace=False))
+    cells = {}
+    for column in [*columns, *categories] if len(rows) else ():
+        cell, distinct = pd.factorize(cell_hashes(x[rows, column, None], (0,)))
+        if 1 < len(distinct) <= len(rows) / (1 if column in categories else _LEAST_REPEATS):
+            cells[column] = cell
+    y, weight, log_odds, found = y[rows], weight[rows], log_odds[rows], list[Key]()
+
+    @functools.lru_cache(32)
+    def cell_of(key: Key) -> np.ndarray:
+        last = cells[key[-1]]
+        return pd.factorize(cell_of(key[:-1]) * (last.max() + 1) + last)[0] if key[1:] else last
+
+    while len(found) < _MOST_KEYS:
+        p = special.expit(log_odds)
+        residuals = Residuals(weight * (y - p), weight * p * (1 - p), fold_of[rows] % _BLOCKS)
+        key = _best_key(list(cells), lambda key, r=residuals: r.z(cell_of(key)), found)
+        if not key:
+            break
+        found.append(tuple(sorted(key)))
+        log_odds = log_odds + residuals.correction(cell_of(key))
+    return found
+
+
+def _best_key(columns: list[int], z: Callable[..., float], taken: list[Key]) -> Key:
+    """The key that is not taken and has the highest z, or none if that could be chance."""
+    z = functools.cache(z)
+    columns = sorted(columns, key=lambda column: -z((column,)))[:_MOST_CANDIDATES]
+    best, best_z, beam = (), 0.0, list[Key]([()])
+    for size in range(1, _MOST_COLUMNS + 1):
+        longer = {frozenset((*k, c)): (*k, c) for k in beam for c in columns if c not in k}
+        ranked = sorted(longer.values(), key=z, reverse=True)
+        beam = ranked[: _BEAMS[size > 1]]
+        new = next((key for key in ranked if tuple(sorted(key)) not in taken), None)
+        if new and z(new) > best_z + _LEAST_GAIN:
+            best, best_z = new, z(new)
+        elif size > 2:
+            break
+    return best if best_z >= _LEAST_Z else ()

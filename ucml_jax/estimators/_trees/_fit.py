@@ -1,0 +1,99 @@
+"""Fitting the tree members on each fold and on all rows, with statistics of each fit's own."""
+
+import functools
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from ucml_jax.data import Encoder
+from ucml_jax.estimators._trees import _boosting
+from ucml_jax.estimators._trees._combinations import find_combinations
+from ucml_jax.estimators._trees._members import FIRST, Member
+from ucml_jax.estimators._trees._model import Trees, inputs_of
+from ucml_jax.estimators._trees._statistics import Key, Statistics, cross_fit
+from ucml_jax.splits import Splits
+
+# A category with more levels than this gets a target statistic beside its one-hot columns.
+_FEW_LEVELS = 8
+
+
+class Rows(NamedTuple):
+    """The training rows from `tree_inputs`. No mask holds a row without weight.
+
+    Attributes:
+        folds: Those that validate.
+        statistic_folds: Those by which target statistics are cross-fitted inside any fit.
+    """
+
+    x: np.ndarray
+    weight: np.ndarray
+    encoder: Encoder
+    folds: Splits
+    statistic_folds: Splits
+
+
+def fit_trees(
+    rows: Rows,
+    y: np.ndarray,
+    members: dict[str, Member],
+    seed: int,
+    advance: Callable[[int], object],
+) -> tuple[Trees, np.ndarray]:
+    """Gives the trees of all rows, and the out-of-fold scores [n, member] by sorted name.
+
+    A fold whose training rows lack a class is passed over, and a row without a score has NaN.
+    """
+    x, weight, encoder, folds, statistic_folds = rows
+    pairs = zip(folds.train, folds.test, strict=True)
+    usable = [(a, b) for a, b in pairs if b.any() and 0 < y[a].sum() < a.sum()]
+    fits = [(np.ones(len(y), bool), np.zeros(len(y), bool)), *usable]
+    tested = np.sum([test for _, test in fits], axis=0)
+    totals = {name: np.zeros(len(y)) for name in members}
+    forests, rounds, learnt = {}, dict[str, int](), list[Statistics]()
+
+    def held_out(name: str) -> np.ndarray:
+        return np.where(tested > 0, totals[name] / tested.clip(1), np.nan)
+
+    def binned(uses_statistics: bool, fit: tuple[np.ndarray, np.ndarray]) -> _boosting.Binned:
+        features = x[:, : encoder.width]
+        if uses_statistics:
+            keys = _keys(rows, y, np.where(fit[0], held_out(FIRST), np.nan))
+            statistics, extra = cross_fit(x, y, weight, keys, fit[0], statistic_folds)
+            learnt.extend([statistics] if fit is fits[0] else [])
+            features = np.hstack([features, extra])
+        return _boosting.binned(features, y, weight, *fit, shared)
+
+    with _boosting.thread_pool(len(y)) as (pool, shared):
+        for uses_statistics in (False, True):
+            stage = {n: m for n, m in members.items() if m.uses_statistics == uses_statistics}
+            # The first batch has the fit on all rows, and settles the rounds of the later ones.
+            for start in range(0, len(fits), _boosting.FITS_AT_ONCE):
+                batch = fits[start : start + _boosting.FITS_AT_ONCE]
+                data = list(pool.map(functools.partial(binned, uses_statistics), batch))
+                for name, member in stage.items():
+                    params = member.params(len(y), encoder.width) | {"seed": seed}
+                    boosted = _boosting.boost(data, params, pool, rounds.get(name), advance)
+                    rounds[name] = boosted.rounds
+                    forests |= {name: boosted.forest} if boosted.forest else {}
+                    for (_, test), scores in zip(batch, boosted.scores, strict=True):
+                        totals[name][test] += scores
+                del data
+    return Trees(learnt[0], forests), np.column_stack([held_out(name) for name in sorted(members)])
+
+
+def _keys(rows: Rows, y: np.ndarray, scores: np.ndarray) -> list[Key]:
+    """The categories of many levels, and the combinations found among the rows with a score."""
+    inputs, texts = inputs_of(rows.encoder), (c for c in rows.encoder.columns if c.kind == "text")
+    levels = zip(inputs.codes, (len(column.levels) for column in texts), strict=True)
+    single: list[Key] = [(code,) for code, count in levels if count > _FEW_LEVELS]
+    known = ~np.isnan(scores)
+    if not 0 < y[known].sum() < known.sum():
+        return single
+    log_odds = scores + special.logit(np.average(y[known], weights=rows.weight[known]))
+    fold_of = rows.statistic_folds.test.argmax(0)
+    found = find_combinations(
+        rows.x, y, rows.weight, log_odds, fold_of, inputs.numbers, inputs.codes
+    )
+    return list(dict.fromkeys([*single, *found]))

@@ -1,0 +1,94 @@
+"""The fitted tree members, and the inputs that they take."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import jax
+import numpy as np
+
+from ucml_jax.data import Encoder
+from ucml_jax.estimators._trees import _forest, _statistics
+from ucml_jax.estimators._trees._forest import Forest
+from ucml_jax.estimators._trees._statistics import Statistics
+
+_CHUNK_VALUES = 2**23
+
+
+class Trees(NamedTuple):
+    """Each member's forest by name. Its features are the encoded columns, then the statistics."""
+
+    statistics: Statistics
+    forests: dict[str, Forest]
+
+
+class Inputs(NamedTuple):
+    """What the columns of `Encoder.transform(level_codes=True)` are, by their places."""
+
+    numbers: list[int]  # With dates and their parts.
+    gaps: list[tuple[int, int]]  # A number, and the indicator of its gaps.
+    flags: list[int]  # Those indicators, and one-hot levels.
+    codes: list[int]  # Each text column's level as a number. They follow all the others.
+
+
+def inputs_of(encoder: Encoder) -> Inputs:
+    """Tells the trees which columns are numbers, gaps and categories."""
+    found, start = Inputs([], [], [], []), 0
+    for column in encoder.columns:
+        places = list(range(start, start := start + column.width))
+        if column.kind == "text":
+            found.flags.extend(places)
+            found.codes.append(encoder.width + len(found.codes))
+            continue
+        if column.marks_gaps:
+            found.flags.append(indicator := places.pop(1))
+            found.gaps.extend((place, indicator) for place in places)
+        found.numbers.extend(places)
+    return found
+
+
+def tree_inputs(inputs: Inputs, x: np.ndarray) -> np.ndarray:
+    """Encoded rows as float32, with their gaps back as NaN and their flags as 0 or 1."""
+    rows = x.astype(np.float32)
+    rows[:, inputs.flags] = rows[:, inputs.flags] > 0
+    for place, indicator in inputs.gaps:
+        rows[rows[:, indicator] > 0, place] = np.nan
+    return rows
+
+
+def tree_scores(
+    trees: Trees, encoder: Encoder, x: np.ndarray, wanted: Iterable[bool] | None = None
+) -> np.ndarray:
+    """Log-odds over the base rate [n, member], by sorted name. Those not `wanted` are zero."""
+    names, inputs = sorted(trees.forests), inputs_of(encoder)
+    places = range(len(names)) if wanted is None else np.flatnonzero(list(wanted)).tolist()
+    scores, size = np.zeros((len(x), len(names))), max(1, _CHUNK_VALUES // x.shape[1])
+    for start in range(0, len(x) if places else 0, size):
+        rows = tree_inputs(inputs, x[start : start + size])
+        rows = np.hstack([rows[:, : encoder.width], _statistics.look_up(trees.statistics, rows)])
+        for place in places:
+            forest = trees.forests[names[place]]
+            scores[start : start + size, place] = _forest.forest_scores(forest, rows)
+    return scores
+
+
+def trees_layout(names: Iterable[str]) -> Trees:
+    """The named members' arrays, each with its axes in its place."""
+
+    def own(axes: str, place: int) -> str:
+        return axes.replace("trees nodes", f"trees{place} nodes{place}")
+
+    forests = {
+        name: jax.tree.map(lambda axes, place=place: own(axes, place), _forest.LAYOUT)
+        for place, name in enumerate(names)
+    }
+    return Trees(_statistics.LAYOUT, forests)
+
+
+def check_trees(trees: Trees, encoder: Encoder) -> None:
+    """Refuses arrays from a file that could not be scored safely."""
+    keys, cells, _ = trees.statistics
+    width = encoder.width + len(inputs_of(encoder).codes)
+    if keys.shape[1] != width or (cells[1:] <= cells[:-1]).any() or (len(keys) and not len(cells)):
+        raise ValueError("bad statistics")
+    if not all(_forest.is_sound(f, encoder.width + 2 * len(keys)) for f in trees.forests.values()):
+        raise ValueError("bad trees")
