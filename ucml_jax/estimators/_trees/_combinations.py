@@ -5,6 +5,8 @@ statistic of the combination needs none, so it pays to search for those that mat
 """
 
 import functools
+import itertools
+import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -14,11 +16,13 @@ from scipy import special
 
 from ucml_jax.estimators._trees._statistics import Key, cell_hashes
 
-_MOST_KEYS = 6
+MOST_KEYS = 6
 _MOST_COLUMNS = 10  # In one key.
-_MOST_CANDIDATES = 64  # The columns that are combined: those that do best alone.
+_MOST_CANDIDATES = 32  # The columns that are combined: those that say most alone.
+_MOST_PAIRS_TIMES_ROWS = 10_000_000
+_MOST_SEEDS = 24  # The columns and pairs that are tried again for a further key.
 _MOST_ROWS = 100_000
-_BEAMS = (8, 3)  # How many single columns are extended, and then how many combinations.
+_BEAM = 3
 _LEAST_Z = 3.5
 _LEAST_GAIN = 0.1  # What a further column must add to z.
 _BLOCKS = 5
@@ -72,7 +76,7 @@ def find_combinations(
         x: The rows [n, inputs].
         y: Their labels.
         weight: Their weights.
-        log_odds: A model's out-of-fold log-odds. Rows with NaN are not read.
+        log_odds: A model's out-of-fold log-odds. Rows with NaN are not read, and some have none.
         fold_of: Each row's fold. Errors within one are not compared, since it may hold a group.
         columns: Those that may join a key if their values repeat.
         categories: Those that may in any case.
@@ -81,7 +85,7 @@ def find_combinations(
     if len(rows) > _MOST_ROWS:
         rows = np.sort(np.random.default_rng(0).choice(rows, _MOST_ROWS, replace=False))
     cells = {}
-    for column in [*columns, *categories] if len(rows) else ():
+    for column in [*columns, *categories]:
         cell, distinct = pd.factorize(cell_hashes(x[rows, column, None], (0,)))
         if 1 < len(distinct) <= len(rows) / (1 if column in categories else _LEAST_REPEATS):
             cells[column] = cell
@@ -92,29 +96,37 @@ def find_combinations(
         last = cells[key[-1]]
         return pd.factorize(cell_of(key[:-1]) * (last.max() + 1) + last)[0] if key[1:] else last
 
-    while len(found) < _MOST_KEYS:
+    def residuals_at(log_odds: np.ndarray) -> Residuals:
+        for _ in range(3):  # Errors with a mean other than zero would agree in every cell.
+            p = special.expit(log_odds)
+            log_odds = log_odds + weight @ (y - p) / (weight @ (p * (1 - p)) + 1)
         p = special.expit(log_odds)
-        residuals = Residuals(weight * (y - p), weight * p * (1 - p), fold_of[rows] % _BLOCKS)
-        key = _best_key(list(cells), lambda key, r=residuals: r.z(cell_of(key)), found)
-        if not key:
+        return Residuals(weight * (y - p), weight * p * (1 - p), fold_of[rows] % _BLOCKS)
+
+    # Two columns can matter together though neither does alone, so all pairs are tried.
+    plain = residuals_at(np.full(len(rows), log_odds.mean()))
+    most = min(_MOST_CANDIDATES, math.isqrt(2 * _MOST_PAIRS_TIMES_ROWS // len(rows)))
+    candidates = sorted(cells, key=lambda column: -plain.z(cells[column]))[:most]
+    seeds: list[Key] = [key for size in (1, 2) for key in itertools.combinations(candidates, size)]
+    while len(found) < MOST_KEYS:
+        residuals = residuals_at(log_odds)
+        z = functools.cache(lambda key, residuals=residuals: residuals.z(cell_of(key)))
+        seeds = sorted(seeds, key=z, reverse=True)[:_MOST_SEEDS]
+        if not (key := _best_key(seeds, candidates, z, found)):
             break
         found.append(tuple(sorted(key)))
         log_odds = log_odds + residuals.correction(cell_of(key))
     return found
 
 
-def _best_key(columns: list[int], z: Callable[..., float], taken: list[Key]) -> Key:
-    """The key that is not taken and has the highest z, or none if that could be chance."""
-    z = functools.cache(z)
-    columns = sorted(columns, key=lambda column: -z((column,)))[:_MOST_CANDIDATES]
-    best, best_z, beam = (), 0.0, list[Key]([()])
-    for size in range(1, _MOST_COLUMNS + 1):
-        longer = {frozenset((*k, c)): (*k, c) for k in beam for c in columns if c not in k}
-        ranked = sorted(longer.values(), key=z, reverse=True)
-        beam = ranked[: _BEAMS[size > 1]]
+def _best_key(ranked: list[Key], columns: list[int], z: Callable[..., float], taken: list[Key]) -> Key:
+    """Extends the best keys while that raises z. Gives none if the best could be chance."""
+    best: Key = ()
+    for step in range(_MOST_COLUMNS - 1):
         new = next((key for key in ranked if tuple(sorted(key)) not in taken), None)
-        if new and z(new) > best_z + _LEAST_GAIN:
-            best, best_z = new, z(new)
-        elif size > 2:
+        if not new or (best and z(new) < z(best) + _LEAST_GAIN and step > 1):
             break
-    return best if best_z >= _LEAST_Z else ()
+        best = new if not best or z(new) >= z(best) + _LEAST_GAIN else best
+        longer = {frozenset((*k, c)): (*k, c) for k in ranked[:_BEAM] for c in columns if c not in k}
+        ranked = sorted(longer.values(), key=z, reverse=True)
+    return best if best and z(best) >= _LEAST_Z else ()
