@@ -7,6 +7,7 @@ def get_config() -> ConfigDict:
     config = ConfigDict()
     config.dataset = ["all", "flare-F"]
     config.methods = ["extra_trees"]
+    config.grids = {"extra_trees": {"n_estimators": [100]}}
     config.num_splits = 10
     config.num_folds = 3
     config.output_dir = "results/pitfalls"

@@ -1,4 +1,4 @@
-"""Compare methods on your own files, and say which wins and whether that could be chance.
+"""Compare methods on your own files, and say which wins, or that the gap could be chance.
 
 FILE is anything that `ucml inspect` reads, or a data set's name. Validation is repeated stratified
 cross-validation, unless --time, --groups, --keep_duplicates_together or a folder of KEEL folds
@@ -67,13 +67,14 @@ def verdict(results: pd.DataFrame, metric: str, test_ratio: float) -> str:
     reference, other = (rival, best) if baseline_wins else (best, rival)
     tests = analysis.paired_t_tests(results, metric, reference, test_ratio).droplevel("dataset")
     p = tests["p_holm"][other]
-    gap = "is significant" if p < analysis.SIGNIFICANCE_LEVEL else "could be chance"
-    strength = f"The gap {gap} (p-value {study.output.format_p(p)})."
-    strength = "There are too few splits to test the gap." if np.isnan(p) else strength
-    return (
-        f"{f'a baseline, {best},' if baseline_wins else best} wins. {title} is {means[best]:.3f}, "
-        f"against {means[rival]:.3f} for {rival}. {strength}{caveat}"
-    )
+    figures = f"{title} is {means[best]:.3f} for {best}, against {means[rival]:.3f} for {rival}."
+    if np.isnan(p):
+        return f"there are too few splits to name a winner. {figures}{caveat}"
+    p_value = f"(p-value {study.output.format_p(p)}).{caveat}"
+    if p >= analysis.SIGNIFICANCE_LEVEL:
+        return f"{best} and {rival} tie. {figures} The gap could be chance {p_value}"
+    winner = f"a baseline, {best}," if baseline_wins else best
+    return f"{winner} wins. {figures} The gap is significant {p_value}"
 
 
 if __name__ == "__main__":

@@ -1,7 +1,8 @@
 """Measure what each part of AutoClassifier contributes.
 
-It fits every member once per split, and then scores other blends of them: each effort level, the
-plain mean, the single best member, the blend without each scaling, and each member alone.
+It fits the whole blend, the trees alone and the kernel machines alone, and scores each member by
+itself. It also scores other blends of the kernel machines: lower effort levels, the plain mean, the
+single best member, and the blend without each scaling.
 """
 
 from __future__ import annotations
@@ -37,37 +38,39 @@ def main(argv: list[str]) -> None:
     experiment.finish(results)
 
 
-def blends(fitted: list[str]) -> dict[str, tuple[list[str], str]]:
-    """The members and the rule of each blend that `fitted` allows. The first is the reference."""
+def kernel_blends(fitted: list[str]) -> dict[str, tuple[list[str], str]]:
+    """The members and the rule of each blend of the `fitted` kernel machines."""
     auto = ucml_jax.auto
     levels = {effort: list(auto.effort_members(effort)) for effort in auto.EFFORTS}
-    levels = {effort: names for effort, names in levels.items() if set(names) <= set(fitted)}
-    main = "default" if "default" in levels else "small"
-    base = levels[main]
-    found = {f"{main} effort": (base, "weighted")}
-    found |= {f"{effort} effort": (names, "weighted") for effort, names in levels.items()}
-    found |= {"plain mean": (base, "mean"), "best member": (base, "best")}
-    for part in (*auto.VIEWS, "linear"):
-        if (rest := [name for name in base if part not in name.split()]) != base:
-            found[f"without {part}"] = rest, "weighted"
-    for other in (name for name in fitted if name.split()[0] not in auto.VIEWS):
-        found[f"with {other}"] = [*base, other], "weighted"
-    return found | {f"only {name}": ([name], "mean") for name in fitted}
+    levels = {effort: names for effort, names in levels.items() if set(names) < set(fitted)}
+    found = {"kernels alone": (fitted, "weighted")}
+    found |= {f"kernels of {effort} effort": (n, "weighted") for effort, n in levels.items()}
+    found |= {"kernels' plain mean": (fitted, "mean"), "kernels' best member": (fitted, "best")}
+    for part in (*auto.VIEWS, "linear", *(name for name in fitted if " " not in name)):
+        if (rest := [name for name in fitted if part not in name.split()]) != fitted:
+            found[f"kernels without {part}"] = rest, "weighted"
+    return found
 
 
 def score_blends(estimator: Any, setting: dict[str, Any], trial: study.Trial) -> pd.DataFrame:
     """Weighs each blend on the training rows' out-of-fold scores, and scores the test rows."""
     rows, y = [], trial.dataset.y
     for split, (train, test) in enumerate(zip(*trial.splits, strict=True)):
-        x = trial.encoded(split)
+        x, totals = trial.rows(split, "raw"), {}
         model = study.running.estimator_for(estimator, trial, split).set_params(**setting)
-        scores = model.fit(x[train], y[train]).member_scores(x[test])
-        held_out = model.held_out_member_scores_.dropna()
-        for name, (members, rule) in blends(list(scores)).items():
+        for name, families in ("all members", "all"), ("trees alone", "trees"):
+            model.set_params(families=families).fit(x[train], y[train])
+            totals[name] = model.decision_function(x[test])
+        trees = model.member_scores(x[test])
+        model.set_params(families="kernels").fit(x[train], y[train])
+        kernels, held_out = model.member_scores(x[test]), model.held_out_member_scores_.dropna()
+        for name, (members, rule) in kernel_blends(list(kernels)).items():
             # A constant score gets no weight, and keeping its column saves compiling.
-            kept = held_out.to_numpy() * scores.columns.isin(members)
+            kept = held_out.to_numpy() * kernels.columns.isin(members)
             blend = ucml_jax.auto.fit_blend(kept, y[train][held_out.index] == 1, rule)
-            total = scores.to_numpy() @ blend.weights
+            totals[name] = kernels.to_numpy() @ blend.weights
+        totals |= {f"only {name}": own.to_numpy() for name, own in trees.join(kernels).items()}
+        for name, total in totals.items():
             place = {"dataset": trial.dataset.name, "method": name, "split": split}
             rows.append(place | study.running.measure(y[test], total, total >= 0))
     study.output.print_status(f"{trial.dataset.name}: {len(trial.numbers)} splits")
@@ -87,7 +90,7 @@ def parts_table(results: pd.DataFrame, metrics: list[str]) -> study.output.TextT
             row.append("" if name == names[0] else f"{change.mean():+.3f}{error}")
         rows.append(row)
     header = ["Blend", *(t for m in metrics for t in (study.output.metric_title(m), "Change"))]
-    note = f"Changes are from the {names[0]}, ± their standard error over the data sets."
+    note = f"Changes are from {names[0]}, ± their standard error over the data sets."
     title = f"AutoClassifier's parts: means over {results['dataset'].nunique()} data sets"
     return study.output.TextTable("parts", title, header, rows, [note])
 

@@ -55,8 +55,16 @@ def test_mwmote_keeps_every_row_when_all_look_like_noise():
 @pytest.mark.parametrize(("n_minority", "gap"), [(1, 2), (2, 2), (15, 2), (15, 50)])
 def test_the_classifier_sees_level_classes(name, n_minority, gap, blobs):
     model = BASELINES[name].build().set_params(estimator=DummyClassifier(), random_state=0)
+    model.set_params(**{"undersample": False} if name == "jia" else {})
     model.fit(*blobs(100, n_minority, gap=gap))
     np.testing.assert_allclose(model.estimator_.class_prior_, 0.5, atol=0.005)
+
+
+def test_the_stand_in_removes_the_majority_rows_that_lie_among_the_minority():
+    x = np.array([0, 1, 2, 3, 4, 21.1, 20, 21, 22, 23])[:, None]
+    rows, labels = BASELINES["jia"].build().cleaned(x, np.repeat([0, 1], [6, 4]))
+    assert sorted(rows[:, 0]) == [0, 1, 2, 3, 4, 20, 21, 22, 23]
+    assert labels.sum() == 4
 
 
 def test_the_stand_in_says_so_and_grows_only_the_border(rng):

@@ -1,8 +1,10 @@
 import sys
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.special import expit
+from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import RandomizedSearchCV, cross_val_predict
 
 from ucml_jax import InputError
@@ -27,14 +29,13 @@ def test_self_paced_members_meet_harder_rows_as_they_go(blobs):
 
 
 @pytest.mark.parametrize("name", ["lightgbm", "lightgbm_tuned"])
-def test_missing_lightgbm_names_the_extra(name, monkeypatch):
+def test_missing_lightgbm_names_the_remedy(name, monkeypatch):
     monkeypatch.setitem(sys.modules, "lightgbm", None)
     with pytest.raises(InputError, match="pip install lightgbm"):
         BASELINES[name].build()
 
 
 def test_tuned_lightgbm_refits_the_trial_with_the_best_average_precision(blobs):
-    pytest.importorskip("lightgbm")
     model = BASELINES["lightgbm_tuned"].build()
     assert (model.n_trials, model.n_folds) == (20, 5)
     x, y = blobs(100, 10)
@@ -50,18 +51,45 @@ def test_tuned_lightgbm_refits_the_trial_with_the_best_average_precision(blobs):
     np.testing.assert_allclose(expit(model.held_out_decision_function_), held_out)
 
 
-def test_rusboost_redraws_where_the_library_gives_up(blobs):
-    x, y = blobs(300, 4, gap=0)
+def test_rusboost_is_adaboost_m2_and_keeps_its_rounds_at_a_high_ratio(blobs):
+    x, y = blobs(2000, 20, gap=1.5)
+    model = BASELINES["rusboost"].build().set_params(random_state=0).fit(x, y)
+    assert len(model.estimators_) == 50
+    weight = np.ones(len(y))
+    for tree, vote in zip(model.estimators_, model.estimator_weights_, strict=True):
+        assert tree.tree_.n_node_samples[0] == 40
+        right, wrong = (tree.predict_proba(x)[np.arange(len(y)), label] for label in (y, 1 - y))
+        loss = np.average(1 - right + wrong, weights=weight) / 2
+        assert vote == pytest.approx(np.log((1 - loss) / loss))
+        weight *= (loss / (1 - loss)) ** ((1 + right - wrong) / 2)
 
-    def failures(max_draws):
-        count = 0
-        for seed in range(12):
-            model = BASELINES["rusboost"].build()
-            try:
-                model.set_params(n_estimators=1, max_draws=max_draws, random_state=seed).fit(x, y)
-            except InputError:
-                count += 1
-        return count
 
-    assert failures(max_draws=1) > 0
-    assert failures(max_draws=100) == 0
+def test_rusboost_refuses_rows_that_no_tree_can_tell_apart():
+    with pytest.raises(InputError, match="no first tree better than chance"):
+        BASELINES["rusboost"].build().fit(np.zeros((16, 2)), np.arange(16) % 4 // 3)
+
+
+def test_the_peers_have_their_stronger_settings():
+    assert BASELINES["extra_trees"].build().n_estimators == 400
+    assert BASELINES["lightgbm"].build().class_weight is None
+    assert BASELINES["lightgbm_tuned"].build().estimator.class_weight is None
+    assert set(BASELINES["gsvm_ru"].grid["class_weight"]) == {"balanced", None}
+
+
+@pytest.mark.parametrize("name", ["lightgbm", "lightgbm_tuned", "catboost"])
+def test_boosting_peers_take_categories_and_gaps_as_they_are(name, rng):
+    pytest.importorskip(name.removesuffix("_tuned"))
+    level, gap = rng.integers(-1, 6, 1500), rng.random(1500) < 0.1
+    x = pd.DataFrame({"a": pd.Categorical.from_codes(level, list("uvwxyz"))})
+    x["b"], y = np.where(gap, np.nan, rng.normal(size=1500)), ((level == -1) | gap).astype(int)
+    model = BASELINES[name].build().set_params(random_state=0)
+    model.set_params(**{"n_trials": 2} if "tuned" in name else {"n_estimators": 50})
+    assert BASELINES[name].columns == "native"
+    scores = model.fit(x[:1000], y[:1000]).predict_proba(x[1000:])[:, 1]
+    assert roc_auc_score(y[1000:], scores) > 0.999
+
+
+def test_missing_catboost_names_the_remedy(monkeypatch):
+    monkeypatch.setitem(sys.modules, "catboost", None)
+    with pytest.raises(InputError, match="pip install catboost"):
+        BASELINES["catboost"].build()

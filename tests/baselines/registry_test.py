@@ -17,10 +17,12 @@ SMALL_BUDGETS = {"n_estimators": 5, "evaluations": 1000, "n_sets": 3, "n_trials"
 
 
 def build(name):
-    if name.startswith("lightgbm"):
-        pytest.importorskip("lightgbm")
+    if name == "catboost":
+        pytest.importorskip("catboost")
     model = clone(BASELINES[name].build())
     settings = {**SMALL_BUDGETS, "random_state": 0}
+    if name in ("lightgbm", "catboost"):  # Unweighted boosting needs rounds to leave the prior.
+        settings["n_estimators"] = 100
     return model.set_params(**{k: v for k, v in settings.items() if k in model.get_params()})
 
 
@@ -31,7 +33,7 @@ def score(model, x):
 
 
 def test_the_groups_cover_the_registry_and_the_manual_lists_it():
-    assert (len(PAPER), len(FUZZY_SVMS), len(PEERS)) == (9, 4, 10)
+    assert (len(PAPER), len(FUZZY_SVMS), len(PEERS)) == (9, 4, 11)
     assert tuple(BASELINES) == PAPER + FUZZY_SVMS + PEERS
     manual = (Path(__file__).parents[2] / "docs" / "baselines.md").read_text(encoding="utf-8")
     assert [name for name in BASELINES if f"| `{name}` |" not in manual] == []

@@ -24,7 +24,7 @@ def test_the_tutorial_leads_to_ranked_cases_and_a_report(tmp_path, monkeypatch, 
         elif language == "sh":
             assert cli.main(shlex.split(block)[1:]) == 0
     printed = capsys.readouterr().out
-    assert "our own blend of kernel machines" in printed
+    assert "our own cross-validated blend" in printed
     assert "Left out as ID-like" in printed
 
     cases = pd.read_csv("cases.csv", dtype={"claim_id": str})

@@ -224,3 +224,24 @@ def test_damage_to_any_saved_value_is_refused():
             Encoder.from_dict(saved | change)
     with pytest.raises(InputError, match=r"lacks 'more'\. Upgrade"):
         Encoder.from_dict(saved | {"more": 1})
+
+
+def test_a_date_gives_its_weekday_month_and_hour_as_pandas_does():
+    seconds = np.random.default_rng(0).integers(-(2**32), 2**32, 500) // 1800 * 1800
+    when = pd.Series(pd.to_datetime(seconds, unit="s")).where(np.arange(500) > 9)
+    encoder = Encoder.fit(when.to_frame("t"), calendar=True, mark_gaps=True)
+    encoder = Encoder.from_dict(encoder.to_dict())
+    assert encoder.encoded_names == ("t", "t is missing", "t weekday", "t month", "t hour")
+    found = encoder.transform(when.to_frame("t")) * encoder.scale + encoder.mean
+    expected = pd.concat([when.dt.day_of_week, when.dt.month, when.dt.hour], axis=1)
+    np.testing.assert_allclose(found[:, 2:], expected.fillna(expected.mean()), atol=1e-9)
+
+
+def test_level_codes_tell_every_trained_level_apart():
+    rows = pd.DataFrame({"shop": [f"s{each % 300}" for each in range(900)], "size": 1.0})
+    encoder = Encoder.from_dict(Encoder.fit(rows).to_dict())
+    coded = encoder.transform(rows, level_codes=True)
+    assert np.array_equal(coded[:, :-1], encoder.transform(rows))
+    assert sorted(coded[:300, -1]) == list(range(1, 301))
+    assert np.array_equal(coded[:300, -1], coded[600:, -1])
+    assert encoder.transform({"shop": "new", "size": 1}, level_codes=True, notices=[])[0, -1] == 0

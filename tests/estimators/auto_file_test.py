@@ -84,7 +84,7 @@ def test_new_members_and_views_leave_old_files_as_they_were(blobs, tmp_path):
             assert load(tmp_path / name).summary() == summary
         model = AutoClassifier(effort="small", blend="mean", n_landmarks=16, cv=2).fit(x, y)
         members = model.members_.set_index("member")
-        assert set(members.index) == set(auto.effort_members("small"))
+        assert set(members.index) == {*auto.effort_members("small"), "deep trees", "shallow trees"}
         added = members.loc[["centroid", "bounded rbf gamma=0.5 balance=0.5 c=0.5"]]
         assert (added["roc_auc"] > 0.9).all()
         save(model, tmp_path / "grown")

@@ -37,8 +37,8 @@ def test_large_effort_fits_every_family_and_is_saved(tmp_path):
     (x, y), (new, truth) = disc(0), disc(1)
     model = AutoClassifier(effort="large", n_landmarks=32, cv=2).fit(x, y)
     members = model.member_scores(new)
-    assert tuple(members) == auto.effort_members("large")
-    assert members.shape == (400, 18)
+    assert tuple(members)[:18] == auto.effort_members("large")
+    assert members.shape == (400, 22)
     for scores in (model.decision_function(new), members["deep_ucml"], members["kernel_ucml"]):
         assert roc_auc_score(truth, scores) > 0.9
     save(model, tmp_path / "model")
@@ -47,7 +47,7 @@ def test_large_effort_fits_every_family_and_is_saved(tmp_path):
 
 def test_held_out_scores_are_those_of_a_fit_without_the_fold():
     (x, y), fit, held = disc(0), np.arange(250), np.arange(250, 400)
-    settings = {"effort": "small", "n_landmarks": 32, "blend": "best"}
+    settings = {"effort": "small", "n_landmarks": 32, "blend": "best", "families": "kernels"}
     model = AutoClassifier(**settings, cv=[(fit, held)]).fit(x, y)
     alone = AutoClassifier(**settings).fit(x[fit], y[fit]).member_scores(x[held])
     assert np.isnan(model.held_out_decision_function_[fit]).all()
@@ -87,6 +87,7 @@ def test_a_kernel_finds_a_disc_and_is_saved(linear, tmp_path):
     [
         (AutoClassifier(effort="max"), "effort"),
         (AutoClassifier(blend="top"), "blend"),
+        (AutoClassifier(families="forests"), "families"),
         (AutoClassifier(n_landmarks=0.5), "n_landmarks"),
         (UCMLClassifier(kernel="poly"), "kernel"),
         (EMatMHKSClassifier(balance=2), "balance"),

@@ -1,5 +1,6 @@
 import itertools
 import json
+import re
 import runpy
 import zipfile
 
@@ -140,11 +141,11 @@ def test_parts_scores_the_blend_that_a_study_scores(smoke, tmp_path):
     parts = pd.read_csv(tmp_path / "results.csv").set_index("method")["roc_auc"]
     assert status == 0
     assert "plain mean" in printed
-    assert list(parts["without learned"]) != list(parts["small effort"])
+    assert list(parts["kernels without learned"]) != list(parts["kernels alone"])
     settings = "--grid=n_landmarks=32", grouped, "--dataset=glass5,glass4", "--seed=1"
     assert smoke("suite", "--methods=auto_small", *settings)[0] == 0
     results = pd.read_csv(tmp_path / "results.csv")
-    assert list(parts["small effort"]) == pytest.approx(list(results["roc_auc"]))
+    assert list(parts["all members"]) == pytest.approx(list(results["roc_auc"]))
     assert list(results["brier"]) == pytest.approx(list(results["own_brier"]), abs=1e-4)
 
 
@@ -158,13 +159,13 @@ def test_a_failing_method_is_never_ranked(smoke):
 
 
 @pytest.mark.slow
-def test_compare_says_when_a_baseline_wins(smoke, table, tmp_path, monkeypatch):
+def test_compare_sets_a_leading_baseline_against_ours(smoke, table, tmp_path, monkeypatch):
     monkeypatch.setattr("ucml_jax.study.methods.OWN_METHODS", {"logreg": None})
     reading = "--target=state", "--groups=site", "--tune_threshold=f1", "--num_splits=4"
     status, printed, _ = smoke("compare", table, "--calibrate", *reading)
     assert status == 0
     assert "4 folds of repeated grouped cross-validation" in printed
-    assert "pc1: a baseline, SVM, wins." in printed
+    assert re.search(r"pc1: (a baseline, SVM, wins|SVM and Logistic regression tie)\.", printed)
     results = pd.read_csv(tmp_path / "results.csv")
     assert results["params"].str.contains("threshold").all()
     assert list(results["tuned_f1"]) == list(results["f1"])
@@ -323,7 +324,8 @@ def test_help_lists_the_flags(name, capsys):
     ("rival", "expected"),
     [
         ([0.9, 0.91, 0.9, 0.92], "a baseline, SVM, wins.*is significant"),
-        ([0.9, 0.2, 0.9, 0.4], "a baseline, SVM, wins.*could be chance"),
+        ([0.9, 0.2, 0.9, 0.4], "^SVM and UCML tie.*could be chance"),
+        ([0.9, 0.1, 0.9, 0.104], r"^SVM and UCML tie.*0.501 for SVM, against 0.500"),
         ([0.1, 0.11, 0.1, 0.12], "UCML wins"),
         ([0.5, 0.5, 0.5, 0.5], "tie"),
         ([0.9, 0.9, 0.9, np.nan], "Not counted, for failed .*: SVM"),

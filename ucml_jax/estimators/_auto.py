@@ -1,7 +1,7 @@
 """The blend of boosted trees and kernel machines as an estimator."""
 
 import dataclasses
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -62,6 +62,25 @@ class AutoClassifier(MethodClassifier):
 
     _needs_bounds = False
     _reads_calendar = True
+
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None, time: Any = None
+    ) -> Self:
+        """Fits as `MethodClassifier.fit` does, with weights.
+
+        Args:
+            X: The rows.
+            y: Their labels.
+            sample_weight: How much each row counts in the trees, the target statistics, the stack,
+                the calibration and the threshold, and within its class in the kernel machines.
+                A weight of 0 deletes its row.
+            groups: As for `MethodClassifier.fit`. Target statistics obey them too.
+            time: Likewise.
+
+        Returns:
+            The estimator.
+        """
+        return self._fit(X, y, sample_weight, groups, time)
 
     @property
     def members_(self) -> pd.DataFrame:

@@ -115,7 +115,7 @@ def _statistic_folds(learner: "AutoClassifier", problem: Problem) -> Splits:
     """Folds that obey groups and time. Given ones serve if they test most rows, in small parts."""
     masks, used = problem.folds.masks, problem.weight > 0
     are_given = not (learner.cv is None or np.isscalar(learner.cv))
-    if are_given and len(masks.test) > 2 and masks.test.any(0)[used].mean() > 0.5:
+    if are_given and len(masks.test) > 2 and masks.test[:, used].any(0).mean() > 0.5:
         return masks
     structure = problem.groups, problem.time, used, problem.seed
     try:

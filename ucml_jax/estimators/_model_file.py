@@ -173,6 +173,8 @@ def _restore(saved: dict[str, Any], arrays: Arrays) -> MethodClassifier:
         record = head.model
         if isinstance(record, Ensemble):
             check_trees(record.trees, encoder)
+            others = len(record.kernels.blend.weights) if record.kernels else 0
+            _require(len(record.blend.weights) == others + len(record.trees.forests), "blend")
             record = record.kernels
         if record is not None:
             jax.eval_shape(method.score, record, np.zeros((1, width), np.float32))

@@ -14,11 +14,11 @@ from ucml_jax._errors import InputError, check_name
 from ucml_jax._frames import mark_text_columns
 from ucml_jax._limits import MAX_ROWS
 from ucml_jax._metric_names import Metric, macro_form, named_metrics
+from ucml_jax._native_columns import native_columns
 from ucml_jax._text import quote
 from ucml_jax.data import Dataset, Encoder
 from ucml_jax.estimators import choose_threshold
 from ucml_jax.splits import Splits, folds, stratified, time_ordered
-from ucml_jax.study._native import native_columns
 
 __all__ = ["METRICS", "Protocol", "Trial"]
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import special
+from scipy import optimize, special
 
 from ucml_jax.estimators._trees._statistics import Key, cell_hashes
 
@@ -76,7 +76,7 @@ def find_combinations(
         x: The rows [n, inputs].
         y: Their labels.
         weight: Their weights.
-        log_odds: A model's out-of-fold log-odds. Rows with NaN are not read, and some have none.
+        log_odds: A model's out-of-fold log-odds. Rows with NaN are not read.
         fold_of: Each row's fold. Errors within one are not compared, since it may hold a group.
         columns: Those that may join a key if their values repeat.
         categories: Those that may in any case.
@@ -84,6 +84,8 @@ def find_combinations(
     rows = np.flatnonzero(~np.isnan(log_odds))
     if len(rows) > _MOST_ROWS:
         rows = np.sort(np.random.default_rng(0).choice(rows, _MOST_ROWS, replace=False))
+    if y[rows].all() or not y[rows].any():
+        return []
     cells = {}
     for column in [*columns, *categories]:
         cell, distinct = pd.factorize(cell_hashes(x[rows, column, None], (0,)))
@@ -97,10 +99,10 @@ def find_combinations(
         return pd.factorize(cell_of(key[:-1]) * (last.max() + 1) + last)[0] if key[1:] else last
 
     def residuals_at(log_odds: np.ndarray) -> Residuals:
-        for _ in range(3):  # Errors with a mean other than zero would agree in every cell.
-            p = special.expit(log_odds)
-            log_odds = log_odds + weight @ (y - p) / (weight @ (p * (1 - p)) + 1)
-        p = special.expit(log_odds)
+        # Errors with a mean other than zero would agree in every cell.
+        bounded = log_odds.clip(-20, 20)
+        shift = optimize.brentq(lambda b: weight @ (y - special.expit(bounded + b)), -99, 99)
+        p = special.expit(bounded + shift)
         return Residuals(weight * (y - p), weight * p * (1 - p), fold_of[rows] % _BLOCKS)
 
     # Two columns can matter together though neither does alone, so all pairs are tried.
@@ -119,7 +121,9 @@ def find_combinations(
     return found
 
 
-def _best_key(ranked: list[Key], columns: list[int], z: Callable[..., float], taken: list[Key]) -> Key:
+def _best_key(
+    ranked: list[Key], columns: list[int], z: Callable[..., float], taken: list[Key]
+) -> Key:
     """Extends the best keys while that raises z. Gives none if the best could be chance."""
     best: Key = ()
     for step in range(_MOST_COLUMNS - 1):
@@ -127,6 +131,8 @@ def _best_key(ranked: list[Key], columns: list[int], z: Callable[..., float], ta
         if not new or (best and z(new) < z(best) + _LEAST_GAIN and step > 1):
             break
         best = new if not best or z(new) >= z(best) + _LEAST_GAIN else best
-        longer = {frozenset((*k, c)): (*k, c) for k in ranked[:_BEAM] for c in columns if c not in k}
+        longer = {
+            frozenset((*k, c)): (*k, c) for k in ranked[:_BEAM] for c in columns if c not in k
+        }
         ranked = sorted(longer.values(), key=z, reverse=True)
     return best if best and z(best) >= _LEAST_Z else ()

@@ -13,7 +13,7 @@ def native_columns(features: pd.DataFrame, train: np.ndarray) -> pd.DataFrame:
     for _, cells in features.items():
         if cells.dtype.kind == "M":
             days = (cells - pd.Timestamp(0, tz=cells.dt.tz)) / pd.Timedelta(days=1)
-            columns += [days, cells.dt.weekday, cells.dt.month, cells.dt.hour]
+            columns += [days, cells.dt.day_of_week, cells.dt.month, cells.dt.hour]
         elif cells.dtype.kind in "biuf":
             columns.append(cells.astype(np.float64))
         else:
