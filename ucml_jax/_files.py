@@ -3,19 +3,28 @@
 import contextlib
 import errno
 import functools
+import hashlib
 import os
 import shutil
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import TypeAlias
 
 from ucml_jax._errors import InputError
 from ucml_jax._signals import on_termination, stop_if_interrupted
 
+Paths: TypeAlias = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
+
 _SCRATCH_PREFIX = ".writing-"
 _DAY_SECONDS = 86_400
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
+def as_paths(paths: Paths) -> list[Path]:
+    """Takes one path or several."""
+    return [Path(paths)] if isinstance(paths, str | os.PathLike) else list(map(Path, paths))
 
 
 def check_output(
@@ -58,6 +67,15 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
             raise  # It names its own file, or comes from reading an input.
         message = f"Cannot write {path}: {error.strerror}. Any earlier file is unchanged."
         raise OSError(error.errno, message) from error
+
+
+def sha256_of(path: Path) -> str:
+    """A file's hash, as `sha256sum` prints it. A folder's is that of its files' hashes, by path."""
+    if path.is_dir():
+        parts = (sha256_of(file) for file in sorted(path.rglob("[!.]*")) if file.is_file())
+        return hashlib.sha256("".join(parts).encode()).hexdigest()
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def write_text(text: str, path: Path) -> None:

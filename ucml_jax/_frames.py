@@ -6,7 +6,7 @@ import json
 import warnings
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Self, TypeAlias
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -50,6 +50,23 @@ class Frame:
                 c[mask] if isinstance(c, np.ndarray) else c.filter(mask) for c in self.columns
             ]
         return dataclasses.replace(self, columns=columns, index=self.index[mask])
+
+
+class TypedColumn(NamedTuple):
+    """A column as an encoder reads it, before any scaling.
+
+    Attributes:
+        name: Its header in training.
+        kind: "number", "date" or "text".
+        levels: A text column's commonest levels.
+        values: Numbers, days since 1970, or level codes, with NaN for gaps. The `levels` count
+            from 1 and rarer ones follow. A level that training lacked is 0.
+    """
+
+    name: str
+    kind: str
+    levels: tuple[str, ...]
+    values: np.ndarray
 
 
 def as_frame(table: Any) -> Frame:

@@ -5,7 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from ucml_jax._text import printable
+from ucml_jax._text import listing, printable
+
+DRIFT = "Drift"
+_MOST_DRIFT = 8
 
 
 def percent(share: float) -> str:
@@ -25,6 +28,12 @@ def row_name(table: Any, position: int) -> str:
 def notes(notices: Iterable[str]) -> str:
     """Notices, one to a line."""
     return "\n".join(f"Note: {printable(notice)}" for notice in notices)
+
+
+def drift_notices(columns: Iterable[object], notices: Iterable[str]) -> list[str]:
+    """The first few findings of drift, and the other columns by name."""
+    others = dict.fromkeys(name for name in list(columns)[_MOST_DRIFT:] if isinstance(name, str))
+    return list(notices)[:_MOST_DRIFT] + [f"{DRIFT}: also in {listing(others)}."] * bool(others)
 
 
 def lightgbm_remedy(error: Exception) -> str:

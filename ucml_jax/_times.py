@@ -8,6 +8,11 @@ from ucml_jax._messages import row_name
 from ucml_jax._text import quote
 
 
+def days_spanned(days: np.ndarray) -> float:
+    """From the first time to the last. A date without a time of day stands for all of it."""
+    return float(np.ptp(days) + (not np.ptp(days) or bool((days % 1 == 0).all())))
+
+
 def to_days(name: str, cells: pd.Series) -> np.ndarray:
     """Gives dates, or ISO 8601 text, as days since 1970 in UTC. It takes no gaps."""
     source = cells if cells.dtype.kind == "M" else cells.astype("string")

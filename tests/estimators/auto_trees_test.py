@@ -11,8 +11,8 @@ import pytest
 import threadpoolctl
 from sklearn.metrics import roc_auc_score
 
-from ucml_jax import InputError
-from ucml_jax.estimators import AutoClassifier, load, save
+from ucml_jax import InputError, report
+from ucml_jax.estimators import AutoClassifier, load, predict_file, save
 
 KEPT = Path(__file__).parent / "version_2"
 QUICK = {"effort": "small", "n_landmarks": 16}
@@ -228,3 +228,21 @@ def test_damaged_trees_are_refused(tmp_path, name, change):
                     file.write(old.read(member))
     with pytest.raises(InputError, match="is damaged"):
         load(tmp_path / "m")
+
+
+def test_reasons_name_an_interval_around_the_mean_and_a_level_with_their_values(tmp_path):
+    def rule(x):
+        return (x["amount"].abs() < 0.3) & x["shop"].isin(["s1", "s2", "s3"])
+
+    x, new = table(2500), table(600, seed=1)
+    new.to_csv(tmp_path / "new.csv", index=False)
+    model = trees(effort="small").fit(x, rule(x))
+    predict_file(model, tmp_path / "new.csv", tmp_path / "out.csv", top=15, reasons=3)
+    out = pd.read_csv(tmp_path / "out.csv", dtype=str)
+    for _, row in out.iterrows():
+        cells = new.iloc[int(row["line"]) - 2]
+        given = {row[f"reason_{n}"]: row[f"reason_{n}_value"] for n in (1, 2)}
+        assert given == {"amount": str(cells["amount"]), "shop": cells["shop"]}
+        assert float(row["reason_2_effect"]) > 2
+    falls = report.evaluate(model, new, rule(new)).importances()["mean"]
+    assert falls[["amount", "shop"]].min() > 0.4 > 0.05 > falls[["item", "when"]].max()

@@ -22,7 +22,7 @@ from ucml_jax._errors import unknown_name
 
 COMMANDS = {
     "inspect": "Show how a table is read: columns, gaps, duplicates and classes.",
-    "fit": "Fit a model to a labelled table, cross-validate it and save it.",
+    "fit": "Fit a model to labelled tables, cross-validate it and save it.",
     "predict": "Score a table with a saved model.",
     "evaluate": "Test a saved model on labelled rows, and write an HTML report.",
     "adjust": "Change a saved model's threshold or prevalence without refitting.",

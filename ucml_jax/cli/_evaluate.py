@@ -1,7 +1,7 @@
 """Scores a saved model on labelled rows that it was not trained on, and prints the results.
 
---output also writes one self-contained HTML report, with precision-recall, ROC, lift, cost and
-calibration plots, a table of thresholds, intervals and permutation importances.
+--output also writes one self-contained HTML report for sign-off: the findings, plots, a table of
+thresholds, intervals, permutation importances, and the hashes of the model and the data.
 """
 
 from absl import flags
@@ -17,6 +17,9 @@ _NAMES = {
     "output": "The HTML report to write.",
     "target": "The column of labels. By default, that of training.",
     "positive": "With more than two classes, the one to report on. By default, the rarest.",
+    "by": "A column by whose segments, ranges or periods to give the results too.",
+    "against": "Another model file, to compare with on the same rows.",
+    "amount": "A column that says what a miss of each row costs. By default, the model's.",
 }
 
 
@@ -37,7 +40,7 @@ def define_flags(values: flags.FlagValues) -> None:
 def run(values: flags.FlagValues, data: str) -> None:
     path = _model_flags.required(values, "model")
     if values.output:
-        check_output("--output", values.output, data, path)
+        check_output("--output", values.output, data, path, values.against or path)
     model = _model_flags.load_model(path)
 
     from ucml_jax import report
@@ -49,6 +52,9 @@ def run(values: flags.FlagValues, data: str) -> None:
         positive=values.positive,
         cost=values.cost,
         seed=values.seed,
+        by=values.by,
+        amount=values.amount,
+        against=_model_flags.load_model(values.against) if values.against else None,
         **_table_flags.reading_options(values),
     )
     text = evaluation.summary()

@@ -1,7 +1,11 @@
 """Fits a model to a labelled table, prints its cross-validated results and saves it.
 
 TRAIN is CSV, TSV, Excel, Parquet, KEEL or ARFF. Text columns and gaps are handled, and ID-like
-columns are left out. `ucml inspect TRAIN` shows how it is read.
+columns are left out. `ucml inspect TRAIN` shows how it is read. Several files with the same
+columns are read as one.
+
+--like=MODEL repeats that model's fit on new files. --drop, --text, --missing and --param add to
+its settings, other flags replace them, and an empty one such as --time= unsets one.
 
 """
 
@@ -20,12 +24,20 @@ from ucml_jax.cli import _model_flags
 
 __doc__ += _model_flags.THRESHOLD_RULES
 
-ARGUMENTS = ("TRAIN",)
+ARGUMENTS = ("TRAIN...",)
 
 
 def define_flags(values: flags.FlagValues) -> None:
     methods = "; ".join(f"{name}: {entry.title}" for name, entry in estimators.METHODS.items())
     flags.DEFINE_string("model", None, "The model file to write.", flag_values=values)
+    flags.DEFINE_string("like", None, "A model file whose recipe to repeat.", flag_values=values)
+    flags.DEFINE_string(
+        "amount",
+        None,
+        "A column that says what a miss of each row costs. Rows are then flagged and ranked by "
+        "probability times amount.",
+        flag_values=values,
+    )
     flags.DEFINE_string("method", "auto", f"{methods}.", flag_values=values)
     flags.DEFINE_multi_string(
         "param", [], "A parameter of the method, such as c=1 or soft=False", flag_values=values
@@ -45,24 +57,32 @@ def define_flags(values: flags.FlagValues) -> None:
     _table_flags.define_reading_flags(values)
 
 
-def run(values: flags.FlagValues, train: str) -> None:
+def run(values: flags.FlagValues, *train: str) -> None:
     path = _model_flags.required(values, "model")
-    check_output("--model", path, train)
-    prevalence = _model_flags.prevalence(values)
-    configure_jax()
-    model = estimators.estimator_class(values.method)(
-        threshold=values.threshold,
-        prevalence=prevalence,
-        cv=values.folds,
-        random_state=values.seed,
-        verbose=True,
-    )
-    model.set_params(**_params(values.param, model.get_params()))
+    check_output("--model", path, *train, *filter(None, [values.like]))
+    shared = {
+        "threshold": ("threshold", values.threshold),
+        "prevalence": ("prevalence", _model_flags.prevalence(values)),
+        "folds": ("cv", values.folds),
+        "seed": ("random_state", values.seed),
+        "amount": ("amount", values.amount or None),
+    }
     options = _table_flags.label_options(values) | _table_flags.reading_options(values)
+    configure_jax()
+    like = estimators.load(values.like) if values.like else None
+    model = estimators.estimator_class(values.method)()
+    if like is not None:
+        model = model if values["method"].present else type(like)()
+        inherited = model.get_params() if type(model) is type(like) else dict(shared.values())
+        model.set_params(**{name: getattr(like, name) for name in inherited})
+        model.set_params(read_options=None, pos_label=None)  # The recipe has these.
+        shared = {flag: pair for flag, pair in shared.items() if values[flag].present}
+        options = {name: value for name, value in options.items() if values[name].present}
+    model.set_params(verbose=True, **dict(shared.values()))
+    model.set_params(**_params(values.param, model.get_params()))
+    options |= {"positive": values.positive, "typed_labels": values.typed_labels}
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # The summary has them.
-        estimators.fit_file(
-            model, train, positive=values.positive, typed_labels=values.typed_labels, **options
-        )
+        estimators.fit_file(model, train, like=like, **options)
     estimators.save(model, path)
     print(f"{model.summary()}\n\nSaved the model to {path}.")
 

@@ -18,6 +18,8 @@ THRESHOLD_RULES = """\
   recall=90%                 the fewest alerts that catch this share of the positives
   precision=50%              the most positives caught at this precision or better
   budget=2%                  flag at most this share of the rows
+  alerts_per_day=20          flag so many rows a day; the model needs dates as --time
+  alert_cost=25              flag where probability × amount is at least this; it needs --amount
   method                     the method's own decision, such as UCML's vote
 """
 

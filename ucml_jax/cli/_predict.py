@@ -3,6 +3,7 @@
 The columns are those named by --keep, `prediction`, and `probability` of the positive class.
 DATA needs the columns that the model was trained on, in any order; others are ignored.
 Training's --missing, --thousands, --decimal and --date_format apply unless given anew.
+Notes name the columns that have drifted since training, and an unusual alert rate.
 """
 
 from absl import flags
@@ -21,11 +22,22 @@ def define_flags(values: flags.FlagValues) -> None:
     flags.DEFINE_integer(
         "reasons",
         0,
-        "For each flagged row, name up to this many columns that raise its probability most.",
+        "For each flagged or --top row, give up to this many columns that raise its probability "
+        "most, with their values and their effects on the log-odds.",
         flag_values=values,
     )
     flags.DEFINE_bool(
         "ranked", False, "Put the most probable rows first, each with its line.", flag_values=values
+    )
+    flags.DEFINE_integer(
+        "top", None, "Write only so many of the first rows of that ranking.", flag_values=values
+    )
+    flags.DEFINE_string(
+        "amount",
+        None,
+        "A column of what a miss costs, to rank by probability times amount. By default, that of "
+        "training.",
+        flag_values=values,
     )
     _table_flags.define_reading_flags(values)
 
@@ -40,6 +52,8 @@ def run(values: flags.FlagValues, data: str) -> None:
         keep=_table_flags.items(values, "keep"),
         reasons=values.reasons,
         ranked=values.ranked,
+        top=values.top,
+        amount=values.amount,
         **_table_flags.reading_options(values),
     )
     print(predictions)

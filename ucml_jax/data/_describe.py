@@ -6,11 +6,16 @@ import unicodedata
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from ucml_jax._errors import InputError
+from ucml_jax._frames import as_frame
+from ucml_jax._leaks import leak_notices
 from ucml_jax._text import aligned, count, fold, listing, printable, quote
 from ucml_jax.data import _columns, _named
+from ucml_jax.data._encoder import Encoder
+from ucml_jax.data._frame_reader import FrameReader
 from ucml_jax.data._labelled import (
     Labelled,
     duplicate_codes,
@@ -57,7 +62,7 @@ def describe(path: str | os.PathLike[str], *, positive: object = None, **options
     if "target" in parts.values():
         labelled = split_table(table, **vars(roles))
         lines += ["", *_class_lines(labelled, positive)]
-        duplicates, notices = labelled.duplicates, labelled.notices
+        duplicates, notices = labelled.duplicates, (*labelled.notices, *_leaks(labelled, positive))
     else:
         binary = [row.column for row in summaries if row.distinct == "2" and row.use == "feature"]
         hint = f" Columns with two values: {listing(binary)}." if binary else ""
@@ -67,6 +72,15 @@ def describe(path: str | os.PathLike[str], *, positive: object = None, **options
         notices = table.notices
     lines += ["", f"Duplicate rows: {duplicates:,}"]
     return "\n".join([*lines, *(f"Note: {notice}" for notice in notices)])
+
+
+def _leaks(rows: Labelled, named: object) -> list[str]:
+    label = list(rows.classes)[-1] if named is None else rows.positive_class(named)
+    frame = as_frame(rows.features)
+    columns = FrameReader.for_training(frame, {}).learn_columns(False, False)
+    # Typing needs no means or scales, and the table may be too large to encode.
+    encoder = Encoder(columns, np.zeros(0), np.zeros(0), by_name=True)
+    return leak_notices(encoder.typed_columns(frame), rows.labels == label, label)
 
 
 def _summarise(name: str, cells: pd.Series, role: str | None) -> _Summary:

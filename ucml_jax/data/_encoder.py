@@ -2,14 +2,14 @@
 
 import dataclasses
 import warnings
-from collections.abc import Mapping
+from collections.abc import Container, Iterator, Mapping
 from typing import Any, Self
 
 import numpy as np
 
 from ucml_jax import _limits
 from ucml_jax._errors import InputError
-from ucml_jax._frames import Frame, as_frame
+from ucml_jax._frames import Frame, TypedColumn, as_frame
 from ucml_jax._read_options import parse_options
 from ucml_jax._text import count, listing, match_columns
 from ucml_jax.data import _columns, _saved_encoder
@@ -164,6 +164,30 @@ class Encoder:
             block[np.isnan(block)] = 0.0
             np.clip(block, -_LARGEST, _LARGEST, out=block)
         return matrix
+
+    def typed_columns(
+        self, table: Any, names: Container[str] | None = None
+    ) -> Iterator[TypedColumn]:
+        """Types a table's cells as `transform` does, but neither fills nor scales them.
+
+        Args:
+            table: Rows with training's columns.
+            names: Training's names of the columns that are wanted; by default all in `kinds`.
+
+        Yields:
+            Each column's `name`, `kind`, `levels` and float `values`, in which a gap is NaN. Dates
+            are days since 1970, and text has the level codes of `transform`.
+        """
+        reader = self._reader(as_frame(table))
+        for index, column in enumerate(self.columns):
+            if not column.is_needed or not (names is None or column.name in names):
+                continue
+            if column.kind == "text":
+                codes, texts = reader.levels(index, column)
+                values = np.where(list(map(bool, texts)), column.level_codes(texts), np.nan)[codes]
+            else:
+                values = reader.numbers(index, column.kind)
+            yield TypedColumn(column.name, column.kind, column.levels, values)
 
     @property
     def width(self) -> int:

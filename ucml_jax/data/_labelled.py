@@ -1,9 +1,7 @@
 """Dividing a table into features, labels, groups and time."""
 
 import dataclasses
-import os
 from collections.abc import Iterable
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,6 +9,7 @@ import pandas as pd
 
 from ucml_jax import _limits
 from ucml_jax._errors import InputError
+from ucml_jax._files import Paths, as_paths
 from ucml_jax._messages import row_name
 from ucml_jax._read_options import as_tuple
 from ucml_jax._text import as_text, count, fold, label_key, listing, quote
@@ -18,6 +17,7 @@ from ucml_jax._times import to_days
 from ucml_jax.data import _columns
 from ucml_jax.data._levels import MISSING_TEXT, tally
 from ucml_jax.data._roles import Roles, parse_arguments
+from ucml_jax.data._stack import read_stacked
 from ucml_jax.data._table import Table
 
 
@@ -39,6 +39,7 @@ class Labelled:
         day_first: As in `Table`.
         notices: What the user should know, as sentences, the reader's among them.
         decimal: As in `Table`.
+        is_dated: Whether `time` counts days since 1970, and not some unit of the file's own.
     """
 
     features: pd.DataFrame
@@ -54,6 +55,7 @@ class Labelled:
     day_first: dict[str, bool]
     notices: tuple[str, ...]
     decimal: str | None = None
+    is_dated: bool = False
 
     def positive_class(self, named: object = None) -> str:
         """Finds the positive class.
@@ -97,11 +99,11 @@ class Labelled:
         return np.array([by_key.get(label_key(text), text) for text in texts], object)[codes]
 
 
-def read_labelled(path: str | os.PathLike[str], **arguments: Any) -> Labelled:
+def read_labelled(path: Paths, **arguments: Any) -> Labelled:
     """Reads a file and divides it into features and labels.
 
     Args:
-        path: The file.
+        path: The file, or a list of files with the same columns, whose rows then follow each other.
         **arguments: The keywords of `split_table` and of `read_table`. Labels, groups and dropped
             columns are read as text, to which `missing` does not apply.
 
@@ -109,7 +111,7 @@ def read_labelled(path: str | os.PathLike[str], **arguments: Any) -> Labelled:
         The labelled rows.
     """
     roles, options = parse_arguments(arguments)
-    return split_table(roles.read(Path(path), options), **vars(roles))
+    return split_table(read_stacked(as_paths(path), roles, options), **vars(roles))
 
 
 def split_table(
@@ -178,6 +180,7 @@ def split_table(
         day_first=table.day_first,
         notices=tuple(notices),
         decimal=table.decimal,
+        is_dated=bool(time) and not _holds_numbers(frame[time]),
     )
 
 
@@ -252,9 +255,14 @@ def _join_groups(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 def _times(cells: pd.Series) -> np.ndarray:
     _refuse_gaps(cells, "--time", "give --drop_missing_time to leave those rows out")
-    if cells.dtype.kind == "f" or cells.astype(str).str.isdecimal().all():
+    if _holds_numbers(cells):
         return cells.astype(object).to_numpy(np.float64)
     return to_days(str(cells.name), cells)
+
+
+def _holds_numbers(cells: pd.Series) -> bool:
+    kind = cells.dtype.kind
+    return kind == "f" or (kind != "M" and bool(cells.astype(str).str.isdecimal().all()))
 
 
 def _refuse_gaps(cells: pd.Series, flag: str, remedy: str) -> None:

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from ucml_jax._errors import InputError
+from ucml_jax._files import sha256_of
 from ucml_jax._read_options import Options, as_tuple, parse_options
 from ucml_jax._text import fold, listing, quote
 from ucml_jax.data import _named
@@ -109,9 +110,9 @@ def load(
 def _identify(path: Path) -> tuple[str, str]:
     """Gives a file's or a folder's short name and hash."""
     if path.is_dir():
-        digests = [_named.file_sha256(file) for file in data_files(path)]
+        digests = [sha256_of(file) for file in data_files(path)]
         return re.sub(r"(?<=.)-\d+-fold$", "", path.resolve().name), _sha256("".join(digests))
-    return Path(path.name.removesuffix(".gz")).stem, _named.file_sha256(path)
+    return Path(path.name.removesuffix(".gz")).stem, sha256_of(path)
 
 
 def _sha256(text: str) -> str:

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from ucml_jax.estimators._base import MethodClassifier
     from ucml_jax.estimators._calibration import Calibration, platt_scaling
     from ucml_jax.estimators._deep import DeepUCMLClassifier
+    from ucml_jax.estimators._drift import check_drift
     from ucml_jax.estimators._ematmhks import EMatMHKSClassifier
     from ucml_jax.estimators._fitted import FittedModel
     from ucml_jax.estimators._model_file import load, save
@@ -41,6 +42,7 @@ __all__ = [
     "Predictions",
     "Threshold",
     "UCMLClassifier",
+    "check_drift",
     "choose_threshold",
     "estimator_class",
     "fit_file",
@@ -62,6 +64,7 @@ _HOMES = {
     "Predictions": "_predictions",
     "Threshold": "_thresholds",
     "UCMLClassifier": "_ucml",
+    "check_drift": "_drift",
     "choose_threshold": "_thresholds",
     "estimator_class": "_registry",
     "fit_file": "_tables",

@@ -10,12 +10,13 @@ from ucml_jax import auto
 from ucml_jax._errors import InputError, check_name
 from ucml_jax._limits import MAX_LANDMARKS
 from ucml_jax._method import Method, require_count
-from ucml_jax._text import aligned, printable
+from ucml_jax._text import aligned, count, printable
 from ucml_jax.data import Encoder
 from ucml_jax.estimators._auto_fits import fit_families
 from ucml_jax.estimators._base import MethodClassifier
 from ucml_jax.estimators._ensemble import Ensemble
 from ucml_jax.estimators._fitted import FittedModel
+from ucml_jax.estimators._member_words import describe_member
 from ucml_jax.estimators._padding import apply_in_chunks
 from ucml_jax.estimators._problem import Fits, Problem
 from ucml_jax.estimators._sampling import RowLimits
@@ -142,15 +143,10 @@ class AutoClassifier(MethodClassifier):
 
     def _details(self, fitted: FittedModel) -> str:
         table, is_binary = _member_table(fitted), len(fitted.classes) == 2
-        rows = [["Member", "Share", "ROC AUC", "Average precision"]]
-        if not is_binary:
-            table = table.groupby("class", sort=False).head(3)
-            table["member"] = [f"{printable(str(c))}: {m}" for c, m in table.iloc[:, :2].to_numpy()]
-        for each in table.itertuples():
-            figures = f"{each.roc_auc:.3f}", f"{each.average_precision:.3f}"
-            rows.append([each.member, f"{each.share:.0%}", *figures])
+        rows = _family_rows(table) if is_binary else _class_rows(table)
+        header = ["Member", "Share", "ROC AUC", "Average precision"]
         whose = "The members" if is_binary else "Each class's main members"
-        text = f"{whose}, weighed on the same folds:\n{aligned(rows, indent='  ')}"
+        text = f"{whose}, weighed on the same folds:\n{aligned([header, *rows], indent='  ')}"
         if keys := _statistic_names(fitted):
             text += "\n\nThe trees have target statistics of:\n  " + "\n  ".join(keys)
         return text
@@ -189,11 +185,36 @@ def _member_names(model: auto.Model | Ensemble) -> list[str]:
 
 def _statistic_names(fitted: FittedModel) -> list[str]:
     """The columns and combinations with statistics in any head, such as `shop × date weekday`."""
-    names = [*fitted.encoder.encoded_names, *fitted._sources[fitted.encoder.width :]]
+    names = [*fitted.encoder.encoded_names, *map(str, fitted.sources[fitted.encoder.width :])]
     masks = (m for h in fitted._heads if fitted._has_trees for m in h.model.trees.statistics.keys)
     keys = list({" × ".join(printable(names[i]) for i in np.flatnonzero(m)): 0 for m in masks})
     more = [f"and {len(keys) - _MOST_KEYS_SHOWN:,} more"] * (len(keys) > _MOST_KEYS_SHOWN)
     return keys[:_MOST_KEYS_SHOWN] + more
+
+
+def _family_rows(table: pd.DataFrame) -> list[list[str]]:
+    """Each family, and beneath it those of its members that have a share, or else its best."""
+    rows, described = [], table["member"].map(describe_member)
+    for family, own in table.groupby([family for family, _ in described], sort=False):
+        rows.append([str(family), f"{own['share'].sum():.0%}", "", ""])
+        best = own["average_precision"] == own["average_precision"].max()
+        shown = own[own["share"] > 0] if own["share"].any() else own[best].head(1)
+        rows += [_row(f"  {described[each.Index][1]}", each) for each in shown.itertuples()]
+        if hidden := len(own) - len(shown):
+            rows.append([f"  {count(hidden, 'other')}", "0%", "", ""])
+    return rows
+
+
+def _class_rows(table: pd.DataFrame) -> list[list[str]]:
+    main = table.groupby("class", sort=False).head(3)
+    return [
+        _row(f"{printable(str(label))}: {describe_member(each.member)[1]}", each)
+        for label, each in zip(main["class"], main.itertuples(), strict=True)
+    ]
+
+
+def _row(name: str, member: Any) -> list[str]:
+    return [name, f"{member.share:.0%}", f"{member.roc_auc:.3f}", f"{member.average_precision:.3f}"]
 
 
 def _member_table(fitted: FittedModel) -> pd.DataFrame:

@@ -23,8 +23,9 @@ from ucml_jax._threads import guarded_threads
 from ucml_jax._training_set import sample_weights
 from ucml_jax.data import Encoder
 from ucml_jax.estimators import _explain, _inputs, _summary
-from ucml_jax.estimators._fitted import FittedModel, check_settings
+from ucml_jax.estimators._fitted import FittedModel
 from ucml_jax.estimators._folds import make_folds
+from ucml_jax.estimators._operating_point import check_settings
 from ucml_jax.estimators._problem import Fits, Problem
 from ucml_jax.estimators._record_fits import fit_records
 from ucml_jax.estimators._sampling import RowLimits, Sizes
@@ -39,7 +40,8 @@ class MethodClassifier(ClassifierMixin, BaseEstimator, metaclass=abc.ABCMeta):
 
     Args:
         threshold: A rule of `choose_threshold`, a probability, or `"method"` for the method's own
-            uncalibrated decision.
+            uncalibrated decision. With dates as `time` it can be `"alerts_per_day=N"`, and with an
+            `amount`, `"alert_cost=A"`.
         prevalence: The positive class's share where the model will be used, if it differs from
             training. Probabilities and the threshold follow it.
         pos_label: The positive one of two classes. By default it is the rarer.
@@ -49,12 +51,16 @@ class MethodClassifier(ClassifierMixin, BaseEstimator, metaclass=abc.ABCMeta):
         read_options: How X's cells are spelled, as any of `missing`, `text`, `thousands`,
             `decimal`, `date_format` and `day_first` in `data.read_table`. They are saved with the
             model, and apply to all later rows.
+        amount: The name of a column of X that says what a miss of each row costs. Rows are then
+            flagged by their expected loss, which is probability times amount, and threshold rules
+            count each positive by its amount. Probabilities are unchanged.
 
     Attributes:
         classes_: The sorted labels.
         pos_label_: The positive class, or `None` if there are more than two.
-        threshold_: The probability from which a row is positive. With more than two classes there
-            is one per class, and a row goes to the class whose log-odds pass it by most.
+        threshold_: The probability, or with `amount` the expected loss, from which a row is
+            positive. With more than two classes there is one per class, and a row goes to the class
+            whose log-odds pass it by most.
         status_: The worst `Status` of the final fits.
         notices_: Everything that was left out, shrunk, capped or not reached, as sentences.
         encoder_: The fitted `ucml_jax.data.Encoder`.
@@ -69,6 +75,7 @@ class MethodClassifier(ClassifierMixin, BaseEstimator, metaclass=abc.ABCMeta):
     random_state: Any = 0
     verbose: bool = False
     read_options: dict[str, Any] | None = None
+    amount: str | None = None
 
     # Whether the method reads `TrainingSet.bounds`. If not, new class counts never recompile.
     _needs_bounds: ClassVar[bool] = True
@@ -147,13 +154,14 @@ class MethodClassifier(ClassifierMixin, BaseEstimator, metaclass=abc.ABCMeta):
     def held_out_decision_function_(self) -> np.ndarray:
         """The training rows' `decision_function` out of fold; NaN for a row that no fold tested."""
         fitted = self._checked()
-        values = fitted._decision_values(fitted._held_out_log_odds())
+        values = fitted._decision_values(fitted._held_out_margins())
         return fitted._validation.on_training_rows(values)
 
     def decision_function(self, X: Any) -> np.ndarray:
         """How far the log-odds pass the threshold: [n] for `classes_[1]`, or else [n, classes]."""
         fitted = self._checked()
-        return fitted._decision_values(fitted._log_odds(fitted.encode(X)))
+        x = fitted.encode(X)
+        return fitted._decision_values(fitted._margins(fitted._log_odds(x), x))
 
     def predict(self, X: Any) -> np.ndarray:
         """Each row's class, by the threshold."""
@@ -183,6 +191,8 @@ class MethodClassifier(ClassifierMixin, BaseEstimator, metaclass=abc.ABCMeta):
 
     def contributions(self, X: Any) -> pd.DataFrame:
         """Measures how much each input column raises each row's log-odds over its training mean.
+
+        A model with trees compares with eight typical values of the column instead.
 
         Args:
             X: The rows.
@@ -238,7 +248,9 @@ class MethodClassifier(ClassifierMixin, BaseEstimator, metaclass=abc.ABCMeta):
             raise InputError("Sample weights are all zero. Give each class some weight.")
         weight = weight / weight[weight > 0].mean()  # Their unit must not act as a regulariser.
         self._sizes = sizes = _inputs.class_sizes(classes, codes[weight > 0])
-        check_settings(self.threshold, self.prevalence, len(classes))
+        time, days = (None, None) if time is None else _inputs.as_times(time, len(table))
+        given = {"alerts_per_day": days, "alert_cost": self.amount}
+        check_settings(self.threshold, self.prevalence, len(classes), given)
         if len(classes) == 2:
             wanted = [_inputs.positive_index(classes, sizes, self.pos_label)]
         elif self.pos_label is None:
@@ -249,12 +261,11 @@ class MethodClassifier(ClassifierMixin, BaseEstimator, metaclass=abc.ABCMeta):
 
         seed = _inputs.as_seed(self.random_state)
         groups = None if groups is None else _inputs.as_groups(groups, len(table))
-        time = None if time is None else _inputs.as_times(time, len(table))
         folds = make_folds(self.cv, classes, codes, groups, time, weight > 0, seed)
-        given = table, self.pattern_shape_, classes, codes, weight, wanted, folds, groups, time
+        parts = table, self.pattern_shape_, classes, codes, weight, wanted, folds, groups, time
         with guarded_threads():
             release_programs_if_crowded()
-            fitted = self._described(train(self, Problem(*given, seed, self.verbose)))
+            fitted = self._described(train(self, Problem(*parts, seed, self.verbose, days)))
         if fitted._status in (Status.MAX_STEPS, Status.COLLAPSED):
             warnings.warn(fitted._status.advice, ConvergenceWarning, stacklevel=3)
         return self._adjust(fitted, self.threshold, self.prevalence)
@@ -282,7 +293,7 @@ class MethodClassifier(ClassifierMixin, BaseEstimator, metaclass=abc.ABCMeta):
         self.fitted_, self.classes_, self.encoder_ = fitted, fitted.classes, fitted.encoder
         self.threshold, self.prevalence = fitted.threshold, fitted.prevalence
         self.status_, self.notices_ = fitted._status, fitted.notices
-        index, levels = fitted.positive_index, fitted._threshold_probabilities
+        index, levels = fitted.positive_index, fitted._threshold_levels
         self.pos_label_: Any = None if index is None else fitted.classes[index]
         self.threshold_ = levels if index is None else float(levels[0])
         self.n_features_in_ = len(fitted.encoder.columns)

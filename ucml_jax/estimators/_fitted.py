@@ -1,15 +1,17 @@
 """The one value that a fit or a model file gives, and all that can be computed from it."""
 
 import dataclasses
-import numbers
+import functools
+import warnings
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
+from ucml_jax._amounts import amounts_of
 from ucml_jax._errors import InputError
-from ucml_jax._frames import as_array
+from ucml_jax._frames import Frame, as_array
 from ucml_jax._method import Method
 from ucml_jax._rules import parse_rule
 from ucml_jax._status import Status
@@ -18,8 +20,10 @@ from ucml_jax.data import Encoder
 from ucml_jax.estimators._calibration import Calibration, compress_tails
 from ucml_jax.estimators._ensemble import Ensemble
 from ucml_jax.estimators._inputs import as_table
+from ucml_jax.estimators._operating_point import check_settings, head_threshold
 from ucml_jax.estimators._padding import apply_in_chunks
-from ucml_jax.estimators._thresholds import Threshold, choose_threshold
+from ucml_jax.estimators._profile import Profile
+from ucml_jax.estimators._thresholds import Threshold
 from ucml_jax.estimators._trees._model import tree_scores
 
 
@@ -38,6 +42,8 @@ class Validation(NamedTuple):
     weight: np.ndarray
     description: str
     rows: np.ndarray | None = None  # Their mask among the training rows. Not in model files.
+    amounts: np.ndarray | None = None  # What a miss of each costs.
+    rows_per_day: float | None = None  # If their times were dates.
 
     def on_training_rows(self, values: np.ndarray) -> np.ndarray:
         """Spreads these rows' values over all training rows, with NaN for the others."""
@@ -70,7 +76,7 @@ class Head(NamedTuple):
     calibration: Calibration  # From those scores to the log-odds of the smaller side.
     status: Status  # That of the final fit.
     shift: float = 0.0  # What another prevalence adds to the log-odds.
-    threshold: Threshold = Threshold(0.0)  # On the log-odds.
+    threshold: Threshold = Threshold(0.0)  # On the log-odds, or the log of the expected loss.
     member_scores: np.ndarray | None = None  # A blend's, like `scores`. Not in model files.
 
     def log_odds(self, scores: Any) -> np.ndarray:
@@ -93,6 +99,11 @@ class FittedModel:
         title: The estimator and its settings, in a line.
         threshold: The threshold rule or probability that is in force.
         prevalence: The prevalence that is in force, or `None` for training's.
+        amount: The column that says what a miss of each row costs, if there is one.
+        recipe: The keywords with which `fit_file` read the training table, such as `drop` and
+            `time`, or `None` if the model does not record them.
+        training_sha256: The hash of each training file.
+        sha256: The hash of the file that it was loaded from, unless it has changed since.
     """
 
     classes: np.ndarray
@@ -101,6 +112,10 @@ class FittedModel:
     title: str = ""
     threshold: Any = 0.5
     prevalence: float | None = None
+    amount: str | None = None
+    recipe: dict[str, Any] | None = None
+    training_sha256: tuple[str, ...] = ()
+    sha256: str | None = None
 
     _method: Method
     _heads: tuple[Head, ...]
@@ -111,6 +126,7 @@ class FittedModel:
     _params: dict[str, Any] = dataclasses.field(default_factory=dict)  # The estimator's.
     _details: str = ""  # A further section of the summary.
     _origin: Origin = dataclasses.field(default_factory=Origin)
+    _profile: Profile | None = None
 
     @property
     def positive_index(self) -> int | None:
@@ -135,8 +151,11 @@ class FittedModel:
 
         Returns:
             The standardised rows [n, encoder.width]. For a model with trees, the level codes of
-            `Encoder.transform` follow.
+            `Encoder.transform` follow. For one with an `amount`, that comes last.
         """
+        return self._encode_table(self._as_table(X), notices)
+
+    def _as_table(self, X: Any) -> Frame:
         table, shape = as_table(X)
         if shape != self._pattern_shape:
             given, fitted = (
@@ -150,7 +169,17 @@ class FittedModel:
                 f"X has {len(table.columns)} features, but {name} is expecting "
                 f"{len(self.encoder.columns)} features as input."
             )
-        return self.encoder.transform(table, notices=notices, level_codes=self._has_trees)
+        return table
+
+    def _encode_table(self, table: Frame, notices: list[str] | None) -> np.ndarray:
+        x = self.encoder.transform(table, notices=notices, level_codes=self._has_trees)
+        if self.amount is None:
+            return x
+        columns, said = self.encoder.typed_columns(table, [self.amount]), list[str]()
+        amounts = amounts_of(columns, self.amount, self._mean_amount, said)
+        for notice in said:
+            warnings.warn(notice, stacklevel=4) if notices is None else notices.append(notice)
+        return np.column_stack([x, amounts])
 
     def encode_labels(self, y: Any) -> np.ndarray:
         """Finds labels among the classes, whatever their type or letter case.
@@ -176,28 +205,63 @@ class FittedModel:
             Each row's predicted place in `classes` [n], and its probabilities [n, classes].
         """
         log_odds = self._log_odds(x)
+        codes = self._codes(self._margins(log_odds, x))
         if self.positive_index is None:
-            return self._codes(log_odds), special.softmax(special.log_expit(log_odds), axis=1)
-        signs = [-1, 1] if self.positive_index else [1, -1]
-        return self._codes(log_odds), special.expit(log_odds * signs)
+            return codes, special.softmax(special.log_expit(log_odds), axis=1)
+        return codes, special.expit(log_odds * ([-1, 1] if self.positive_index else [1, -1]))
+
+    @property
+    def sources(self) -> tuple[str | None, ...]:
+        """The input column behind each of `encode`'s. The amount at the end has none."""
+        coded = (c.name for c in self.encoder.columns if self._has_trees and c.kind == "text")
+        return (*self.encoder.sources, *coded, *[None] * (self.amount is not None))
 
     @property
     def _has_trees(self) -> bool:
         return isinstance(self._heads[0].model, Ensemble)
 
-    @property
-    def _sources(self) -> tuple[str, ...]:
-        """The input column behind each of `encode`'s."""
-        coded = (c.name for c in self.encoder.columns if self._has_trees and c.kind == "text")
-        return (*self.encoder.sources, *coded)
+    @functools.cached_property
+    def _places(self) -> dict[str, list[int]]:
+        """Each input column's places among `encode`'s."""
+        places: dict[str, list[int]] = {}
+        for place, name in enumerate(self.sources):
+            if name is not None:
+                places.setdefault(name, []).append(place)
+        return places
+
+    @functools.cached_property
+    def _background(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """A row for each distinct background value of each column, with NaN in the other columns.
+
+        With them come each row's column, and its share of that column's background.
+        """
+        width, parts = len(self.sources), []
+        typical = np.zeros((1, width)) if self._profile is None else self._profile.background
+        for owner, places in enumerate(self._places.values()):
+            values, counts = np.unique(typical[:, places], axis=0, return_counts=True)
+            rows = np.full((len(values), width), np.nan)
+            rows[:, places] = values
+            parts.append((rows, np.full(len(rows), owner), counts / len(typical)))
+        rows, owners, shares = map(np.concatenate, zip(*parts, strict=True))
+        return rows, owners, shares
+
+    @functools.cached_property
+    def _mean_amount(self) -> float:
+        return float(np.mean(1.0 if self._validation.amounts is None else self._validation.amounts))
+
+    @functools.cached_property
+    def _flags_by_loss(self) -> bool:
+        return self.amount is not None and not parse_rule(self.threshold).is_probability
 
     @property
     def _status(self) -> Status:
         return max(head.status for head in self._heads)
 
     @property
-    def _threshold_probabilities(self) -> np.ndarray:
-        return special.expit([head.threshold.value for head in self._heads])
+    def _threshold_levels(self) -> np.ndarray:
+        """Each head's least probability, or expected loss, that is flagged."""
+        values = [head.threshold.value for head in self._heads]
+        return np.exp(values) if self._flags_by_loss else special.expit(values)
 
     def _log_odds(self, x: np.ndarray) -> np.ndarray:
         """Each head's log-odds [n, heads] for encoded rows."""
@@ -217,52 +281,37 @@ class FittedModel:
     def _held_out_log_odds(self) -> np.ndarray:
         return np.column_stack([head.log_odds(head.scores) for head in self._heads])
 
-    def _margins(self, log_odds: np.ndarray) -> np.ndarray:
-        margins = log_odds - [head.threshold.value for head in self._heads]
+    def _priorities(self, log_odds: np.ndarray, x: np.ndarray) -> np.ndarray:
+        """What the threshold is set on: the log-odds, or the log of probability times amount."""
+        if not self._flags_by_loss:
+            return log_odds
+        return special.log_expit(log_odds) + np.log(x[:, -1:].clip(1e-9 * self._mean_amount or 1))
+
+    def _margins(self, log_odds: np.ndarray, x: np.ndarray) -> np.ndarray:
+        """How far the rows `x`, which have these log-odds, pass each head's threshold."""
+        margins = self._priorities(log_odds, x) - [head.threshold.value for head in self._heads]
         return np.where(margins == 0, np.finfo(float).tiny, margins)  # Reaching it is passing it.
 
-    def _decision_values(self, log_odds: np.ndarray) -> np.ndarray:
-        margins, index = self._margins(log_odds), self.positive_index
+    def _held_out_margins(self) -> np.ndarray:
+        return self._margins(self._held_out_log_odds(), np.c_[self._validation.amounts])
+
+    def _decision_values(self, margins: np.ndarray) -> np.ndarray:
+        index = self.positive_index
         return margins if index is None else margins[:, 0] * (1 if index else -1)
 
-    def _codes(self, log_odds: np.ndarray) -> np.ndarray:
-        margins, index = self._margins(log_odds), self.positive_index
+    def _codes(self, margins: np.ndarray) -> np.ndarray:
+        index = self.positive_index
         return margins.argmax(1) if index is None else np.where(margins[:, 0] > 0, index, 1 - index)
 
     def _adjusted(self, threshold: Any, prevalence: float | None) -> Self:
         """Applies a threshold rule at a deployment prevalence. It needs no refit."""
-        check_settings(threshold, prevalence, len(self.classes))
-        rule, validation, heads = parse_rule(threshold), self._validation, []
+        validation, heads = self._validation, []
+        given = {"alerts_per_day": validation.rows_per_day, "alert_cost": self.amount}
+        check_settings(threshold, prevalence, len(self.classes), given)
+        settings: dict[str, Any] = {"threshold": threshold, "prevalence": prevalence}
+        adjusted = dataclasses.replace(self, sha256=None, **settings)
         for head in self._heads:
             own = validation.prevalence(head.code)
             head = head._replace(shift=float(special.logit(prevalence or own) - special.logit(own)))
-            if rule.name == "method":
-                value = head.log_odds(self._method.threshold)
-                # A tie goes to the smaller side.
-                chosen = Threshold(float(np.nextafter(value, np.inf if head.sign < 0 else value)))
-            elif rule.name == "probability":
-                chosen = Threshold(float(special.logit(rule.number)))
-            else:
-                y, log_odds = validation.codes == head.code, head.log_odds(head.scores)
-                weight = validation.weight_at(head.code, prevalence)
-                chosen = choose_threshold(y, log_odds, threshold, sample_weight=weight)
-            heads.append(head._replace(threshold=chosen))
-        settings = {"threshold": threshold, "prevalence": prevalence}
-        return dataclasses.replace(self, _heads=tuple(heads), **settings)
-
-
-def check_settings(threshold: Any, prevalence: Any, num_classes: int) -> None:
-    """Refuses a threshold or a prevalence that cannot be applied."""
-    rule = parse_rule(threshold).name
-    # Each class could meet its requirement alone, but not once they compete for the rows.
-    if num_classes > 2 and rule in ("recall", "precision", "budget"):
-        raise InputError(
-            f"The threshold {threshold} needs two classes, but there are {num_classes}. Find one "
-            "class against the rest, or use another rule."
-        )
-    if prevalence is None:
-        return
-    if not (isinstance(prevalence, numbers.Real) and 0 < float(prevalence) < 1):
-        raise InputError(f"The prevalence must be a share between 0 and 1, not {prevalence!r}.")
-    if num_classes > 2:
-        raise InputError(f"A prevalence needs two classes, but there are {num_classes}.")
+            heads.append(head._replace(threshold=head_threshold(adjusted, head)))
+        return dataclasses.replace(adjusted, _heads=tuple(heads))

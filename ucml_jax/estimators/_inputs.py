@@ -96,11 +96,15 @@ def as_groups(groups: Any, rows: int) -> np.ndarray:
     return pd.factorize(_per_row("groups", as_array(groups), rows))[0]
 
 
-def as_times(time: Any, rows: int) -> np.ndarray:
-    """Gives numbers in the order of the times. Text must be ISO dates, lest it sort by spelling."""
+def as_times(time: Any, rows: int) -> tuple[np.ndarray, np.ndarray | None]:
+    """Gives numbers in the order of the times, and if they are dates, their days since 1970.
+
+    Text must be ISO dates, lest it sort by spelling.
+    """
     values = pd.Series(_per_row("time", as_array(time), rows)).infer_objects()
-    ordered = values if values.dtype.kind in "biufmM" else to_days("time", values)
-    return pd.factorize(ordered, sort=True)[0]
+    days = None if values.dtype.kind in "biufm" else to_days("time", values)
+    ordered = values if values.dtype.kind in "biufmM" else days
+    return pd.factorize(ordered, sort=True)[0], days
 
 
 def _per_row(name: str, values: np.ndarray, rows: int) -> np.ndarray:

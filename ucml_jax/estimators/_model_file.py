@@ -1,5 +1,6 @@
 """Saving and loading a fitted estimator. docs/model_file.md describes the format."""
 
+import dataclasses
 import math
 import numbers
 import os
@@ -12,16 +13,19 @@ import numpy as np
 
 import ucml_jax
 from ucml_jax._errors import InputError, NewerFileError
+from ucml_jax._files import sha256_of
 from ucml_jax._read_options import as_tuple
 from ucml_jax._status import Status
 from ucml_jax._text import quote
 from ucml_jax.data import Encoder
-from ucml_jax.estimators import _archive
+from ucml_jax.estimators import _archive, _profile
 from ucml_jax.estimators._base import MethodClassifier
 from ucml_jax.estimators._calibration import Calibration
 from ucml_jax.estimators._ensemble import Ensemble
-from ucml_jax.estimators._fitted import FittedModel, Head, Origin, Validation, check_settings
+from ucml_jax.estimators._fitted import FittedModel, Head, Origin, Validation
+from ucml_jax.estimators._operating_point import check_settings
 from ucml_jax.estimators._padding import padded_width
+from ucml_jax.estimators._recipe import check_recipe
 from ucml_jax.estimators._registry import METHODS, estimator_class
 from ucml_jax.estimators._thresholds import Threshold
 from ucml_jax.estimators._trees._model import check_trees
@@ -54,6 +58,10 @@ def save(model: MethodClassifier, path: str | os.PathLike[str]) -> None:
         "validation/codes": fitted._validation.codes.astype(np.uint8),
         "validation/weight": fitted._validation.weight,
     }
+    if fitted._validation.amounts is not None:
+        arrays["validation/amounts"] = fitted._validation.amounts
+    if fitted._profile is not None:
+        arrays |= {f"profile/{name}": array for name, array in fitted._profile._asdict().items()}
     for number, head in enumerate(fitted._heads):
         arrays[f"heads/{number}/scores"] = head.scores
         for name, leaf in _by_path(head.model).items():
@@ -74,6 +82,10 @@ def save(model: MethodClassifier, path: str | os.PathLike[str]) -> None:
         "notices": fitted._fit_notices,
         "heads": list(map(_head_fields, fitted._heads)),
         "encoder": fitted.encoder.to_dict(),
+        "profile": fitted._profile is not None,
+        "recipe": fitted.recipe,
+        "training_sha256": fitted.training_sha256,
+        "rows_per_day": fitted._validation.rows_per_day,
     }
     _archive.write(path, document, arrays)
 
@@ -90,7 +102,7 @@ def load(path: str | os.PathLike[str]) -> MethodClassifier:
     _archive.check_head(Path(path))
     try:
         saved, arrays = _archive.read(Path(path))
-        return _restore(_upgraded(saved), arrays)
+        return _restore(_upgraded(saved), arrays, sha256_of(Path(path)))
     except (_archive.ForeignFileError, MemoryError):
         raise
     except NewerFileError as error:
@@ -113,7 +125,7 @@ def _by_path(tree: Any) -> dict[str, Any]:
 def _plain_params(fitted: FittedModel) -> dict[str, Any]:
     """A splitter or a `RandomState` is left out: it is code, and only a refit would use it."""
     params: dict[str, Any] = fitted._params.copy()
-    params.update(threshold=fitted.threshold, prevalence=fitted.prevalence)
+    params.update(threshold=fitted.threshold, prevalence=fitted.prevalence, amount=fitted.amount)
     if options := params.pop("read_options"):
         params["read_options"] = {
             name: list(as_tuple(value)) if name in ("missing", "text") else value
@@ -140,7 +152,7 @@ def _head_fields(head: Head) -> dict[str, Any]:
     }
 
 
-def _restore(saved: dict[str, Any], arrays: Arrays) -> MethodClassifier:
+def _restore(saved: dict[str, Any], arrays: Arrays, sha256: str) -> MethodClassifier:
     _require_known("method", [_field(saved, "method", str)], METHODS)
     params = {k: tuple(v) if isinstance(v, list) else v for k, v in saved["params"].items()}
     estimator = estimator_class(saved["method"])
@@ -148,7 +160,10 @@ def _restore(saved: dict[str, Any], arrays: Arrays) -> MethodClassifier:
     model: MethodClassifier = estimator(**params)
     classes, sizes = _classes(saved), np.array(_items(saved, "class_sizes", int))
     _require(sizes.shape == classes.shape and sizes.min() > 0, "class_sizes")
-    check_settings(model.threshold, model.prevalence, len(classes))
+    daily = None if saved.get("rows_per_day") is None else _field(saved, "rows_per_day", float)
+    _require(daily is None or daily > 0, "rows_per_day")
+    given = {"alerts_per_day": daily, "alert_cost": model.amount}
+    check_settings(model.threshold, model.prevalence, len(classes), given)
 
     encoder, width = Encoder.from_dict(saved["encoder"]), _field(saved, "width", int)
     _require(encoder.width <= width <= 2 * padded_width(1, encoder.width), "width")
@@ -160,7 +175,11 @@ def _restore(saved: dict[str, Any], arrays: Arrays) -> MethodClassifier:
     _require(codes.dtype == np.uint8 and set(np.unique(codes)) == set(range(len(classes))), "codes")
     weight = _array(arrays, "validation/weight", "rows", {"rows": len(codes)})
     _require(codes.ndim == 1 and ((weight > 0) & (weight <= _LARGEST)).all(), "weights")
-    validation = Validation(codes, weight, _field(saved, "validation", str))
+    amounts = None
+    if model.amount is not None:
+        amounts = _array(arrays, "validation/amounts", "rows", {"rows": len(codes)})
+        _require(encoder.kinds.get(model.amount) == "number" and amounts.min() >= 0, "amount")
+    validation = Validation(codes, weight, _field(saved, "validation", str), None, amounts, daily)
 
     fields = _items(saved, "heads", dict)
     indices = [_field(head, "index", int) for head in fields]
@@ -184,6 +203,10 @@ def _restore(saved: dict[str, Any], arrays: Arrays) -> MethodClassifier:
         encoder=encoder,
         threshold=model.threshold,
         prevalence=model.prevalence,
+        amount=model.amount,
+        recipe=None if saved.get("recipe") is None else check_recipe(saved["recipe"]),
+        training_sha256=_items({"training_sha256": [], **saved}, "training_sha256", str),
+        sha256=sha256,
         _method=method,
         _heads=heads,
         _width=width,
@@ -192,7 +215,21 @@ def _restore(saved: dict[str, Any], arrays: Arrays) -> MethodClassifier:
         _fit_notices=_items(saved, "notices", str),
         _origin=_origin(_field(saved, "origin", dict)),
     )
+    if saved.get("profile"):
+        fitted = dataclasses.replace(fitted, _profile=_restore_profile(fitted, arrays))
     return model._adopt(model._described(fitted))
+
+
+def _restore_profile(fitted: FittedModel, arrays: Arrays) -> _profile.Profile:
+    sizes = {"columns": len(fitted.encoder.kinds), "inputs": len(fitted.sources)}
+    axes = _profile.LAYOUT._asdict().items()
+    profile = _profile.Profile._make(_array(arrays, f"profile/{n}", a, sizes) for n, a in axes)
+    rows = profile.counts.sum(2)[: 1 if fitted.positive_index is None else 2]
+    is_sound = min(profile.counts.min(), profile.reliance.min()) >= 0 and rows.min() > 0
+    _require(
+        is_sound and all(abs(array).max() <= np.float64(_LARGEST) for array in profile), "profile"
+    )
+    return profile
 
 
 def _upgraded(saved: dict[str, Any]) -> dict[str, Any]:

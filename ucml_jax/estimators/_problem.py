@@ -28,6 +28,7 @@ class Problem(NamedTuple):
     time: np.ndarray | None
     seed: int
     verbose: bool
+    days: np.ndarray | None  # Since 1970, if the times are dates.
 
     @property
     def sides(self) -> list[np.ndarray]:

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from ucml_jax._curve import Curve
+from ucml_jax._leaks import LEAK
 from ucml_jax._messages import notes, percent
-from ucml_jax._rules import parse_rule
-from ucml_jax._text import aligned, printable, quote
+from ucml_jax._rules import describe_threshold, parse_rule
+from ucml_jax._text import aligned, listing, printable, quote
 from ucml_jax.estimators._fitted import FittedModel
 
 _LABEL_TYPES = dict.fromkeys("iuf", "numbers") | {"b": "booleans", "M": "dates"}
@@ -27,16 +28,20 @@ def describe(fitted: FittedModel) -> str:
     else:
         label, size = quote(fitted.classes[index]), fitted.class_sizes[index]
         facts.append(("Positive", f"{label}: {size:,} rows ({percent(size / total)})"))
-        level = fitted._threshold_probabilities[0]
-        facts.append(("Threshold", f"probability {level:.4g} ({rule})"))
+        level = fitted._threshold_levels[0]
+        facts.append(("Threshold", describe_threshold(fitted.threshold, level, fitted.amount)))
     facts.insert(3, ("Labels", f"{_LABEL_TYPES.get(fitted.classes.dtype.kind, 'text')}: {labels}"))
     if fitted.prevalence is not None:
         facts.append(("Prevalence", f"shifted to {percent(fitted.prevalence)}"))
-    facts.append(("Status", fitted._status.label))
+    if dropped := (fitted.recipe or {}).get("drop"):
+        facts.append(("Dropped", listing(dropped)))
+    has_leak = any(notice.startswith(LEAK) for notice in fitted.notices)
+    warning = ", but a column may give the label away: see the notes" * has_leak
+    facts.append(("Status", fitted._status.label + warning))
 
     heading = f"Cross-validated on {len(validation.codes):,} rows, in {validation.description}:"
     sections = [aligned(facts, left=(0, 1)), f"{heading}\n{aligned(_results(fitted), indent='  ')}"]
-    if rule.is_tuned:
+    if rule.is_tuned or rule.name == "alerts_per_day":
         sections.append(
             "The threshold was chosen on these same scores, so the counts and rates are a little\n"
             "optimistic. Evaluate on rows that were set aside for an unbiased figure."
@@ -49,7 +54,7 @@ def _results(fitted: FittedModel) -> Sequence[Sequence[str]]:
     """A column of counts and rates per head, or a row per head if there are several."""
     validation, prevalence = fitted._validation, fitted.prevalence
     log_odds = fitted._held_out_log_odds()
-    codes, records = fitted._codes(log_odds), []
+    codes, records = fitted._codes(fitted._held_out_margins()), []
     for head, scores in zip(fitted._heads, log_odds.T, strict=True):
         y, flagged = validation.codes == head.code, codes == head.code
         curve = Curve.of(y, scores, validation.weight)
@@ -65,6 +70,10 @@ def _results(fitted: FittedModel) -> Sequence[Sequence[str]]:
             "ROC AUC": f"{curve.roc_auc():.3f}",
             "Average precision": f"{curve.average_precision():.3f}",
         }
+        if validation.amounts is not None:
+            record["Amount caught"] = _share(flagged, y, validation.weight * validation.amounts)
+        if validation.rows_per_day is not None and prevalence is None:
+            record["Alerts a day"] = f"{flagged.mean() * validation.rows_per_day:,.1f}"
         if prevalence is not None:
             weight, at = validation.weight_at(head.code, prevalence), percent(prevalence)
             record[f"Precision at {at} prevalence"] = _share(y, flagged, weight)

@@ -12,8 +12,10 @@ from sklearn.model_selection import PredefinedSplit
 
 from ucml_jax import data
 from ucml_jax._errors import InputError
-from ucml_jax._read_options import parse_options
+from ucml_jax._files import Paths, as_paths, sha256_of
+from ucml_jax._read_options import as_tuple, parse_options
 from ucml_jax._text import count, label_key, listing, locate, match_columns, quote
+from ucml_jax.estimators import _recipe
 from ucml_jax.estimators._base import MethodClassifier
 from ucml_jax.estimators._fitted import FittedModel, Origin
 
@@ -24,38 +26,63 @@ _SPELLINGS = ("missing", "thousands", "decimal", "date_format")
 
 def fit_file(
     model: Model,
-    path: str | os.PathLike[str],
+    path: Paths,
     *,
     positive: object = None,
     typed_labels: bool = False,
+    like: MethodClassifier | None = None,
     **options: Any,
 ) -> Model:
     """Fits an estimator on a labelled table, as `ucml fit` does.
 
     Args:
         model: The estimator.
-        path: The table. If it brings folds, as a KEEL folder does, they take the place of `cv`.
+        path: The table, or a list of tables with the same columns. If one alone brings folds, as a
+            KEEL folder does, they take the place of `cv`.
         positive: The class to find, against all others. By default it is the rarer of two, and
             with more classes each is fitted against the rest.
         typed_labels: Make the classes whole numbers or booleans if all are spelled as such. By
             default they are text, as in the file.
+        like: A fitted estimator, whose columns and keywords are used again. `drop`, `text` and
+            `missing` add to its own, other keywords replace them, and an empty text unsets one.
+            For its parameters too, give `sklearn.clone(like)` as the model.
         **options: Those of `data.read_labelled`, such as `target`, `drop`, `groups` and `time`.
             They add to the estimator's `read_options`.
 
     Returns:
         The estimator.
     """
+    paths, old = as_paths(path), None if like is None else like._checked()
+    options |= {"positive": positive, "typed_labels": typed_labels or None}
     options = dict(model.read_options or {}) | {k: v for k, v in options.items() if v is not None}
-    rows = data.read_labelled(path, **options)
+    options = options if old is None else _recipe.repeated(old, options)
+    recipe, dropped = _recipe.recipe_of(options), as_tuple(options.get("drop") or ())
+    positive, typed_labels = options.pop("positive", None), options.pop("typed_labels", False)
+    if old is not None and paths:
+        # A column that was dropped need not be there any more, and text stays text.
+        headers = list(_head(paths[0], options).frame.columns)
+        earlier = [*(old.recipe or {}).get("drop", ()), *old.encoder.kinds]
+        text = [column.name for column in old.encoder.columns if column.kind == "text"]
+        gone = {*earlier} - {*_recipe.present(earlier, headers)}
+        options["drop"] = [name for name in dropped if name not in gone]
+        options["text"] = _recipe.present({*options.get("text", ()), *text}, headers)
+    rows = data.read_labelled(paths, **options)
     positive = model.pos_label if positive is None else positive
     labels, notices, others = rows.labels, list(rows.notices), []
+    features, time = rows.features, rows.time
+    if old is not None:
+        features = _recipe.same_columns(old, features, dropped, notices)
+    if time is not None and rows.is_dated:
+        time = np.rint(time * 86_400e6).astype(np.int64).astype("datetime64[us]")
+    if model.amount and _recipe.present([model.amount], list(dropped)):
+        raise InputError(f"The --amount column {quote(model.amount)} must not be dropped.")
     spelled = {name: options[name] for name in _SPELLINGS if name in options}
     spelled |= {"day_first": rows.day_first} if rows.day_first else {}
     params: dict[str, Any] = {"read_options": spelled or None}
     if positive is None and len(rows.classes) > 2:
         notices.append("To find one class against all the others, name it with --positive.")
     else:
-        params["pos_label"] = label = rows.positive_class(positive)
+        params["pos_label"] = recipe["positive"] = label = rows.positive_class(positive)
         if len(rows.classes) > 2:
             others = [other for other in rows.classes if other != label]
             labels = np.where(labels == label, label, f"not {label}")
@@ -65,13 +92,15 @@ def fit_file(
         params["cv"] = PredefinedSplit(rows.folds)
     own = {name: getattr(model, name) for name in params}
     try:
-        model.set_params(**params).fit(rows.features, labels, groups=rows.groups, time=rows.time)
+        model.set_params(**params).fit(features, labels, groups=rows.groups, time=time)
     finally:
         model.set_params(**own)  # This file's label and folds would not suit the next.
-    width = len(_head(path, options).frame.columns) if options.get("header_line") == 0 else None
+    width = len(_head(paths[0], options).frame.columns) if options.get("header_line") == 0 else None
     fitted = dataclasses.replace(
         model.fitted_,
         encoder=dataclasses.replace(model.encoder_, decimal_comma=rows.decimal == ","),
+        recipe=recipe | {"target": rows.target},
+        training_sha256=tuple(map(sha256_of, paths)),
         _origin=Origin(rows.target, tuple(others), width),
         _fit_notices=(*notices, *model.fitted_._fit_notices),
     )
@@ -91,7 +120,7 @@ def read_test_file(
         model: A fitted estimator.
         path: The table.
         target: The column of labels; by default that of training.
-        **options: Those of `data.read_table`, which replace training's.
+        **options: Those of `data.read_table`, which replace training's. `kinds` adds to its.
 
     Returns:
         The features, the labels spelled as the model's classes are, and notices.
@@ -104,8 +133,9 @@ def read_test_file(
     labels = np.where(codes < 0, rows.labels, fitted.classes.astype(object)[codes])
     # Advice on flags that only `ucml fit` has would mislead here.
     notices = [n for n in rows.notices if "--drop" not in n and "--keep_duplicates" not in n]
+    needed = fitted.encoder.kinds if fitted.encoder.by_name else reading["kinds"]
     filled = rows.features.columns[rows.features.count() > 0]
-    return rows.features, labels, notices + empty_column_notices(reading["kinds"], filled)
+    return rows.features, labels, notices + empty_column_notices(needed, filled)
 
 
 def reading_options(
@@ -129,7 +159,9 @@ def reading_options(
     if asked.header_line == 0 and fitted._origin.headerless_width:
         _check_width(fitted, path, len(_head(path, options).frame.columns))
     if fitted.encoder.by_name:
-        return options | {"kinds": fitted.encoder.kinds}
+        own = fitted.encoder.kinds
+        further = {k: v for k, v in (asked.kinds or {}).items() if not _recipe.present([k], [*own])}
+        return options | {"kinds": own | further}
     head = _head(path, options)
     headers, columns = list(head.frame.columns), fitted.encoder.columns
     taken = locate(aside, headers)

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from ucml_jax._curve import Curve
 from ucml_jax._errors import InputError
-from ucml_jax._rules import USAGE, parse_rule
+from ucml_jax._rules import MODEL_RULES, USAGE, parse_rule
 
 _ROUNDING = 1e-12
 
@@ -52,10 +52,17 @@ def choose_threshold(
         The threshold, with a sentence if the rule's requirement could not be met.
     """
     name, number = parsed = parse_rule(rule)
+    if name in MODEL_RULES:
+        raise InputError(f"{rule!r} is for a fitted model. For scores alone, use {USAGE}.")
     if not parsed.is_tuned:
         raise InputError(f"{rule!r} is a threshold already. To choose one, use {USAGE}.")
     curve = Curve.of(*checked_scores(y, scores, sample_weight, "A threshold"))
     merit, shortfall = _merit(curve, name, number)
+    if name == "budget" and number == 1 and "%" not in rule:
+        shortfall = (
+            "budget=1 means 100%, so every row is flagged. For one row in a hundred, write "
+            "budget=1%. For a number of alerts, see alerts_per_day or --top."
+        )
     gaps = np.concatenate([[0], -np.diff(curve.scores), [0]])
     passed = int(np.argmax(np.where(merit >= merit.max() - _ROUNDING, gaps, -1)))
     if passed == 0:

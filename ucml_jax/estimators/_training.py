@@ -7,11 +7,14 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from ucml_jax._amounts import amounts_of
 from ucml_jax._curve import Curve
 from ucml_jax._errors import InputError
 from ucml_jax._frames import Frame
+from ucml_jax._leaks import leak_notices
 from ucml_jax._status import Status
-from ucml_jax._text import count, quote
+from ucml_jax._text import count, find_column, quote
+from ucml_jax._times import days_spanned
 from ucml_jax.data import Encoder
 from ucml_jax.estimators._calibration import platt_scaling
 from ucml_jax.estimators._ensemble import Ensemble
@@ -23,6 +26,7 @@ from ucml_jax.estimators._problem import (
     Problem,
     check_limit,
 )
+from ucml_jax.estimators._profile import learn_profile
 
 if TYPE_CHECKING:
     from ucml_jax.estimators._base import MethodClassifier
@@ -36,12 +40,21 @@ _CHANCE_ERRORS = 3.0
 def train(learner: "MethodClassifier", problem: Problem) -> FittedModel:
     """Fits every head on every fold and then on all rows."""
     classes, codes, used = problem.classes, problem.codes, problem.weight > 0
-    encoder = _fit_encoder(learner, problem.table.take(used), len(codes))
+    table, said = problem.table.take(used), list[str]()
+    encoder = _fit_encoder(learner, table, len(codes))
     _check_size(len(codes), encoder, len(problem.wanted))
+    amount, amounts = learner.amount, None
+    if amount is not None:
+        names = [column.name for column in encoder.columns]
+        amount = find_column(str(amount), names, "--amount")
+        amounts = amounts_of(encoder.typed_columns(table, [amount]), amount, None, said)
     fits = learner._fit_heads(problem, encoder)
     scored = problem.scored_rows(fits.scores)
     weight = problem.weight[scored]
-    validation, heads = Validation(codes[scored], weight, problem.folds.description, scored), []
+    amounts = None if amounts is None else amounts[scored[used]]
+    daily = None if problem.days is None else _rows_per_day(problem.days[used], scored[used])
+    description, heads = problem.folds.description, []
+    validation = Validation(codes[scored], weight, description, scored, amounts, daily)
     for at, (index, y) in enumerate(zip(problem.wanted, problem.sides, strict=True)):
         scores, sign = fits.scores[at, scored], 1 if y[codes == index].all() else -1
         calibration, status = (
@@ -55,12 +68,16 @@ def train(learner: "MethodClassifier", problem: Problem) -> FittedModel:
             Head(index, sign, fits.models[at], scores, calibration, status, member_scores=members)
         )
     told = _with_all_levels(encoder) if isinstance(fits.models[0], Ensemble) else encoder
-    notices = [*told.notices, *filter(None, [problem.folds.notice]), *fits.notices]
+    rare = min(problem.wanted, key=lambda index: np.count_nonzero(codes[used] == index))
+    y = codes[used] == rare
+    notices = leak_notices(encoder.typed_columns(table), y, classes[rare])
+    notices += [*told.notices, *said, *filter(None, [problem.folds.notice]), *fits.notices]
     notices += _notices(classes, heads, fits.statuses, validation)
-    return FittedModel(
+    fitted = FittedModel(
         classes=classes,
         class_sizes=np.bincount(codes[used]),
         encoder=encoder,
+        amount=amount,
         _method=learner._method(1.0),
         _heads=tuple(heads),
         _width=fits.width,
@@ -68,6 +85,13 @@ def train(learner: "MethodClassifier", problem: Problem) -> FittedModel:
         _validation=validation,
         _fit_notices=tuple(notices),
     )
+    return dataclasses.replace(fitted, _profile=learn_profile(fitted, table, y))
+
+
+def _rows_per_day(days: np.ndarray, scored: np.ndarray) -> float:
+    """Over the calendar days that validation spans."""
+    within = days[(days[scored].min() <= days) & (days <= days[scored].max())]
+    return len(within) / days_spanned(within)
 
 
 def _fit_encoder(learner: "MethodClassifier", table: Frame, rows: int) -> Encoder:

@@ -1,7 +1,6 @@
 """Scoring a fitted estimator on labelled rows."""
 
 import dataclasses
-import math
 import os
 from pathlib import Path
 from typing import Any
@@ -11,26 +10,20 @@ import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from ucml_jax import estimators
-from ucml_jax._curve import Curve
+from ucml_jax._amounts import amounts_of
 from ucml_jax._errors import InputError
+from ucml_jax._files import sha256_of
 from ucml_jax._frames import as_array, warn_if_misaligned
-from ucml_jax._messages import notes, percent
-from ucml_jax._progress import progress
+from ucml_jax._messages import drift_notices, notes
 from ucml_jax._rules import parse_rule
-from ucml_jax._text import aligned, count, listing, locate_labels, quote
+from ucml_jax._text import aligned, count, listing, locate, locate_labels, printable, quote
+from ucml_jax._times import days_spanned
 from ucml_jax.estimators import FittedModel, MethodClassifier
-from ucml_jax.report import _statistics
+from ucml_jax.report import _findings, _rows, _statistics
+from ucml_jax.report._columns import typed_column
+from ucml_jax.report._importances import permutation_importances
+from ucml_jax.report._segments import segment_table
 from ucml_jax.report._statistics import Confusion, Estimate
-
-_SHUFFLES = 5
-_MOST_ROWS_PER_CLASS = 2_500
-_RATES = {
-    "recall": "Recall",
-    "precision": "Precision",
-    "specificity": "Specificity",
-    "flagged": "Rows flagged",
-}
-_SCORES = {"average_precision": "Average precision", "roc_auc": "ROC AUC", "brier": "Brier score"}
 
 
 @dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
@@ -47,10 +40,18 @@ class Evaluation:
         flagged: Whether the model says so.
         counts: How many rows were `caught`, `missed`, `false_alarms` and rightly `passed`.
         metrics: `recall`, `precision`, `specificity`, `flagged`, `average_precision`, `roc_auc`
-            and `brier`. One that needs an absent class is NaN.
+            and `brier`; with amounts, `amount_recall` too. One that needs an absent class is NaN.
         cost: How many false alarms a miss is worth.
         seed: Seeds the bootstrap and the shuffles.
         notices: What the reader should know, as sentences.
+        drift: The sentences of `estimators.check_drift`.
+        amounts: What a miss of each row costs, if that is known.
+        days: The days that the rows span, if a file has the dates of training's `time`.
+        segments: With `by`, a row per segment: its `rows`, its `positives`, and an `Estimate` of
+            each metric but the Brier score.
+        other: With `against`, that model's evaluation on the same rows.
+        differences: With `against`, this model's metrics less the other's, with paired intervals.
+        sha256: The hash of the rows' file, if they came from one.
     """
 
     model: MethodClassifier
@@ -65,40 +66,46 @@ class Evaluation:
     cost: float
     seed: int
     notices: tuple[str, ...]
+    drift: tuple[str, ...] = ()
+    amounts: np.ndarray | None = dataclasses.field(default=None, repr=False)
+    days: float | None = None
+    segments: pd.DataFrame | None = dataclasses.field(default=None, repr=False)
+    other: "Evaluation | None" = dataclasses.field(default=None, repr=False)
+    differences: dict[str, Estimate] | None = None
+    sha256: str | None = None
+
+    @property
+    def findings(self) -> list[str]:
+        """The outcome, and whatever speaks against using the model, in plain sentences."""
+        return list(_findings.findings(self))
 
     def importances(self) -> pd.DataFrame:
         """The fall in average precision when each input column is shuffled: `mean` and `std`.
 
         The largest comes first. Many rows are sampled, and weighted back to their prevalence.
         """
-        fitted, x, y = self.model.fitted_, self.x, self.y
-        if y.all() or not y.any():
+        if self.y.all() or not self.y.any():
             raise InputError("Importances need rows of both classes. Evaluate on more rows.")
-        random = np.random.default_rng(self.seed)
-        sides = [np.flatnonzero(side) for side in (y, ~y)]
-        samples = [random.permutation(side)[:_MOST_ROWS_PER_CLASS] for side in sides]
-        rows = np.concatenate(samples)
-        weight = np.where(y[rows], *(len(a) / len(b) for a, b in zip(sides, samples, strict=True)))
-        index = fitted.classes.tolist().index(self.positive)
-
-        def precision(sample: np.ndarray) -> float:
-            probability = fitted.classify(sample)[1][:, index]
-            return Curve.of(y[rows], probability, weight).average_precision()
-
-        donors = [x[random.permutation(len(x))[: len(rows)]] for _ in range(_SHUFFLES)]
-        sources, intact = np.array(fitted.encoder.sources, object), precision(x[rows])
-        falls = {
-            name: [intact - precision(np.where(sources == name, each, x[rows])) for each in donors]
-            for name in progress("Shuffling", "column", self.model.verbose, pd.unique(sources))
-        }
-        table = pd.DataFrame(falls).agg(["mean", "std"]).T
-        return table.sort_values("mean", ascending=False, kind="stable")
+        rows = self.x, self.y, self.probability
+        index = self.model.classes_.tolist().index(self.positive)
+        return permutation_importances(self.model, index, *rows, self.seed)
 
     def summary(self) -> str:
-        """The counts, the metrics and the notices, as text."""
-        counts = [(name, f"{value:,}", "") for name, value in count_rows(self)]
-        table = aligned([*counts, ("", "", "95% interval"), *metric_rows(self)], indent="  ")
-        return "\n\n".join(filter(None, [f"{headline(self)}\n{table}", notes(self.notices)]))
+        """The counts, the metrics, the findings and the notices, as text."""
+        counts = [(name, f"{value:,}", "") for name, value in _rows.count_rows(self)]
+        tables = {
+            _rows.headline(self): [*counts, ("", "", "95% interval"), *_rows.metric_rows(self)]
+        }
+        if self.segments is not None:
+            tables["By segment, with 95% intervals:"] = _rows.segment_rows(self.segments)
+        if self.other is not None:
+            tables[f"Against {self.other.model.fitted_.title}:"] = _rows.comparison_rows(self)
+        sections = [
+            f"{title}\n{aligned([list(map(printable, row)) for row in rows], indent='  ')}"
+            for title, rows in tables.items()
+        ]
+        sections.append("\n  - ".join(["Findings:", *map(printable, self.findings)]))
+        return "\n\n".join(filter(None, [*sections, notes(self.notices)]))
 
 
 def evaluate(
@@ -109,6 +116,9 @@ def evaluate(
     positive: Any = None,
     cost: float | None = None,
     seed: int = 0,
+    by: Any = None,
+    amount: Any = None,
+    against: MethodClassifier | None = None,
 ) -> Evaluation:
     """Scores a fitted estimator on rows that it was not trained on.
 
@@ -120,6 +130,11 @@ def evaluate(
         cost: How many false alarms a miss is worth. By default it is that of the model's cost
             rule, or else the training rows' class ratio.
         seed: Seeds the bootstrap and the shuffles.
+        by: The name of a column of X, or a value for each row. The results are also given for its
+            20 commonest levels, for five ranges of numbers, or for up to 16 periods of dates.
+        amount: A name or values likewise, which say what a miss of each row costs. By default they
+            are those of the model's `amount`, if it has one.
+        against: Another fitted estimator, to compare with on the same rows.
 
     Returns:
         The counts, the metrics with their 95% intervals, and each row's probability.
@@ -145,6 +160,18 @@ def evaluate(
     counts = Confusion.of(truth, flagged)
     metrics = counts.rates() | _statistics.ranking(truth, probability, seed)
     metrics["brier"] = _statistics.brier(truth, probability)
+    amounts, segments = None if fitted.amount is None else x[:, -1], None
+    if amount is not None and not (isinstance(amount, str) and amount == fitted.amount):
+        column = typed_column(fitted, X, amount, len(x), "--amount")
+        amounts = amounts_of([column], column.name, None, notices)
+    if amounts is not None:
+        metrics["amount_recall"] = _statistics.weighted_share(flagged[truth], amounts[truth], seed)
+    if by is not None:
+        column = typed_column(fitted, X, by, len(x), "--by")
+        segments = segment_table(column, truth, probability, flagged, seed)
+    changes = estimators.check_drift(model, X, fitted.classes[codes])
+    has_drifted = changes["change"] != "no profile"
+    notices += changes["notice"][~has_drifted].tolist()
     if len(x) == fitted.class_sizes.sum() and abs(x.mean(0)[: fitted.encoder.width]).max() < 1e-9:
         notices.append(
             "These look like the training rows, so the figures are far too good. "
@@ -159,7 +186,7 @@ def evaluate(
         notices.append(
             f"This is {quote(label)} against the rest. --positive chooses another class."
         )
-    return Evaluation(
+    result = Evaluation(
         model=model,
         name="The data",
         positive=label,
@@ -172,7 +199,11 @@ def evaluate(
         cost=cost or _default_cost(fitted, index),
         seed=seed,
         notices=tuple(notices),
+        drift=tuple(drift_notices(changes["column"][has_drifted], changes["notice"][has_drifted])),
+        amounts=amounts,
+        segments=segments,
     )
+    return result if against is None else _compared(result, against, X, y)
 
 
 def evaluate_file(
@@ -183,6 +214,9 @@ def evaluate_file(
     positive: Any = None,
     cost: float | None = None,
     seed: int = 0,
+    by: str | None = None,
+    amount: str | None = None,
+    against: MethodClassifier | None = None,
     **options: Any,
 ) -> Evaluation:
     """Runs `evaluate` on a table, read as the model's training table was.
@@ -194,42 +228,56 @@ def evaluate_file(
         positive: As for `evaluate`.
         cost: As for `evaluate`.
         seed: As for `evaluate`.
+        by: A column's name, as for `evaluate`.
+        amount: Likewise.
+        against: As for `evaluate`. It reads the table as its own training table was read.
         **options: Those of `data.read_table`.
 
     Returns:
         The evaluation, with the reader's notices.
     """
     X, y, notices = estimators.read_test_file(model, path, target=target, **options)
-    result = evaluate(model, X, y, positive=positive, cost=cost, seed=seed)
-    return dataclasses.replace(result, name=Path(path).name, notices=(*notices, *result.notices))
-
-
-def headline(evaluation: Evaluation) -> str:
-    """What the rows hold, in a sentence."""
-    y = evaluation.y
-    return (
-        f"{evaluation.name} has {count(len(y), 'row')}, of which {y.sum():,} ({percent(y.mean())}) "
-        f"are {quote(evaluation.positive)}. The mean predicted probability is "
-        f"{percent(evaluation.probability.mean())}."
+    recipe = model.fitted_.recipe or {}
+    result = evaluate(model, X, y, positive=positive, cost=cost, seed=seed, by=by, amount=amount)
+    if against is not None:
+        target = target or recipe.get("target")
+        theirs = estimators.read_test_file(against, path, target=target, **options)[:2]
+        result = _compared(result, against, *theirs)
+    return dataclasses.replace(
+        result,
+        name=Path(path).name,
+        notices=(*notices, *result.notices),
+        days=_days(model.fitted_, X, recipe.get("time")),
+        sha256=sha256_of(Path(path)),
     )
 
 
-def count_rows(evaluation: Evaluation) -> list[tuple[str, int]]:
-    """Each count and its name."""
-    names = "Caught", "Missed", "False alarms", "Rightly passed"
-    return list(zip(names, evaluation.counts, strict=True))
+def _compared(result: Evaluation, against: MethodClassifier, X: Any, y: Any) -> Evaluation:
+    try:
+        other = evaluate(against, X, y, positive=result.positive, seed=result.seed)
+    except InputError as error:
+        raise InputError(f"For the model of --against: {error}") from None
+    if not np.array_equal(other.y, result.y):
+        raise InputError("The two models read different labels from these rows. Name --target.")
+    models = ((each.probability, each.flagged) for each in (result, other))
+    differences = _statistics.differences(result.y, *models, seed=result.seed)
+    said = [
+        f"The other model: {notice}" for notice in other.notices if notice not in result.notices
+    ]
+    notices = *result.notices, *said
+    return dataclasses.replace(result, other=other, differences=differences, notices=notices)
 
 
-def metric_rows(evaluation: Evaluation) -> list[tuple[str, str, str]]:
-    """Each metric's name, value and interval."""
-    rows = []
-    for key, name in (_RATES | _SCORES).items():
-        estimate = evaluation.metrics[key]
-        value, low, high = (percent(v) if key in _RATES else f"{v:#.3g}" for v in estimate)
-        value = "undefined" if math.isnan(estimate.value) else value
-        rows.append((name, value, "" if math.isnan(estimate.low) else f"{low} to {high}"))
-    share = evaluation.y.mean()
-    return [*rows, ("Brier score of a constant", f"{share * (1 - share):#.3g}", "")]
+def _days(fitted: FittedModel, X: pd.DataFrame, time: str | None) -> float | None:
+    """The days that the rows span. Scores need no time, so one that cannot be read is no fault."""
+    if time is None or locate([time], list(X.columns))[0] < 0:
+        return None
+    try:
+        column = typed_column(fitted, X, time, len(X), "--time")
+    except InputError:
+        return None
+    is_dated = column.kind == "date" and not np.isnan(column.values).any()
+    return days_spanned(column.values) if is_dated else None
 
 
 def _class_index(fitted: FittedModel, positive: Any) -> int:

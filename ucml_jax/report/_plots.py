@@ -6,7 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ucml_jax._amounts import miss_weights
 from ucml_jax._curve import Curve
+from ucml_jax._rules import parse_rule
 from ucml_jax.report._evaluation import Evaluation
 from ucml_jax.report._statistics import corners, proportion
 
@@ -22,6 +24,8 @@ _STYLE = {
     "grid.color": "#e6e6e6",
     "legend.frameon": False,
     "svg.hashsalt": "ucml",
+    "svg.fonttype": "none",
+    "font.sans-serif": ["DejaVu Sans", "Verdana", "Arial"],
 }
 _BIN_EDGES = np.array([0, 0.0001, 0.001, 0.003, 0.01, 0.03, 0.1, 0.2, 0.4, 0.6, 0.8, 1])
 _LEAST_BIN_ROWS = 10
@@ -43,13 +47,25 @@ def draw_all(evaluation: Evaluation) -> list[Plot]:
     plots = []
     with style.context(["default", _STYLE]):
         for title, draw in _PLOTS.items():
-            figure = Figure(figsize=(4.4, 3.4), layout="constrained")
+            figure = Figure(figsize=(4.4, 3.4))
+            figure.subplots_adjust(0.17, 0.23, 0.96, 0.97)  # A layout engine draws twice more.
             caption = draw(figure.subplots(), evaluation)
-            figure.legend(loc="outside lower center", ncols=3, columnspacing=1.2)
+            figure.legend(loc="lower center", ncols=3, columnspacing=1.2)
             buffer = io.BytesIO()
             figure.savefig(buffer, format="svg", metadata={"Date": None})
             plots.append(Plot(title, caption, buffer.getvalue()))
     return plots
+
+
+def flags_by_loss(evaluation: Evaluation) -> bool:
+    """Whether the model's threshold is on probability times amount."""
+    fitted = evaluation.model.fitted_
+    return fitted.amount is not None and not parse_rule(fitted.threshold).is_probability
+
+
+def priorities(evaluation: Evaluation) -> np.ndarray:
+    """The scores that the model's threshold is on."""
+    return evaluation.probability * (evaluation.x[:, -1] if flags_by_loss(evaluation) else 1)
 
 
 def calibration_bins(y: np.ndarray, probability: np.ndarray) -> np.ndarray:
@@ -69,7 +85,7 @@ def calibration_bins(y: np.ndarray, probability: np.ndarray) -> np.ndarray:
 
 
 def _precision_recall(axes: Any, evaluation: Evaluation) -> str:
-    _, tp, fp = corners(evaluation.y, evaluation.probability)
+    _, tp, fp = corners(evaluation.y, priorities(evaluation))
     precision, metrics = tp[1:] / (tp + fp)[1:], evaluation.metrics
     axes.step(tp / tp[-1], np.append(precision[0], precision), where="pre", label="Model", **_MODEL)
     axes.axhline(evaluation.y.mean(), label="Chance", **_REFERENCE)
@@ -80,7 +96,7 @@ def _precision_recall(axes: Any, evaluation: Evaluation) -> str:
 
 
 def _roc(axes: Any, evaluation: Evaluation) -> str:
-    _, tp, fp = corners(evaluation.y, evaluation.probability)
+    _, tp, fp = corners(evaluation.y, priorities(evaluation))
     axes.plot(fp / fp[-1], tp / tp[-1], label="Model", **_MODEL)
     axes.plot([0, 1], [0, 1], label="Chance", **_REFERENCE)
     _mark(axes, evaluation.counts.false_alarms / fp[-1], evaluation.counts.caught / tp[-1])
@@ -90,7 +106,7 @@ def _roc(axes: Any, evaluation: Evaluation) -> str:
 
 
 def _lift(axes: Any, evaluation: Evaluation) -> str:
-    _, tp, fp = Curve.of(evaluation.y, evaluation.probability)
+    _, tp, fp = Curve.of(evaluation.y, priorities(evaluation))
     flagged, metrics = (tp + fp)[1:] / len(evaluation.y), evaluation.metrics
     axes.semilogx(flagged, tp[1:] / tp[-1] / flagged, label="Model", **_MODEL)
     axes.axhline(1, label="Chance", **_REFERENCE)
@@ -101,17 +117,32 @@ def _lift(axes: Any, evaluation: Evaluation) -> str:
 
 
 def _cost(axes: Any, evaluation: Evaluation) -> str:
-    _, tp, fp = Curve.of(evaluation.y, evaluation.probability)
-    rows, counts, ratio = len(evaluation.y), evaluation.counts, evaluation.cost
-    cost, saved = ratio * (tp[-1] - tp) + fp, ratio * counts.missed + counts.false_alarms
-    trivial, which = min((cost[0], "none"), (cost[-1], "all"))
-    axes.semilogx((tp + fp)[1:] / rows, cost[1:], label="Model", **_MODEL)
+    from matplotlib.ticker import EngFormatter
+
+    y, amounts, flagged = evaluation.y, evaluation.amounts, evaluation.flagged
+    rule = parse_rule(evaluation.model.fitted_.threshold)
+    if amounts is not None and rule.name == "alert_cost":
+        miss, alert, unit = amounts * y, np.full(len(y), rule.number), "the amount's unit"
+        caption = f"The amounts missed, plus {rule.number:g} for each alert."
+    else:
+        miss = evaluation.cost * y * (1 if amounts is None else miss_weights(y, amounts))
+        alert, unit, which = ~y * 1.0, "false alarms", " of the mean amount" * (amounts is not None)
+        caption = (
+            f"The cost of all mistakes, if a miss{which} is worth {evaluation.cost:g} false alarms "
+            "(--cost)."
+        )
+    _, step, sizes = np.unique(-priorities(evaluation), return_inverse=True, return_counts=True)
+    cost = miss.sum() + np.bincount(step, alert - miss).cumsum()
+    saved = miss[~flagged].sum() + alert[flagged].sum()
+    trivial, which = min((miss.sum(), "none"), (alert.sum(), "all"))
+    axes.semilogx(sizes.cumsum() / len(y), cost, label="Model", **_MODEL)
     axes.axhline(trivial, label=f"Flagging {which}", **_REFERENCE)
     _mark(axes, evaluation.metrics["flagged"].value or np.nan, saved)
-    axes.set(xlabel="Rows flagged, from the top of the list", ylabel="Total cost, in false alarms")
-    axes.set_ylim(0, min(1.05 * cost.max(), 2 * max(trivial, saved)))
+    axes.set(xlabel="Rows flagged, from the top of the list", ylabel=f"Total cost, in {unit}")
+    axes.set_ylim(0, min(1.05 * max(cost.max(), trivial), 2 * max(trivial, saved)) or 1)
+    axes.yaxis.set_major_formatter(EngFormatter(sep=""))
     _as_percent(axes.xaxis)
-    return f"The cost of all mistakes, if a miss is worth {ratio:g} false alarms (--cost)."
+    return caption
 
 
 def _calibration(axes: Any, evaluation: Evaluation) -> str:
@@ -137,7 +168,7 @@ def _mark(axes: Any, x: float, y: float) -> None:
 def _as_percent(*axes: Any) -> None:
     for axis in axes:
         axis.set_major_formatter(lambda value, _: f"{100 * value:g}%")
-        axis.set_minor_formatter("")
+        axis.set_ticks([], minor=True)
 
 
 _PLOTS: dict[str, Callable[[Any, Evaluation], str]] = {

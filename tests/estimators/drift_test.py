@@ -1,0 +1,108 @@
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+from ucml_jax import InputError
+from ucml_jax.estimators import EMatMHKSClassifier, check_drift, load, predict_file, save
+
+
+def sample(rows, seed, share=0.08):
+    random = np.random.default_rng(seed)
+    y = random.random(rows) < share
+    table = {
+        "amount": random.lognormal(5 + 1.2 * y, 0.6),
+        "age": random.normal(50 - 12 * y, 10),
+        "fee": np.where(random.random(rows) < 0.03 + 0.3 * y, random.uniform(1, 3, rows), 0),
+        "channel": np.where(random.random(rows) < 0.2 + 0.5 * y, "web", "branch"),
+        "shop": [f"s{each}" for each in random.zipf(1.5, rows)],
+        "noise": random.choice([0.1, 0.2, 0.3], rows),
+    }
+    return pd.DataFrame(table), y
+
+
+@pytest.fixture(scope="module")
+def model(tmp_path_factory):
+    path = tmp_path_factory.mktemp("drift") / "model"
+    save(EMatMHKSClassifier(threshold="budget=10%").fit(*sample(2000, 0)), path)
+    return load(path)
+
+
+def moved(model, rows):
+    found = check_drift(model, rows).dropna(subset="column")
+    return list(zip(found["column"], found["change"], strict=True))
+
+
+@pytest.mark.parametrize("rows", [1, 8, 60, 3000])
+def test_rows_like_trainings_are_seldom_said_to_drift(model, rows):
+    assert sum(len(check_drift(model, sample(rows, seed)[0])) > 0 for seed in range(1, 31)) <= 1
+
+
+@pytest.mark.parametrize("factor", [100, 0.001, 2.54])
+@pytest.mark.parametrize("column", ["amount", "age", "fee"])
+def test_a_new_unit_is_named_with_its_factor_even_in_a_column_of_mostly_zeros(
+    model, column, factor
+):
+    rows = sample(800, 1)[0]
+    found = check_drift(model, rows.assign(**{column: rows[column] * factor})).dropna()
+    assert found[["column", "change"]].to_numpy().tolist() == [[column, "scale"]]
+    assert found["size"].item() == pytest.approx(factor, rel=0.15)
+
+
+def test_each_other_kind_of_change_is_named(model):
+    rows, part = sample(1000, 1)[0], np.arange(1000) % 4 == 0
+    assert moved(model, rows.assign(age=rows["age"].mask(part))) == [("age", "gaps")]
+    new_level = rows["channel"].mask(part, "app")
+    assert moved(model, rows.assign(channel=new_level)) == [("channel", "new levels")]
+    shifted = rows["channel"].mask(~part, "web")
+    assert moved(model, rows.assign(channel=shifted)) == [("channel", "distribution")]
+    found = check_drift(model, rows.assign(age=rows["age"] + 8)).dropna()
+    expected = stats.ks_2samp(sample(2000, 0)[0]["age"], rows["age"] + 8).statistic
+    assert found["size"].item() == pytest.approx(expected, abs=0.02)
+    assert "above" in found["notice"].item() or "at least" in found["notice"].item()
+
+
+def test_a_change_counts_by_reliance_and_by_the_number_of_rows(model):
+    rows, part = sample(4000, 1)[0], np.arange(4000) % 11 == 0
+    both = rows.assign(age=rows["age"].mask(part), noise=rows["noise"].mask(part))
+    assert moved(model, both) == [("age", "gaps")]
+    older = rows.assign(age=rows["age"] + 6)
+    assert (moved(model, older), moved(model, older[:20])) == ([("age", "distribution")], [])
+    assert moved(model, rows.astype({"noise": np.float32})) == []
+
+
+def test_an_alert_rate_far_from_the_validated_one_is_named(model):
+    rows = sample(3000, 1, share=0.3)[0]
+    first = check_drift(model, rows).iloc[0]
+    assert first["change"] == "alert rate"
+    assert first["size"] == pytest.approx(model.predict(rows).mean() / 0.1, rel=0.01)
+
+
+def test_a_stated_prevalence_is_what_new_rows_are_compared_with():
+    balanced, rows = (
+        EMatMHKSClassifier(pos_label=True).fit(*sample(2000, 0, 0.5)),
+        sample(2000, 1)[0],
+    )
+    assert ("age", "distribution") in moved(balanced, rows)
+    assert check_drift(balanced.set_prevalence(0.08), rows).empty
+
+
+def test_chunks_a_table_and_a_file_give_the_same_findings(model, tmp_path):
+    rows = sample(2500, 1)[0].eval("amount = amount * 100")
+    rows.to_csv(tmp_path / "new.csv", index=False)
+    whole = check_drift(model, rows)
+    pd.testing.assert_frame_equal(
+        check_drift(model, pd.read_csv(tmp_path / "new.csv", chunksize=300)), whole
+    )
+    notices = predict_file(model, tmp_path / "new.csv", tmp_path / "out.csv").notices
+    assert notices[:2] == whole["notice"].tolist()
+    with pytest.raises(InputError, match="one of the model's labels for each row"):
+        check_drift(model, rows, [True])
+
+
+def test_a_first_release_file_says_that_it_holds_no_profile():
+    old = load(next((Path(__file__).parent / "version_1").glob("*.ucml")))
+    row = {column.name: None for column in old.encoder_.columns}
+    assert "holds no profile" in check_drift(old, [row])["notice"].iloc[-1]
