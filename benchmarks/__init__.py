@@ -14,7 +14,19 @@ from ucml_jax.estimators import METHODS
 from ucml_jax.study.output import TextTable
 from ucml_jax.study.running import environment
 
-from . import _commands, _device, _files, _limits, _reading, _rivals, _scale, _shapes, _solvers
+from . import (
+    _commands,
+    _device,
+    _field,
+    _files,
+    _latency,
+    _limits,
+    _reading,
+    _rivals,
+    _scale,
+    _shapes,
+    _solvers,
+)
 from ._measure import Comparison, Plan, Workload
 
 __all__ = ["run"]
@@ -23,13 +35,16 @@ _COMPARISONS = {
     "ucml": _solvers.ucml_against_dense,
     "hokashyap": _solvers.hk_against_numpy,
     "newton": _solvers.newton_against_linear_svc,
-    "command": _commands.command_against_ensembles,
+    "command": _commands.command_against_forest,
 }
 _TABLES = {"memory": _commands.peak_memory, "device": _device.device_times}
 _GENERATED = {
     "scale": _scale.large_tables,
     "forest": _rivals.against_forest,
     "auto": _rivals.against_lightgbm,
+    "field": _field.against_catboost,
+    "study": _commands.study_against_forest,
+    "latency": _latency.one_row,
     "limits": _limits.limits_against_exact,
     "search": _rivals.search_against_sklearn,
     "stream": _files.streaming,

@@ -8,6 +8,9 @@ Run it on an idle machine. The default cases take half an hour or more on two co
   command, memory           the time and memory of `ucml reproduce`
   scale                     every estimator on up to a million generated rows
   forest, auto              against a balanced random forest, and against tuned LightGBM (slow)
+  field                     AutoClassifier against CatBoost on the mixed tables (slow)
+  study                     UCML's study of the suite, against a balanced random forest's (slow)
+  latency                   one row's score and reasons, and a new process's first score
   limits                    what the limits on large data cost in accuracy
   search                    UCML's nearest-neighbour search, against scikit-learn's
   stream, startup           the memory of `ucml predict`, and the start of `ucml fit`

@@ -12,14 +12,14 @@ import scipy.linalg  # noqa: F401  The user's limit must reach its BLAS too.
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from ucml_jax._threads import guarded_threads
-from ucml_jax.estimators._padding import apply_in_chunks
+from ucml_jax.estimators._padding import Scorer
 
 FORKS = """
 import multiprocessing, numpy
-from ucml_jax.estimators._padding import apply_in_chunks
+from ucml_jax.estimators._padding import Scorer
 
 def score():
-    return apply_in_chunks(lambda w, x: x @ w, numpy.ones(2), numpy.ones((1, 2)), 2)
+    return Scorer(lambda w, x: x @ w, numpy.ones(2), 2)(numpy.ones((1, 2)))
 
 for _ in range(2):
     with multiprocessing.get_context("fork").Pool(1) as pool:
@@ -51,7 +51,7 @@ def test_scoring_limits_blas_and_restores_it_even_after_an_error(three_threads):
         raise ZeroDivisionError
 
     with pytest.raises(ZeroDivisionError):
-        apply_in_chunks(failing, np.ones(2, np.float32), np.ones((1, 2)), 2)
+        Scorer(failing, np.ones(2, np.float32), 2)(np.ones((1, 2)))
     assert (seen, blas_threads()) == ([{1}], {3})
 
 

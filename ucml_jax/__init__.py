@@ -22,6 +22,7 @@ if TYPE_CHECKING:
         ucml,
     )
     from ucml_jax._method import Method
+    from ucml_jax._runtime import enable_compilation_cache
     from ucml_jax._status import Status
     from ucml_jax._training_set import Bounds, ClassBounds, TrainingSet, training_set
 
@@ -36,6 +37,7 @@ __all__ = [
     "TrainingSet",
     "auto",
     "deep",
+    "enable_compilation_cache",
     "hokashyap",
     "kernels",
     "metrics",
@@ -53,6 +55,7 @@ _HOMES = {
     "Method": "_method",
     "Status": "_status",
     "TrainingSet": "_training_set",
+    "enable_compilation_cache": "_runtime",
     "training_set": "_training_set",
 }
 

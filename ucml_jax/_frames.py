@@ -23,6 +23,8 @@ Stored: TypeAlias = np.ndarray | pa.ChunkedArray
 # In a DataFrame's `attrs`, the columns that a reader took for text. It is JSON, because pandas
 # copies `attrs` deeply at every step and writes them into Parquet files.
 _TEXT_COLUMNS = "ucml_jax.text_columns"
+FEW_ROWS = 64
+_FLOAT = np.dtype(np.float64)
 _ONE_TYPE = {"string", "empty", "boolean", "integer", "floating", "mixed-integer-float"}
 _ONE_TYPE |= {"decimal", "bytes", "timedelta", "date", "datetime"}
 
@@ -148,7 +150,13 @@ def _of_pandas(frame: pd.DataFrame) -> Frame:
     marked = set(json.loads(frame.attrs.get(_TEXT_COLUMNS, "[]")))
     # A marked column that has since been converted is what its dtype says.
     text = [n for n, dtype in zip(names, dtypes, strict=True) if n in marked and dtype.kind == "O"]
-    return Frame([_stored(cells) for _, cells in frame.items()], frame.index, names, tuple(text))
+    # In a few rows, making a Series of each column would take longer than scoring them.
+    floats = [at for at, dtype in enumerate(dtypes) if len(frame) <= FEW_ROWS and dtype is _FLOAT]
+    columns = dict(zip(floats, frame.take(floats, axis=1).to_numpy().T, strict=True))
+    others = [at for at in range(len(names)) if at not in columns]
+    rest = frame.take(others, axis=1) if floats else frame
+    columns |= {at: _stored(cells) for at, (_, cells) in zip(others, rest.items(), strict=True)}
+    return Frame([columns[at] for at in range(len(names))], frame.index, names, tuple(text))
 
 
 def _of_records(records: Sequence[Any]) -> Frame:
@@ -185,8 +193,9 @@ def _stored(cells: pd.Series | np.ndarray) -> Stored:
     dtype = cells.dtype
     if isinstance(dtype, pd.CategoricalDtype):
         codes = np.asarray(cells.array.codes)  # type: ignore[union-attr]
-        levels = pa.array(map(as_text, dtype.categories.tolist()), pa.string())
-        return pa.chunked_array([pa.DictionaryArray.from_arrays(codes, levels, mask=codes < 0)])
+        levels = pa.array(list(map(as_text, dtype.categories.tolist())), pa.string())
+        indices = pa.array(codes, mask=codes < 0)
+        return pa.chunked_array([pa.DictionaryArray.from_arrays(indices, levels, safe=False)])
     if isinstance(dtype, np.dtype | pd.SparseDtype) and dtype.kind in "biufc":
         return np.asarray(cells)
     if dtype.kind in "biufmM" or isinstance(dtype, pd.StringDtype | pd.ArrowDtype):

@@ -1,14 +1,17 @@
 """Progress on standard error: a bar on a terminal, and a few plain lines in a log."""
 
+import contextlib
+import functools
 import sys
 import threading
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from typing import Any, ClassVar, Self
 
 from tqdm import tqdm
 
 _FIRST_LINE_SECONDS = 2
+_COMPILING = "/jax/core/compile/backend_compile_duration"
 
 
 class _Bar(tqdm):
@@ -48,6 +51,52 @@ class _Lines:
             total = "" if self._items is None else f" of {len(self._items):,}"
             line = f"{self._task}: {self._unit} {self._done:,}{total}, after {seconds:.0f} s"
             print(line, file=sys.stderr)
+
+
+@contextlib.contextmanager
+def waiting(task: str, shown: bool = True) -> Iterator[None]:
+    """Names a step that has no progress to show, if it lasts."""
+    timer = _timer(f"{task}...")
+    if shown:
+        timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()
+
+
+@functools.cache
+def announce_compiling() -> None:
+    """From now on, says once in this process that a long wait is for the compiler."""
+    import jax
+
+    line = "Compiling for this size of table. Later runs will find the program in the cache."
+    timers: list[threading.Timer] = []
+    is_said = threading.Event()
+
+    def started(event: str, *_: object, **__: object) -> None:
+        if event == _COMPILING and not is_said.is_set():
+            timers.append(_timer(line, is_said.set, _FIRST_LINE_SECONDS / 2))  # Tracing came first.
+            timers[-1].start()
+
+    def ended(event: str, *_: object, **__: object) -> None:
+        while event == _COMPILING and timers:
+            timers.pop().cancel()
+
+    jax.monitoring.register_scalar_listener(started)
+    jax.monitoring.register_event_duration_secs_listener(ended)
+
+
+def _timer(
+    line: str, then: Callable[[], None] = lambda: None, seconds: float | None = None
+) -> threading.Timer:
+    def say() -> None:
+        _Bar.write(line, sys.stderr)
+        then()
+
+    timer = threading.Timer(seconds or _FIRST_LINE_SECONDS, say)
+    timer.daemon = True
+    return timer
 
 
 def progress(

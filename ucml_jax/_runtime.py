@@ -1,4 +1,4 @@
-"""The JAX settings that suit a whole process. Commands apply them; the library never does."""
+"""The JAX settings that suit a whole process. Commands apply them; the library only on request."""
 
 import gc
 import os
@@ -6,16 +6,22 @@ import os
 import platformdirs
 
 from ucml_jax._cache_repair import repair_cache
+from ucml_jax._progress import announce_compiling
 
 _CACHE_BYTES = 2**29
 
 
-def configure_jax() -> None:
-    """Turns on the compilation cache and a host device per core, unless the user chose otherwise.
+def enable_compilation_cache() -> str:
+    """Keeps compiled programs on disk, so that later processes skip compiling them.
 
-    Call it before JAX computes anything.
+    Call it before JAX compiles anything. It turns on JAX's own cache for the whole process, whose
+    key is a program's code, the compiler's version and flags, and the device. So an edit never
+    finds a stale program. Entries that were cut short are removed.
+
+    Returns:
+        The folder: that of `JAX_COMPILATION_CACHE_DIR`, or else one in the user's cache folder,
+        which is held to 512 MiB.
     """
-    gc.set_threshold(50_000)  # Importing and tracing make many objects and little garbage.
     import jax
 
     if jax.config.values["jax_compilation_cache_dir"] is None:
@@ -27,6 +33,19 @@ def configure_jax() -> None:
     if cache := settings["jax_compilation_cache_dir"]:
         repair_cache(cache, bounded=settings.get("jax_compilation_cache_max_size", -1) != -1)
     _set_default("jax_persistent_cache_min_compile_time_secs", 0)
+    return str(cache)
+
+
+def configure_jax() -> None:
+    """Turns on the compilation cache and a host device per core, unless the user chose otherwise.
+
+    Call it before JAX computes anything.
+    """
+    gc.set_threshold(50_000)  # Importing and tracing make many objects and little garbage.
+    import jax
+
+    enable_compilation_cache()
+    announce_compiling()
     flagged = "xla_force_host_platform_device_count" in os.environ.get("XLA_FLAGS", "")
     if jax.config.values["jax_num_cpu_devices"] < 0 and not flagged:
         import loky

@@ -39,10 +39,10 @@ def test_jax_scores_trees_as_lightgbm_does(params, random):
     new = np.vstack([x, edges, np.nextafter(edges, np.float32(9))])
     new[random.random(new.shape) < 0.05] = np.nan
     new[abs(new) < 1e-30] = 0  # LightGBM itself reads these as 0.
-    scores = _forest.forest_scores(forest, new)
+    scores = _forest.forest_scorer(forest)(new)
     expected = booster.predict(new, raw_score=True, num_iteration=37)
     np.testing.assert_allclose(scores, expected, atol=2e-6)
-    assert np.array_equal(_forest.forest_scores(forest, new[7:9]), scores[7:9])
+    assert np.array_equal(_forest.forest_scorer(forest)(new[7:9]), scores[7:9])
     assert _forest.is_sound(forest, 5)
 
 

@@ -8,7 +8,6 @@ irrelevant columns it gets no gradient to follow. Screening looks at one column 
 
 import jax
 import jax.numpy as jnp
-import optax
 
 from ucml_jax import _linalg
 from ucml_jax._arrays import class_masks, einsum, keep_rows, safe_sqrt
@@ -16,7 +15,6 @@ from ucml_jax._nystroem import ShuffledClasses
 
 _ROWS = 64
 _STEPS = 30
-_OPTIMISER = optax.adam(optax.linear_schedule(0.4, 0, _STEPS), b1=0.7, b2=0.95, eps=0.1)
 # The deviation of the normal prior on a column's log weight, which keeps noise from being fitted.
 _PRIOR = 0.7
 _LEAST_NOISE = 0.02
@@ -28,6 +26,9 @@ _SPARE_WEIGHT = 10.0
 
 def relevance(classes: ShuffledClasses, x: jax.Array, y: jax.Array) -> jax.Array:
     """A positive weight [dim] for each column's share of the distance; 1 is the prior's."""
+    import optax  # Slow to import, and scoring needs none of it.
+
+    optimiser = optax.adam(optax.linear_schedule(0.4, 0, _STEPS), b1=0.7, b2=0.95, eps=0.1)
 
     def step(index: jax.Array, state: tuple[jax.Array, optax.OptState]) -> tuple[jax.Array, object]:
         logs, moments = state
@@ -40,12 +41,12 @@ def relevance(classes: ShuffledClasses, x: jax.Array, y: jax.Array) -> jax.Array
         gaps = gaps.reshape(_ROWS**2, -1) / (gaps.sum() / count**2).clip(1e-12)
         grads = gradient(logs, gaps, labels, real)
         with jax.numpy_dtype_promotion("standard"):  # optax raises floats to integer powers.
-            change, moments = _OPTIMISER.update(grads, moments)
+            change, moments = optimiser.update(grads, moments)
         return logs + change, moments
 
     start = jnp.zeros_like(x, shape=x.shape[1] + 3)
     # Moments that derive from the rows are what `shard_map` needs of a loop's carry.
-    moments = jax.tree.map(lambda leaf: leaf + start[0].astype(leaf.dtype), _OPTIMISER.init(start))
+    moments = jax.tree.map(lambda leaf: leaf + start[0].astype(leaf.dtype), optimiser.init(start))
     return jnp.exp(jax.lax.fori_loop(0, _STEPS, step, (start, moments))[0][:-3])
 
 

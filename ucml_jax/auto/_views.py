@@ -106,7 +106,7 @@ def _ranks(x: jax.Array, knots: jax.Array, weights: jax.Array) -> jax.Array:
     def add(total: jax.Array, knot: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, None]:
         return total + knot[1] * ((x.T - knot[0][:, None]) / _TIE).clip(-1, 1), None
 
-    return jax.lax.scan(add, jnp.zeros_like(x.T), (knots, weights))[0].T
+    return jax.lax.scan(add, jnp.zeros_like(x.T), (knots, weights), unroll=8)[0].T
 
 
 def _weighted(name: str, learn: Callable[[Rows], jax.Array]) -> View:

@@ -20,9 +20,9 @@ def default_catboost() -> BaseEstimator:
 
 @dataclass(repr=False, eq=False)
 class NativeCatBoostClassifier(ClassifierMixin, BaseEstimator):
-    """Single-threaded CatBoost, told that a data frame's categorical columns are its categories.
+    """CatBoost, told that a data frame's categorical columns are its categories.
 
-    A parameter that is `None` is left to the library.
+    A parameter that is `None` is left to the library. `n_jobs` is its number of threads.
     """
 
     n_estimators: int | None = None
@@ -30,21 +30,23 @@ class NativeCatBoostClassifier(ClassifierMixin, BaseEstimator):
     depth: int | None = None
     l2_leaf_reg: float | None = None
     random_state: int | None = None
+    n_jobs: int = 1
 
     def fit(self, x: Any, y: Any) -> Self:
         """Fits the library's classifier."""
         from catboost import CatBoostClassifier
 
-        quiet = {"thread_count": 1, "verbose": False, "allow_writing_files": False}
+        params = self.get_params() | {"verbose": False, "allow_writing_files": False}
+        params["thread_count"] = params.pop("n_jobs")
         frame = _with_named_gaps(x)
         categories = list(frame.select_dtypes(object))
-        self.estimator_ = CatBoostClassifier(**self.get_params(), **quiet, cat_features=categories)
+        self.estimator_ = CatBoostClassifier(**params, cat_features=categories)
         self.classes_ = self.estimator_.fit(frame, y).classes_
         return self
 
     def predict_proba(self, x: Any) -> np.ndarray:
         """CatBoost's own probabilities [n, classes]."""
-        return self.estimator_.predict_proba(_with_named_gaps(x), thread_count=1)
+        return self.estimator_.predict_proba(_with_named_gaps(x), thread_count=self.n_jobs)
 
     def predict(self, x: Any) -> np.ndarray:
         """Each row's most probable class."""

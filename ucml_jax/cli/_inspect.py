@@ -7,6 +7,7 @@ Other commands read it in the same way, given the same flags. Add --target to co
 from absl import flags
 
 from ucml_jax import _table_flags
+from ucml_jax._progress import waiting
 
 ARGUMENTS = ("FILE",)
 
@@ -20,4 +21,6 @@ def run(values: flags.FlagValues, file: str) -> None:
     from ucml_jax import data
 
     options = _table_flags.label_options(values) | _table_flags.reading_options(values)
-    print(data.describe(file, positive=values.positive, **options))
+    with waiting("Reading the table"):
+        text = data.describe(file, positive=values.positive, **options)
+    print(text)

@@ -7,6 +7,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ucml_jax._frames import FEW_ROWS
 from ucml_jax._text import as_text, fold
 from ucml_jax.data._arrow import plain_type
 
@@ -24,6 +25,10 @@ def is_na_a_level(texts: Iterable[str]) -> bool:
 
 def factorize(column: pd.Series | np.ndarray | pa.ChunkedArray) -> tuple[np.ndarray, list[str]]:
     """Gives each cell's index into the column's distinct texts. A gap is the empty text."""
+    if isinstance(column, pa.ChunkedArray) and len(column) <= FEW_ROWS and _holds_strings(column):
+        places: dict[str | None, int] = {}  # Arrow's functions take longer than this to start.
+        found = [places.setdefault(text, len(places)) for text in column.to_pylist()]
+        return np.array(found, np.intp), [as_text(text or "") for text in places]
     if isinstance(column, pa.ChunkedArray):
         column = plain_type(column)
         distinct = column.unique()
@@ -35,6 +40,11 @@ def factorize(column: pd.Series | np.ndarray | pa.ChunkedArray) -> tuple[np.ndar
         codes = np.where(codes < 0, len(texts), codes)
         texts.append("")
     return codes, texts
+
+
+def _holds_strings(column: pa.ChunkedArray) -> bool:
+    stored = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
+    return pa.types.is_string(stored) or pa.types.is_large_string(stored)
 
 
 def tally(column: pd.Series, key: Callable[[str], str] = fold) -> tuple[np.ndarray, dict[str, int]]:

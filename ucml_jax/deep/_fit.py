@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-import optax
 
 from ucml_jax import ucml
 from ucml_jax._arrays import all_finite, einsum, keep_rows, none_negative
@@ -66,6 +65,8 @@ def prepare(key: jax.Array, data: TrainingSet, params: Params) -> Prepared:
 def fit(state: Prepared, params: Params) -> tuple[Model, Info]:
     """Takes `steps` steps of AdamW, with a learning rate that falls linearly to zero."""
     steps, rows_per_class = params["steps"], jnp.maximum(state.sampler.sizes.min(), 1)
+    import optax  # Slow to import, and scoring needs none of it.
+
     optimiser = optax.adamw(
         lambda done: params["learning_rate"] * (1 - done / steps),
         # A decay that suits ten minority rows would keep thousands from being fitted.

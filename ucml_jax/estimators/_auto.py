@@ -17,10 +17,10 @@ from ucml_jax.estimators._base import MethodClassifier
 from ucml_jax.estimators._ensemble import Ensemble
 from ucml_jax.estimators._fitted import FittedModel
 from ucml_jax.estimators._member_words import describe_member
-from ucml_jax.estimators._padding import apply_in_chunks
+from ucml_jax.estimators._padding import Scorer
 from ucml_jax.estimators._problem import Fits, Problem
 from ucml_jax.estimators._sampling import RowLimits
-from ucml_jax.estimators._trees._model import tree_scores, trees_layout
+from ucml_jax.estimators._trees._model import tree_scorer, trees_layout
 
 _FAMILIES = ("all", "trees", "kernels")
 _MOST_KEYS_SHOWN = 12
@@ -119,9 +119,12 @@ class AutoClassifier(MethodClassifier):
         encoder, scores = self.fitted_.encoder, []
         if kernels := _kernels(head.model):
             rows = x[:, : encoder.width]
-            scores.append(apply_in_chunks(auto.member_scores, kernels, rows, self.fitted_._width))
+            scores.append(Scorer(auto.member_scores, kernels, self.fitted_._width)(rows))
         if isinstance(head.model, Ensemble):
-            scores.append(tree_scores(head.model.trees, encoder, x))
+            statistics, forests = head.model.trees
+            scores.append(
+                tree_scorer(statistics, [forests[n] for n in sorted(forests)], encoder)(x)
+            )
         index = X.index if isinstance(X, pd.DataFrame) else None
         return pd.DataFrame(head.sign * np.hstack(scores), index, _member_names(head.model))
 

@@ -21,10 +21,9 @@ from ucml_jax.estimators._calibration import Calibration, compress_tails
 from ucml_jax.estimators._ensemble import Ensemble
 from ucml_jax.estimators._inputs import as_table
 from ucml_jax.estimators._operating_point import check_settings, head_threshold
-from ucml_jax.estimators._padding import apply_in_chunks
 from ucml_jax.estimators._profile import Profile
+from ucml_jax.estimators._scoring import head_scorers
 from ucml_jax.estimators._thresholds import Threshold
-from ucml_jax.estimators._trees._model import tree_scores
 
 
 class Origin(NamedTuple):
@@ -265,18 +264,11 @@ class FittedModel:
 
     def _log_odds(self, x: np.ndarray) -> np.ndarray:
         """Each head's log-odds [n, heads] for encoded rows."""
-        columns = [head.log_odds(self._scores(head.model, x)) for head in self._heads]
+        pairs = zip(self._heads, head_scorers(self), strict=True)
+        columns = [head.log_odds(score(x)) for head, score in pairs]
         if np.isnan(columns).any():
             raise InputError("The model gives a row no score, so it is damaged. Fit it again.")
         return np.column_stack(columns)
-
-    def _scores(self, model: Any, x: np.ndarray) -> np.ndarray:
-        if not isinstance(model, Ensemble):
-            sizes = self._width, self.class_sizes.sum()
-            return apply_in_chunks(self._method.score, model, x[:, : self.encoder.width], *sizes)
-        kernels, trees = np.split(model.blend.weights, [-len(model.trees.forests)])
-        total = (tree_scores(model.trees, self.encoder, x, trees > 0) * trees).sum(1)
-        return total + self._scores(model.kernels, x) if kernels.any() else total
 
     def _held_out_log_odds(self) -> np.ndarray:
         return np.column_stack([head.log_odds(head.scores) for head in self._heads])

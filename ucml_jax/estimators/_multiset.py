@@ -11,7 +11,7 @@ from sklearn.base import TransformerMixin
 from ucml_jax._errors import InputError
 from ucml_jax._method import require
 from ucml_jax.estimators._base import MethodClassifier
-from ucml_jax.estimators._padding import apply_in_chunks
+from ucml_jax.estimators._padding import Scorer
 
 MAX_TRANSFORM_CELLS = 100_000_000
 _BLOCK = 2**14
@@ -48,7 +48,7 @@ class MultisetClassifier(TransformerMixin, MethodClassifier):
         for start in range(0, len(x), _BLOCK):  # So that padded sets are never held for all rows.
             rows = slice(start, start + _BLOCK)
             parts = [
-                apply_in_chunks(project, head.model, x[rows], width)[:, self._set_mask(head.model)]
+                Scorer(project, head.model, width)(x[rows])[:, self._set_mask(head.model)]
                 for head in heads
             ]
             features[rows] = np.hstack(parts).reshape(-1, columns)

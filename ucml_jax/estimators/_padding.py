@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from ucml_jax._arrays import on_cpu, pad_to
@@ -18,6 +19,7 @@ from ucml_jax._training_set import Bounds, TrainingSet, bounds_of, bucket_size, 
 _SMALL_ROWS = (512, 2048, 4096)
 _SMALL_WIDE_ROWS = (512, 1024)
 _MANY_ROWS = 20_000
+_BLOCK = 32
 _SMALL_WIDTHS = (16, 32, 64)
 _SMALL_BOUNDS = (Bounds(32, 16), Bounds(128, 16), Bounds(32, 64))
 # Up to the largest small width, these cost little too.
@@ -71,32 +73,67 @@ def padded_set(
     return dataclasses.replace(data, bounds=bounds, thinning=ratio)
 
 
-@guarded_threads()
-def apply_in_chunks(
-    function: Callable[[Any, jax.Array], jax.Array],
-    model: Any,
-    x: np.ndarray,
-    width: int,
-    trained_rows: int = 0,
-) -> np.ndarray:
-    """`function(model, x)` as float64, computed in the model's own precision.
+class Scorer:
+    """`function(model, x)` as float64, computed in the model's own precision, which it holds ready.
 
     All chunks have one shape. So there is one program, and a row's result is the same in any batch.
-    A model of many rows will score many, and gets larger chunks.
+
+    Args:
+        function: A pure function of a model and rows.
+        model: Its arrays.
+        width: The columns that rows are padded to.
+        trained_rows: A model of many rows will score many, and gets larger chunks.
+        is_dear: Whether a row costs so much that a chunk's unused blocks should be skipped.
     """
-    size = (2048 if trained_rows > _MANY_ROWS else 256) if on_cpu() else 2**14
-    dtype = np.result_type(np.float32, *(leaf.dtype for leaf in jax.tree.leaves(model)))
-    with jax.enable_x64(bool(dtype == np.float64)):
-        model = jax.device_put(model)
-        chunks = (x[start : start + size].astype(dtype) for start in range(0, len(x) or 1, size))
-        results = [_apply(function, model, pad_to(chunk, (size, width))) for chunk in chunks]
-    return np.concatenate(results, dtype=np.float64)[: len(x)]
+
+    def __init__(
+        self,
+        function: Callable[[Any, jax.Array], jax.Array],
+        model: Any,
+        width: int,
+        trained_rows: int = 0,
+        is_dear: bool = False,
+    ) -> None:
+        size = (2048 if trained_rows > _MANY_ROWS else 256) if on_cpu() else 2**14
+        self._block = _BLOCK if is_dear and on_cpu() else size
+        self._function, self._shape = function, (size, width)
+        self._dtype = np.result_type(np.float32, *(leaf.dtype for leaf in jax.tree.leaves(model)))
+        with guarded_threads(), self._precision():
+            self._model = jax.device_put(model)
+
+    @guarded_threads()
+    def __call__(self, x: np.ndarray) -> np.ndarray:
+        size, results = self._shape[0], []
+        with self._precision():
+            for chunk in (x[start : start + size] for start in range(0, len(x) or 1, size)):
+                rows, count = pad_to(chunk.astype(self._dtype), self._shape), np.int32(len(chunk))
+                results.append(_apply(self._function, self._block, self._model, rows, count))
+        return np.concatenate(results, dtype=np.float64)[: len(x)]
+
+    def _precision(self) -> Any:
+        return jax.enable_x64(bool(self._dtype == np.float64))
 
 
-@jax.jit(static_argnums=0)
-def _apply(function: Callable[[Any, jax.Array], jax.Array], model: Any, x: jax.Array) -> jax.Array:
+@jax.jit(static_argnums=(0, 1))
+def _apply(
+    function: Callable[[Any, jax.Array], jax.Array],
+    block: int,
+    model: Any,
+    x: jax.Array,
+    count: jax.Array,
+) -> jax.Array:
     release_programs_if_crowded()  # It runs only while tracing, so only for a new program.
-    return function(model, x)
+    if block == len(x):
+        return function(model, x)
+    blocks, of_block = x.reshape(-1, block, x.shape[1]), jax.jit(function)  # It is traced once.
+    like = jax.eval_shape(of_block, model, blocks[0])
+
+    def fill(at: jax.Array, results: jax.Array) -> jax.Array:
+        return results.at[at].set(of_block(model, blocks[at]))
+
+    start = jnp.zeros((len(blocks), *like.shape), like.dtype)
+    results = jax.lax.fori_loop(jnp.int32(0), -(-count // block), fill, start)
+    return results.reshape(len(x), *like.shape[1:])
 
 
 def _bucketed(bounds: Bounds) -> Bounds:

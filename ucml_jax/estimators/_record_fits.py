@@ -93,9 +93,8 @@ def fit_records(
                     models.append(jax.tree.map(np.array, model))
                 else:
                     test = tests[fold]
-                    held = _padding.apply_in_chunks(
-                        score or method.score, model, x[test[needed[fold]]], width, int(used.sum())
-                    )
+                    scorer = _padding.Scorer(score or method.score, model, width, int(used.sum()))
+                    held = scorer(x[test[needed[fold]]])
                     if totals is None:
                         totals = np.zeros((len(sides), len(used), *held.shape[1:]))
                     totals[head, test] += held

@@ -13,6 +13,7 @@ from sklearn.model_selection import PredefinedSplit
 from ucml_jax import data
 from ucml_jax._errors import InputError
 from ucml_jax._files import Paths, as_paths, sha256_of
+from ucml_jax._progress import waiting
 from ucml_jax._read_options import as_tuple, parse_options
 from ucml_jax._text import count, label_key, listing, locate, match_columns, quote
 from ucml_jax.estimators import _recipe
@@ -66,7 +67,8 @@ def fit_file(
         gone = {*earlier} - {*_recipe.present(earlier, headers)}
         options["drop"] = [name for name in dropped if name not in gone]
         options["text"] = _recipe.present({*options.get("text", ()), *text}, headers)
-    rows = data.read_labelled(paths, **options)
+    with waiting("Reading the table", model.verbose):
+        rows = data.read_labelled(paths, **options)
     positive = model.pos_label if positive is None else positive
     labels, notices, others = rows.labels, list(rows.notices), []
     features, time = rows.features, rows.time
@@ -128,7 +130,8 @@ def read_test_file(
     fitted = model._checked()
     target = target or fitted._origin.target
     reading = reading_options(fitted, path, options, aside=[target] if target else [])
-    rows = data.read_labelled(path, target=target, **reading)
+    with waiting("Reading the table", model.verbose):
+        rows = data.read_labelled(path, target=target, **reading)
     codes = fitted.encode_labels(rows.labels)
     labels = np.where(codes < 0, rows.labels, fitted.classes.astype(object)[codes])
     # Advice on flags that only `ucml fit` has would mislead here.

@@ -12,6 +12,7 @@ from ucml_jax._curve import Curve
 from ucml_jax._errors import InputError
 from ucml_jax._frames import Frame
 from ucml_jax._leaks import leak_notices
+from ucml_jax._progress import waiting
 from ucml_jax._status import Status
 from ucml_jax._text import count, find_column, quote
 from ucml_jax._times import days_spanned
@@ -41,7 +42,8 @@ def train(learner: "MethodClassifier", problem: Problem) -> FittedModel:
     """Fits every head on every fold and then on all rows."""
     classes, codes, used = problem.classes, problem.codes, problem.weight > 0
     table, said = problem.table.take(used), list[str]()
-    encoder = _fit_encoder(learner, table, len(codes))
+    with waiting("Encoding the columns", problem.verbose):
+        encoder = _fit_encoder(learner, table, len(codes))
     _check_size(len(codes), encoder, len(problem.wanted))
     amount, amounts = learner.amount, None
     if amount is not None:
@@ -85,7 +87,8 @@ def train(learner: "MethodClassifier", problem: Problem) -> FittedModel:
         _validation=validation,
         _fit_notices=tuple(notices),
     )
-    return dataclasses.replace(fitted, _profile=learn_profile(fitted, table, y))
+    with waiting("Profiling the columns", problem.verbose):
+        return dataclasses.replace(fitted, _profile=learn_profile(fitted, table, y))
 
 
 def _rows_per_day(days: np.ndarray, scored: np.ndarray) -> float:

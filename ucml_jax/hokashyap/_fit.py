@@ -1,6 +1,7 @@
 """Running a solver's steps to convergence."""
 
 import functools
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -24,7 +25,7 @@ from ucml_jax.hokashyap._problem import (
     make_problem,
     objective,
 )
-from ucml_jax.hokashyap._steps import hk_step, newton_step
+from ucml_jax.hokashyap._steps import hk_step, hk_stepper, newton_step
 
 SOLVERS = {"hk": hk_step, "newton": newton_step}
 
@@ -130,11 +131,11 @@ def solve(
 def _iterate(problem: Problem, params: Params, solver: str, start: str) -> _Outcome:
     tolerance = jnp.asarray(params.tolerance, problem.gram.dtype)
     max_steps = jnp.asarray(params.max_steps).astype(jnp.int32)
-    spread = _column_variances(problem)
+    spread, step = _column_variances(problem), _stepper(problem, params, solver)
 
     def advance(carry: tuple[State, jax.Array, jax.Array]) -> tuple[State, jax.Array, jax.Array]:
         old, steps, _ = carry
-        new = SOLVERS[solver](problem, old, params)
+        new = step(old)
         weights = flat_weights(new.model)
         moves = (weights - flat_weights(old.model)) ** 2
         size = (spread * weights[:-1] ** 2).sum()
@@ -189,12 +190,19 @@ def objective_history(
         The last state, and J after each step [num_steps].
     """
     check_name("solver", solver, SOLVERS)
+    step = _stepper(problem, params, solver)
 
     def advance(state: State, _: None) -> tuple[State, jax.Array]:
-        state = SOLVERS[solver](problem, state, params)
+        state = step(state)
         return state, objective(problem, state, params)
 
     return jax.lax.scan(advance, init(problem, params, start=start), length=num_steps)
+
+
+def _stepper(problem: Problem, params: Params, solver: str) -> Callable[[State], State]:
+    if SOLVERS[solver] is hk_step:
+        return hk_stepper(problem, params)
+    return lambda state: SOLVERS[solver](problem, state, params)
 
 
 def _column_variances(problem: Problem) -> jax.Array:

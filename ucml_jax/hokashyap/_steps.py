@@ -1,5 +1,7 @@
 """One step of each solver."""
 
+from collections.abc import Callable
+
 import jax
 import jax.numpy as jnp
 
@@ -8,6 +10,8 @@ from ucml_jax._arrays import einsum
 from ucml_jax.hokashyap._problem import Model, Params, Problem, State, margins, state_of
 
 _MAX_HALVINGS = 20
+# Up to this size, a system is solved in less time than a call to LAPACK takes to start.
+_TINY = 9
 
 
 def hk_step(problem: Problem, state: State, params: Params) -> State:
@@ -27,12 +31,30 @@ def hk_step(problem: Problem, state: State, params: Params) -> State:
     Returns:
         The next state.
     """
+    return hk_stepper(problem, params)(state)
+
+
+def hk_stepper(problem: Problem, params: Params) -> Callable[[State], State]:
+    """`hk_step` for a loop. With p = 1 its matrix is constant, and is factorised here, once."""
+    (p, q), gram = problem.shape, problem.gram
+    root = (
+        _linalg.cholesky(with_ridge(gram, _ridge(jnp.asarray(params.c, gram.dtype), q)))
+        if p == 1
+        else None
+    )
+    return lambda state: _hk_step(problem, state, params, root)
+
+
+def _hk_step(problem: Problem, state: State, params: Params, root: jax.Array | None) -> State:
     (p, q), gram = problem.shape, problem.gram
     c, rho = jnp.asarray(params.c, gram.dtype), jnp.asarray(params.rho, gram.dtype)
     u = state.model.u
 
-    normal = _given_u(u, _given_u(u, gram).T)
-    right = _solve_ridge(normal, _ridge(c, q), _given_u(u, state.target))
+    if root is None:
+        normal = _given_u(u, _given_u(u, gram).T)
+        right = _solve_ridge(normal, _ridge(c, q), _given_u(u, state.target))
+    else:
+        right = _linalg.solve_upper(root.T, _linalg.solve_lower(root, state.target))
     model = Model(u, right[:-1], right[-1])
     errors = margins(problem, model) - 1 - state.b
     state = state_of(problem, model, state.b + rho * (errors + abs(errors)))
@@ -117,7 +139,10 @@ def _ridge(c: jax.Array, size: int) -> jax.Array:
 
 def _solve_ridge(gram: jax.Array, ridge: jax.Array, target: jax.Array) -> jax.Array:
     """Solves (gram + diag(ridge)) w = target."""
-    return _linalg.solve_positive(with_ridge(gram, ridge), target)
+    matrix = with_ridge(gram, ridge)
+    if len(matrix) > _TINY:
+        return _linalg.solve_positive(matrix, target)
+    return _linalg.solve_many_positive(matrix[..., None], target[:, None, None])[:, 0, 0]
 
 
 def with_ridge(gram: jax.Array, ridge: jax.Array) -> jax.Array:

@@ -15,6 +15,7 @@ from ucml_jax._errors import InputError
 from ucml_jax._files import sha256_of
 from ucml_jax._frames import as_array, warn_if_misaligned
 from ucml_jax._messages import drift_notices, notes
+from ucml_jax._progress import waiting
 from ucml_jax._rules import parse_rule
 from ucml_jax._text import aligned, count, listing, locate, locate_labels, printable, quote
 from ucml_jax._times import days_spanned
@@ -155,7 +156,8 @@ def evaluate(
     if cost is not None and not 1e-6 <= cost <= 1e12:
         raise InputError(f"The cost of a miss must be from 1e-6 to 1e12 false alarms, not {cost}.")
 
-    truth, (codes, probabilities) = labels == index, fitted.classify(x)
+    with waiting("Scoring the rows", model.verbose):
+        truth, (codes, probabilities) = labels == index, fitted.classify(x)
     probability, flagged = probabilities[:, index], codes == index
     counts = Confusion.of(truth, flagged)
     metrics = counts.rates() | _statistics.ranking(truth, probability, seed)

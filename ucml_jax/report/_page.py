@@ -12,6 +12,7 @@ import numpy as np
 from ucml_jax._amounts import miss_weights
 from ucml_jax._files import replacing
 from ucml_jax._messages import percent
+from ucml_jax._progress import waiting
 from ucml_jax._rules import describe_threshold, parse_rule
 from ucml_jax.estimators import choose_threshold
 from ucml_jax.report import _rows
@@ -110,11 +111,13 @@ def _table(header: Sequence[str], *rows: Sequence[str], kind: str = "") -> str:
 
 
 def _plots(evaluation: Evaluation) -> str:
+    with waiting("Drawing the plots", evaluation.model.verbose):
+        plots = draw_all(evaluation)
     return "\n".join(
         f'<figure><h3>{plot.title}</h3><img alt="{plot.title} plot" '
         f'src="data:image/svg+xml;base64,{base64.b64encode(plot.svg).decode()}">'
         f"<figcaption>{plot.caption}</figcaption></figure>"
-        for plot in draw_all(evaluation)
+        for plot in plots
     )
 
 

@@ -1,6 +1,7 @@
 """The host side of a sweep: checking the input, calling a program and labelling its output."""
 
 from collections.abc import Iterable
+from typing import Literal
 
 import jax
 import numpy as np
@@ -12,7 +13,6 @@ from ucml_jax._method import Axes, Grid, Method, check_classes, checked_axes
 from ucml_jax._metric_names import Metric, Metrics, macro_form, named_metrics
 from ucml_jax._programs import release_programs_if_crowded
 from ucml_jax._training_set import (
-    bucket_size,
     class_labels,
     float_rows,
     num_classes,
@@ -20,9 +20,9 @@ from ucml_jax._training_set import (
 )
 from ucml_jax.metrics import MULTICLASS_NAMES, NAMES
 from ucml_jax.splits import Splits
-from ucml_jax.sweep._indices import Data, flattened, split_indices, spread_scores
+from ucml_jax.sweep._indices import Data, flattened, laid_out, spread_scores, widened
 from ucml_jax.sweep._plan import choose_widths, distance_from_defaults, make_plan
-from ucml_jax.sweep._programs import Cell, Task, run_program, select_program
+from ucml_jax.sweep._programs import Cell, Task, refits_as_fold, run_program, select_program
 from ucml_jax.sweep._results import Result, Selection, check_criterion, setting
 
 
@@ -38,7 +38,7 @@ def run(
     keep_scores: bool = False,
     weight: ArrayLike | None = None,
     x_per_split: bool = False,
-    bucket: bool = False,
+    bucket: bool | Literal["coarse"] = False,
     chunk_size: int | None = None,
     memory_budget: int | None = None,
 ) -> Result:
@@ -60,6 +60,8 @@ def run(
         weight: Sample weights [n] for training, where the method takes them.
         x_per_split: `x` has a leading split axis, as when each split is encoded on its own.
         bucket: Pad to one of a few sizes, so that similar data reuses the compiled program.
+            `"coarse"` pads small tables of two classes much further, to one of five sizes, and
+            leaves others as they are. That suits a method whose fits cost far less than compiling.
         chunk_size: The most fits to run side by side; by default, what suits the device.
         memory_budget: Bytes of working memory per device, which limits the chunks. The default is
             1 GiB in all on a CPU and half of a GPU's memory. One fit always runs.
@@ -70,8 +72,8 @@ def run(
     axes, labels = checked_axes(method, grid), class_labels(y)
     check_classes(method, num_classes(labels))
     wanted = _checked(metrics, labels, axes)
-    indices, bounds = split_indices(splits, labels, bucket)
-    data = _data(x, labels, weight, len(indices.split) if x_per_split else None, bucket)
+    size, [(indices, bounds)] = laid_out([splits], labels, bucket)
+    data = _data(x, labels, weight, len(indices.split) if x_per_split else None, size)
     plan = make_plan(method, axes, data.x.dtype)
     widths = choose_widths(method, plan, data.x, bounds, chunk_size, memory_budget)
     task = Task(method, bounds, widths, wanted, keep_scores)
@@ -96,7 +98,7 @@ def select(
     metrics: Metrics = NAMES,
     weight: ArrayLike | None = None,
     x_per_split: bool = False,
-    bucket: bool = False,
+    bucket: bool | Literal["coarse"] = False,
     chunk_size: int | None = None,
     memory_budget: int | None = None,
 ) -> Selection:
@@ -135,18 +137,23 @@ def select(
         judge = _checked({criterion: choices[criterion]}, labels, axes)
     else:
         judge = _checked({"criterion": criterion}, labels, ())
-    outer_rows, outer_bounds = split_indices(splits, labels, bucket)
-    inner_rows, inner_bounds = split_indices(folds, labels, bucket)
+    size, parts = laid_out([splits, folds], labels, bucket)
+    (outer_rows, outer_bounds), (inner_rows, inner_bounds) = parts
     if inner_rows.split.shape[:-1] != outer_rows.split.shape:
         raise InputError("select needs splits [split, n] and their folds [split, fold, n].")
     if ((folds.train | folds.test) & ~splits.train[:, None]).any():
         raise InputError("A fold has rows outside its split's training part, which would leak.")
-    data = _data(x, labels, weight, len(splits.train) if x_per_split else None, bucket)
+    data = _data(x, labels, weight, len(splits.train) if x_per_split else None, size)
     plan = make_plan(method, axes, data.x.dtype)
     widths = choose_widths(method, plan, data.x, inner_bounds, chunk_size, memory_budget)
     outer = Task(method, outer_bounds, widths, wanted, True)
     inner = Task(method, inner_bounds, widths, judge, False)
     distance, indices = distance_from_defaults(method, axes), (outer_rows, inner_rows)
+    if refits_as_fold(inner, plan, indices):
+        bounds = jax.tree.map(max, outer_bounds, inner_bounds)
+        outer, inner = outer._replace(bounds=bounds), inner._replace(bounds=bounds)
+        train = widened(inner_rows.train, outer_rows.train.shape[-1])
+        indices = outer_rows, inner_rows._replace(train=train)
     release_programs_if_crowded()
     validation, chosen, final = jax.device_get(
         select_program(outer, inner, key, data, plan, distance, indices)
@@ -161,15 +168,14 @@ def select(
 
 
 def _data(
-    x: ArrayLike, y: np.ndarray, weight: ArrayLike | None, num_splits: int | None, bucket: bool
+    x: ArrayLike, y: np.ndarray, weight: ArrayLike | None, num_splits: int | None, size: int
 ) -> Data:
     rows = float_rows(x, len(y))[None] if num_splits is None else float_rows(x, len(y), axis=1)
     if len(rows) != (num_splits or 1):
         raise InputError(f"x holds {len(rows)} tables, but there are {num_splits} splits.")
     weights = sample_weights(weight, len(y)).astype(rows.dtype)
-    if not bucket:
+    if size == len(y):
         return Data(rows, y, weights)
-    size = bucket_size(len(y))
     return Data(pad_to(rows, [len(rows), size]), pad_to(y, [size]), pad_to(weights, [size]))
 
 

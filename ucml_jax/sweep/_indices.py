@@ -1,13 +1,27 @@
 """Turning split masks into padded row indices of one shape."""
 
+import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
-from ucml_jax._errors import InputError
+from ucml_jax._arrays import pad_to
+from ucml_jax._errors import InputError, check_name
 from ucml_jax._training_set import Bounds, bounds_of, bucket_size
 from ucml_jax.splits import Splits
+
+# The most rows of a table and the bounds, for a few programs that serve most small data sets.
+_COARSE = (
+    (1024, Bounds(32, 48)),
+    (2560, Bounds(64, 24)),
+    (2560, Bounds(32, 80)),
+    (4608, Bounds(16, 160)),
+    (6144, Bounds(128, 32)),
+)
+# The shares of those rows that a training or test part is padded to.
+_SHARES = (1 / 9, 1 / 4, 9 / 16, 7 / 8, 1)
 
 
 class Data(NamedTuple):
@@ -39,6 +53,33 @@ def split_indices(splits: Splits, y: np.ndarray, bucket: bool) -> tuple[Indices,
     fold = places[1] + 1 if train.ndim == 3 else np.zeros_like(places[0])
     indices = Indices(_row_indices(train, bucket), _row_indices(test, bucket), places[0], fold)
     return indices, bounds_of(y, train, bucket)
+
+
+def laid_out(
+    splits: Sequence[Splits], y: np.ndarray, bucket: bool | str
+) -> tuple[int, list[tuple[Indices, Bounds]]]:
+    """The rows that the table is padded to, and the indices and bounds of each of the splits."""
+    if isinstance(bucket, str):
+        check_name("bucket", bucket, ["coarse"])
+    is_fine = bool(bucket) and bucket != "coarse"
+    parts = [split_indices(each, y, is_fine) for each in splits]
+    for size, limit in _COARSE if bucket == "coarse" and y.dtype == bool else ():
+        if len(y) <= size and all(np.less_equal(bounds, limit).all() for _, bounds in parts):
+            return size, [(_coarse(indices, len(y), size), limit) for indices, _ in parts]
+    return bucket_size(len(y)) if is_fine else len(y), parts
+
+
+def _coarse(indices: Indices, length: int, size: int) -> Indices:
+    def padded(rows: np.ndarray) -> np.ndarray:
+        share = next(share for share in _SHARES if rows.shape[-1] <= share * length)
+        return widened(rows, math.ceil(share * size))
+
+    return indices._replace(train=padded(indices.train), test=padded(indices.test))
+
+
+def widened(rows: np.ndarray, width: int) -> np.ndarray:
+    """Pads the last axis of row indices."""
+    return pad_to(rows + 1, [*rows.shape[:-1], width]) - 1
 
 
 def flattened(indices: Indices) -> Indices:

@@ -68,6 +68,8 @@ def select_program(
 
     def run_split(shared: tuple[Any, ...], pair: tuple[Indices, Indices]) -> tuple[Any, ...]:
         (key, data, plan, distance), (split, folds) = shared, pair
+        if refits_as_fold(inner, plan, pair):
+            return _select_in_one_loop(outer, inner, *shared, split, folds)
         validation = chunked_vmap(
             lambda fold: _Split(inner, key, data, plan, fold).all_cells(), folds, fold_width
         )
@@ -76,6 +78,52 @@ def select_program(
 
     shared = key, data, plan, distance
     return _over_devices(run_split, shared, splits, inner.widths.splits // fold_width)
+
+
+def refits_as_fold(inner: Task, plan: Plan, splits: tuple[Indices, Indices]) -> bool:
+    """Whether the final fit can run as one more fold, so that the method is compiled only once.
+
+    That takes a grid whose cells all run side by side, and enough of them to share the test rows.
+    """
+    cells, (outer, folds) = len(plan.order), (each.test.shape[-1] for each in splits)
+    is_one_chunk = 1 < cells == plan.fit.num_cells == inner.widths.fit
+    return is_one_chunk and inner.widths.splits == 1 and cells * folds >= outer
+
+
+def _select_in_one_loop(
+    outer: Task,
+    inner: Task,
+    key: jax.Array,
+    data: Data,
+    plan: Plan,
+    distance: jax.Array,
+    split: Indices,
+    folds: Indices,
+) -> tuple[Cell, jax.Array, Cell]:
+    """After the folds, every cell takes the chosen setting and scores a part of the test rows."""
+    cells, (count, size), length = len(plan.order), folds.test.shape, len(split.test)
+    parts = jnp.pad(split.test, (0, cells * size - length), constant_values=-1)
+    each = folds._replace(test=jnp.repeat(folds.test[:, None], cells, axis=1))
+    last = split._replace(test=parts.reshape(cells, size))
+    steps = jax.tree.map(lambda a, b: jnp.concatenate([a, b[None]]), each, last)
+    task, criterion = inner._replace(keep_scores=True), inner.metrics[0][0]
+
+    def step(seen: tuple[jax.Array, ...], at: tuple[jax.Array, Indices]) -> tuple[Any, Any]:
+        number, rows = at
+        chosen = best_cell(seen[0][:count], seen[1][:count], distance)
+        places = jnp.where(number < count, plan.order, plan.order[chosen])
+        settings = {name: values[places] for name, values in plan.fit.cells.items()}
+        found = _Split(task, key, data, plan, rows).side_by_side(settings, rows.test)
+        news = zip(seen, (found.metrics[criterion], found.status), strict=True)
+        return tuple(old.at[number].set(new) for old, new in news), (found, chosen)
+
+    unseen = tuple(jnp.zeros((count + 1, cells), dtype) for dtype in (data.x.dtype, jnp.int32))
+    found, chosen = jax.lax.scan(step, unseen, (jnp.arange(count + 1), steps))[1]
+    scores = jnp.concatenate(list(found.scores[-1]), axis=-1)[..., :length].T
+    info = jax.tree.map(lambda a: a[-1, 0], found.info) | {"status": found.status[-1].max()}
+    final = _Split(outer, key, data, plan, split)
+    validation = jax.tree.map(lambda a: a[:count], found._replace(scores=None))
+    return validation, chosen[-1], final.cell_of(scores, info, final.test)
 
 
 @jax.jit
@@ -129,7 +177,7 @@ class _Split:
             x, y, weight = (keep_rows(mask, c, jnp.zeros((), c.dtype)) for c in columns)
             return TrainingSet(x, y, mask, weight, task.bounds)
 
-        self.train, self.test = part(rows.train), part(rows.test)
+        self.part, self.train, self.test = part, part(rows.train), part(rows.test)
 
     def all_cells(self) -> Cell:
         """Every cell of the grid, in its flat order."""
@@ -139,13 +187,22 @@ class _Split:
             return _over_stage(
                 plan.fit,
                 lambda params: self._fit(state, {**early, **params}),
-                lambda fitted, _: self._test(*fitted),
+                lambda fitted, _: self._test(*fitted, self.test),
                 widths.fit,
                 widths.score,
             )
 
         cells = _over_stage(plan.prepare, self._prepare, fit_all, widths.prepare, widths.score)
         return jax.tree.map(lambda a: a.reshape(len(plan.order), *a.shape[2:])[plan.order], cells)
+
+    def side_by_side(self, settings: dict[str, jax.Array], tests: jax.Array) -> Cell:
+        """A cell for each of these numeric settings of `fit`, each on test rows of its own."""
+        early, late = (s.fixed | dict(s.structures[0]) for s in (self.plan.prepare, self.plan.fit))
+        state = self._prepare(early)
+        fitted = jax.vmap(lambda cell: self._fit(state, early | late | cell))(settings)
+        return chunked_vmap(
+            lambda a: self._test(*a[0], self.part(a[1])), (fitted, tests), self.task.widths.score
+        )
 
     def one_cell(self, cell: jax.Array) -> Cell:
         """The cell at a traced flat index."""
@@ -154,7 +211,9 @@ class _Split:
 
         def prepare_and_fit(params: dict[str, Any]) -> Cell:
             state = self._prepare(params)
-            return _at(plan.fit, late, lambda more: self._test(*self._fit(state, params | more)))
+            return _at(
+                plan.fit, late, lambda more: self._test(*self._fit(state, params | more), self.test)
+            )
 
         return _at(plan.prepare, early, prepare_and_fit)
 
@@ -167,9 +226,12 @@ class _Split:
         scalars = {n: jnp.asarray(v) for n, v in info_fields(info).items() if jnp.isscalar(v)}
         return model, scalars | {"status": jnp.asarray(status_of(info), jnp.int32)}
 
-    def _test(self, model: Any, info: dict[str, jax.Array]) -> Cell:
-        test, train, status = self.test, self.train, info["status"]
-        scores = self._scores(model)
+    def _test(self, model: Any, info: dict[str, jax.Array], test: TrainingSet) -> Cell:
+        return self.cell_of(self._scores(model, test.x), info, test)
+
+    def cell_of(self, scores: jax.Array, info: dict[str, jax.Array], test: TrainingSet) -> Cell:
+        """Measures a fit's test scores, unless it failed."""
+        train, status = self.train, info["status"]
         finite = jnp.isfinite(keep_rows(test.mask, scores)).all()
         if scores.ndim == 1:
             has_all_classes = train.y.any() & (train.mask & ~train.y).any()
@@ -181,20 +243,20 @@ class _Split:
         def unless_failed(value: jax.Array) -> jax.Array:
             return jnp.where(has_failed(status), jnp.nan, value.astype(scores.dtype))
 
-        kept = {name: unless_failed(value) for name, value in self._metrics(scores).items()}
+        kept = {name: unless_failed(value) for name, value in self._metrics(scores, test).items()}
         rest = {name: value for name, value in info.items() if name != "status"}
         return Cell(kept, status, rest, unless_failed(scores.T) if self.task.keep_scores else None)
 
-    def _scores(self, model: Any) -> jax.Array:
+    def _scores(self, model: Any, x: jax.Array) -> jax.Array:
         """Test scores [n] for two classes, whatever the method, and [n, classes] for more."""
-        x, count = self.test.x, self.task.bounds.num_classes
+        count = self.task.bounds.num_classes
         scores = self.method.score(model, x).astype(x.dtype)
         if scores.shape != (shape := (len(x), count) if self.method.multiclass else (len(x),)):
             raise InputError(f"The method's score must have the shape {shape}, not {scores.shape}.")
         return scores[:, 1] - scores[:, 0] if self.method.multiclass and count == 2 else scores
 
-    def _metrics(self, scores: jax.Array) -> dict[str, jax.Array]:
-        y, mask, threshold = self.test.y, self.test.mask, self.plan.threshold
+    def _metrics(self, scores: jax.Array, test: TrainingSet) -> dict[str, jax.Array]:
+        y, mask, threshold = test.y, test.mask, self.plan.threshold
         names = {metric for _, metric in self.task.metrics if isinstance(metric, str)}
         values = {}  # The compiler drops those that are not asked for.
         if names and scores.ndim == 1:

@@ -1,5 +1,6 @@
 """Decision trees as plain arrays: taken from LightGBM, checked, and scored in JAX."""
 
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -8,9 +9,12 @@ import numpy as np
 
 from ucml_jax._arrays import on_cpu, pad_to
 from ucml_jax._programs import release_programs_if_crowded
+from ucml_jax._threads import guarded_threads
 
 # The trees that descend together. So many fit in a processor's cache.
 _BLOCK = 16
+# The blocks that a single row descends at once. They are still added up in turn.
+_SPAN = 64
 _LARGEST = np.finfo(np.float32).max
 
 
@@ -67,21 +71,38 @@ def is_sound(forest: Forest, features: int) -> bool:
     return bool(descends.all() and 0 <= forest.feature.min() <= forest.feature.max() < features)
 
 
-def forest_scores(forest: Forest, x: np.ndarray) -> np.ndarray:
-    """The sum [n] of the leaves that rows [n, features] reach. NaN is a gap.
+def joined(forests: Sequence[Forest], weights: Sequence[float]) -> Forest:
+    """One forest whose score is the weighted sum of theirs."""
+    nodes = max(forest.child.shape[1] for forest in forests)
+    scaled = (
+        f._replace(value=f.value * np.float32(w)) for f, w in zip(forests, weights, strict=True)
+    )
+    return Forest._make(
+        np.concatenate([pad_to(field, (len(field), nodes)) for field in fields])
+        for fields in zip(*scaled, strict=True)
+    )
+
+
+@guarded_threads()
+def forest_scorer(forest: Forest) -> Callable[[np.ndarray], np.ndarray]:
+    """A function that sums the leaves [n] that rows [n, features] reach. NaN is a gap.
 
     Padding lets most forests share a program. A row's sum is the same in any batch.
     """
-    size = 4 if len(x) <= 16 else 512 if on_cpu() else 2**14
     trees, nodes = forest.child.shape
-    shape = _power_of_four(trees, 16 * _BLOCK), _power_of_four(nodes, 128)
+    shape = _power_of_four(trees, _SPAN * _BLOCK), _power_of_four(nodes, 128)
     padded = jax.device_put(Forest._make(pad_to(field, shape) for field in forest))
-    blocks, width = np.int32(-(-trees // _BLOCK)), _power_of_four(x.shape[1], 64)
-    sums = [
-        _block_sums(padded, blocks, pad_to(x[start : start + size].astype("f4"), (size, width)))
-        for start in range(0, len(x) or 1, size)
-    ]
-    return np.concatenate(sums)[: len(x)].sum(1, dtype=np.float64)
+    blocks = jax.device_put(np.int32(-(-trees // _BLOCK)))
+
+    @guarded_threads()
+    def scores(x: np.ndarray) -> np.ndarray:
+        size = 1 if len(x) <= 16 else 256 if on_cpu() else 2**14
+        chunks = (x[start : start + size].astype("f4") for start in range(0, len(x) or 1, size))
+        width = _power_of_four(x.shape[1], 64)
+        sums = [_block_sums(padded, blocks, pad_to(chunk, (size, width))) for chunk in chunks]
+        return np.concatenate(sums)[: len(x)].sum(1, dtype=np.float64)
+
+    return scores
 
 
 def _power_of_four(size: int, least: int) -> int:
@@ -93,7 +114,8 @@ def _block_sums(forest: Forest, blocks: jax.Array, x: jax.Array) -> jax.Array:
     """The leaves' values [n, _BLOCK], added up over the first `blocks` blocks of trees."""
     release_programs_if_crowded()  # It runs only while tracing, so only for a new program.
     nodes = forest.child.shape[1]
-    roots = nodes * jnp.arange(_BLOCK, dtype=jnp.int32)[None, :]
+    span = _SPAN if len(x) == 1 else 1
+    roots = nodes * jnp.arange(span * _BLOCK, dtype=jnp.int32)[None, :]
     starts = x.shape[1] * jnp.arange(len(x), dtype=jnp.int32)[:, None]
     flat = Forest._make(field.ravel() for field in forest)
 
@@ -101,7 +123,7 @@ def _block_sums(forest: Forest, blocks: jax.Array, x: jax.Array) -> jax.Array:
         return array.at[places].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
     def add_block(block: jax.Array, total: jax.Array) -> jax.Array:
-        root = roots + block * _BLOCK * nodes
+        root = roots + block * span * _BLOCK * nodes
 
         def descend(node: jax.Array) -> jax.Array:
             value, child = (
@@ -112,9 +134,10 @@ def _block_sums(forest: Forest, blocks: jax.Array, x: jax.Array) -> jax.Array:
             goes_right = jnp.where(jnp.isnan(value), read(flat.gap_goes_right, node), is_above)
             return jnp.where(child > 0, root + child + goes_right.astype(jnp.int32), node)
 
-        start = jnp.broadcast_to(root, total.shape)
+        start = jnp.broadcast_to(root, (len(x), root.size))
         leaf = jax.lax.while_loop(lambda node: read(flat.child, node).any(), descend, start)
-        return total + read(flat.value, leaf)
+        values = read(flat.value, leaf).reshape(span, *total.shape)
+        return jax.lax.scan(lambda total, each: (total + each, None), total, values)[0]
 
     zeros = jnp.zeros((len(x), _BLOCK), flat.value.dtype)
-    return jax.lax.fori_loop(jnp.int32(0), blocks, add_block, zeros)
+    return jax.lax.fori_loop(jnp.int32(0), -(-blocks // span), add_block, zeros)

@@ -1,6 +1,6 @@
 """The fitted tree members, and the inputs that they take."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 import jax
@@ -50,24 +50,25 @@ def tree_inputs(inputs: Inputs, x: np.ndarray) -> np.ndarray:
     """Encoded rows as float32, with their gaps back as NaN and their flags as 0 or 1."""
     rows = x.astype(np.float32)
     rows[:, inputs.flags] = rows[:, inputs.flags] > 0
-    for place, indicator in inputs.gaps:
-        rows[rows[:, indicator] > 0, place] = np.nan
+    places, indicators = np.array(inputs.gaps, np.intp).reshape(-1, 2).T
+    rows[:, places] = np.where(rows[:, indicators] > 0, np.nan, rows[:, places])
     return rows
 
 
-def tree_scores(
-    trees: Trees, encoder: Encoder, x: np.ndarray, wanted: Iterable[bool] | None = None
-) -> np.ndarray:
-    """Log-odds over the base rate [n, member], by sorted name. Those not `wanted` are zero."""
-    names, inputs = sorted(trees.forests), inputs_of(encoder)
-    places = range(len(names)) if wanted is None else np.flatnonzero(list(wanted)).tolist()
-    scores, size = np.zeros((len(x), len(names))), max(1, _CHUNK_VALUES // x.shape[1])
-    for start in range(0, len(x) if places else 0, size):
-        rows = tree_inputs(inputs, x[start : start + size])
-        rows = np.hstack([rows[:, : encoder.width], _statistics.look_up(trees.statistics, rows)])
-        for place in places:
-            forest = trees.forests[names[place]]
-            scores[start : start + size, place] = _forest.forest_scores(forest, rows)
+def tree_scorer(
+    statistics: Statistics, forests: Sequence[Forest], encoder: Encoder
+) -> Callable[[np.ndarray], np.ndarray]:
+    """A function from encoded rows to each forest's log-odds over the base rate [n, forest]."""
+    inputs, scorers = inputs_of(encoder), list(map(_forest.forest_scorer, forests))
+
+    def scores(x: np.ndarray) -> np.ndarray:
+        found, size = np.zeros((len(x), len(forests))), max(1, _CHUNK_VALUES // x.shape[1])
+        for start in range(0, len(x), size):
+            rows = tree_inputs(inputs, x[start : start + size])
+            rows = np.hstack([rows[:, : encoder.width], _statistics.look_up(statistics, rows)])
+            found[start : start + size] = np.column_stack([scorer(rows) for scorer in scorers])
+        return found
+
     return scores
 
 

@@ -38,10 +38,19 @@ LAYOUT = Statistics("bool keys inputs", "long cells", "cells 2")
 
 def cell_hashes(x: np.ndarray, key: Key) -> np.ndarray:
     """A 64-bit hash [n] of the key and of each row's values in it. Model files depend on it."""
-    hashes = np.zeros(len(x), np.uint64)
-    for column in sorted(key):
-        steps = np.nan_to_num(np.rint(x[:, column] * _STEPS), nan=2.0**40).astype(np.int64)
-        hashes = _mixed(_mixed(hashes + np.uint64(column + 1)) + steps.view(np.uint64))
+    return _hashes_of_keys(x, np.array([sorted(key)]))[:, 0]
+
+
+def _hashes_of_keys(x: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """The hashes [n, key] for each key's sorted columns [key, place], padded with -1."""
+    hashes = np.zeros((len(x), len(columns)), np.uint64)
+    for column in columns.T:
+        own = column >= 0
+        values = np.rint(x[:, column[own]] * _STEPS)
+        steps = np.where(np.isnan(values), 2.0**40, values).astype(np.int64).view(np.uint64)
+        hashes[:, own] = _mixed(
+            _mixed(hashes[:, own] + (column[own] + 1).astype(np.uint64)) + steps
+        )
     return hashes.view(np.int64)
 
 
@@ -94,10 +103,10 @@ def _table(cell: np.ndarray, y: np.ndarray, weight: np.ndarray) -> np.ndarray:
 
 def look_up(statistics: Statistics, x: np.ndarray) -> np.ndarray:
     """The features [n, 2·keys] of new rows. A cell that training lacked has zeros."""
-    features = np.zeros((len(x), len(statistics.keys), 2), np.float32)
-    for place, mask in enumerate(statistics.keys):
-        hashes = cell_hashes(x, tuple(np.flatnonzero(mask).tolist()))
-        found = statistics.cells.searchsorted(hashes).clip(max=len(statistics.cells) - 1)
-        is_known = statistics.cells[found] == hashes
-        features[is_known, place] = statistics.values[found[is_known]]
-    return features.reshape(len(x), 2 * len(statistics.keys))
+    keys, cells, values = statistics
+    if not len(keys):
+        return np.zeros((len(x), 0), np.float32)
+    columns = np.argsort(~keys, axis=1, kind="stable")[:, : keys.sum(1).max()]
+    hashes = _hashes_of_keys(x, np.where(np.take_along_axis(keys, columns, 1), columns, -1))
+    found = cells.searchsorted(hashes).clip(max=len(cells) - 1)
+    return (values[found] * (cells[found] == hashes)[..., None]).reshape(len(x), 2 * len(keys))

@@ -5,22 +5,19 @@ from collections.abc import Iterable
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 
 from ucml_jax._arrays import pad_to
-from ucml_jax._errors import check_name
+from ucml_jax._curve import Curve
+from ucml_jax._errors import InputError, check_name
 from ucml_jax._metric_names import Metric, Metrics, named_metrics, one_number
 from ucml_jax._training_set import bucket_size
 from ucml_jax.estimators import choose_threshold
 from ucml_jax.metrics import (
     MULTICLASS_NAMES,
     NAMES,
-    counts,
-    evaluate,
     evaluate_classes,
-    from_counts,
 )
 from ucml_jax.study.protocol import Trial
 from ucml_jax.study.running._cells import Cell, Job
@@ -111,7 +108,7 @@ def _calibrated(cell: Cell, train_y: np.ndarray, y: np.ndarray) -> dict[str, flo
 
 
 def measure(y: np.ndarray, scores: Any, predicted: Any, metrics: Metrics = ()) -> dict[str, float]:
-    """Computes every metric of one test part, in float64. Parts of similar size share a program.
+    """Computes every metric of one test part, in float64.
 
     Args:
         y: Labels [n]: 1 for the positive class, else 0; or several classes, numbered from 0.
@@ -124,15 +121,15 @@ def measure(y: np.ndarray, scores: Any, predicted: Any, metrics: Metrics = ()) -
         further ones.
     """
     further, is_binary = named_metrics(metrics), np.ndim(scores) == 1
-    columns = np.column_stack([y, predicted, np.ones(len(y)), scores]).astype(float)
-    columns = pad_to(columns, [max(4096, bucket_size(len(y)))])
+    values = _binary_metrics(np.asarray(y), scores, np.asarray(predicted)) if is_binary else {}
     with jax.enable_x64(True):
-        values, means = {}, {}
+        means = {}
         if not is_binary or any(isinstance(m, str) and m not in NAMES for m in further.values()):
-            found = jax.device_get(_measure_classes(columns))
+            columns = np.column_stack([y, predicted, np.ones(len(y)), scores]).astype(float)
+            found = jax.device_get(
+                _measure_classes(pad_to(columns, [max(4096, bucket_size(len(y)))]))
+            )
             means = {name: float(found[name]) for name in (*MULTICLASS_NAMES, *found)}
-        if is_binary:
-            values = dict(zip(NAMES, np.asarray(_measure(columns)).tolist(), strict=True))
         values, known = values or means, means | values
         labels, used = np.asarray(y, bool if is_binary else np.int32), np.ones(len(y), bool)
         for name, metric in further.items():
@@ -145,11 +142,37 @@ def measure(y: np.ndarray, scores: Any, predicted: Any, metrics: Metrics = ()) -
     return values
 
 
-@jax.jit
-def _measure(columns: jax.Array) -> jax.Array:
-    y, predicted, mask, scores = columns[:, 0], columns[:, 1] > 0, columns[:, 2] > 0, columns[:, 3]
-    values = evaluate(y, scores, 0.0, mask) | from_counts(counts(y, predicted, mask))
-    return jnp.stack([values[name].astype(scores.dtype) for name in NAMES])
+def _binary_metrics(y: np.ndarray, scores: Any, predicted: np.ndarray) -> dict[str, float]:
+    """`metrics.evaluate` on the host, where it needs no compiling."""
+    if not (np.isin(y, (0, 1)).all() or np.isin(y, (-1, 1)).all()):
+        raise InputError("y must be 1 for the positive class, and 0 (or -1) for all other rows.")
+    y, alarm, scores = y > 0, predicted > 0, np.asarray(scores, float)
+    tp, fp, fn, tn = (np.float64((a & b).sum()) for a in (alarm, ~alarm) for b in (y, ~y))
+    values = {"tp": tp, "fp": fp, "fn": fn, "tn": tn}
+    with np.errstate(divide="ignore", invalid="ignore"):
+        recall, false_rate = tp / (tp + fn), fp / (fp + tn)
+        for prefix, hit, wrong, missed in (
+            ("", tp, fp, fn),
+            ("balanced_", recall, false_rate, 1 - recall),
+        ):
+            known = 1 if hit + missed > 0 else np.nan
+            values[f"{prefix}precision"] = known * (hit / (hit + wrong) if hit + wrong else 0)
+            for beta in (1, 2):
+                hits = (1 + beta**2) * hit
+                values[f"{prefix}f{beta}"] = known * hits / (hits + beta**2 * missed + wrong)
+        specificity, spread = tn / (fp + tn), np.sqrt((tp + fp) * (fn + tn) * (tp + fn) * (fp + tn))
+        curve, is_ranked = Curve.of(y, scores), 1 if not np.isnan(scores).any() else np.nan
+        values |= {
+            "recall": recall,
+            "specificity": specificity,
+            "accuracy": (tp + tn) / len(y),
+            "balanced_accuracy": (recall + specificity) / 2,
+            "gmean": np.sqrt(recall * specificity),
+            "mcc": (tp * tn - fp * fn) / spread if spread else 0 * recall * specificity,
+            "roc_auc": is_ranked * np.float64(curve.roc_auc()),
+            "average_precision": is_ranked * np.float64(curve.average_precision()),
+        }
+    return {name: float(values[name]) for name in NAMES}
 
 
 @jax.jit
