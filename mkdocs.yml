@@ -63,6 +63,7 @@ nav:
   - Tables:
       - Tutorial: tutorial.md
       - The command: command.md
+      - A model in use: in_use.md
       - AutoClassifier: auto.md
       - Estimators: estimators.md
       - Data: data.md

@@ -12,7 +12,7 @@ from ._measure import Plan
 def against_catboost(plan: Plan) -> TextTable:
     """Each fits half of each table and scores the rest, on every core, with nothing cached."""
     names = data.DATASET_GROUPS["field"]
-    names = names if plan.share == 1 else ["mortgages"]
+    names = names if plan.share == 1 else ("mortgages",)
     contenders, seconds = study.contenders(["auto", "catboost"]), {}
     for name in names:
         trial = study.Protocol(num_splits=1, seed=plan.seed).trial(data.load(name))

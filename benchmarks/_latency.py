@@ -1,10 +1,12 @@
 """How soon a fitted model answers, beside LightGBM's scikit-learn model."""
 
+import functools
 import pickle
 import statistics
 import tempfile
 import timeit
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -45,7 +47,7 @@ def one_row(plan: Plan) -> TextTable:
     number = max(2, round(100 * plan.share))
     turns = [
         [
-            statistics.median(timeit.repeat(lambda f=f: f(row), number=1, repeat=number))
+            statistics.median(timeit.repeat(functools.partial(f, row), number=1, repeat=number))
             for f in calls
         ]
         for _ in range(plan.repeats)
@@ -60,7 +62,7 @@ def one_row(plan: Plan) -> TextTable:
             [timed(python, folder, "-c", _ROW + code)[1] for code in (_OURS, _THEIRS)]
             for _ in range(min(plan.repeats, 3))
         ]
-    pairs = {
+    pairs: dict[str, Any] = {
         "predict_proba": (score, peer),
         "contributions": (explain, peer),
         "New process to first score": np.median(starts, axis=0),

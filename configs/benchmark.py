@@ -5,10 +5,10 @@ from ml_collections import ConfigDict
 
 def get_config() -> ConfigDict:
     config = ConfigDict()
-    # The cases auto, field, study, read, refusals, shapes and device run only when they are named.
+    # The cases auto, field, study, latency, read, refusals, shapes and device run only when named.
     config.cases = [
         *("ucml", "hokashyap", "newton", "command", "memory"),
-        *("scale", "forest", "limits", "search", "stream", "startup", "latency"),
+        *("scale", "forest", "limits", "search", "stream", "startup"),
     ]
     config.estimators = []
     config.share = 1.0

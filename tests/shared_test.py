@@ -2,6 +2,7 @@
 
 import collections
 import math
+import threading
 import types
 
 import jax
@@ -74,3 +75,14 @@ def test_a_log_gets_a_few_plain_lines_of_the_outer_task(monkeypatch, capsys):
         "Scoring: row 2,000, after 12 s\nScoring: row 4,000, after 24 s\n"
         "Fitting: fit 2 of 3, after 2 s\n"
     )
+
+
+def test_a_step_is_named_only_if_it_outlasts_the_wait(capsys, monkeypatch):
+    with _progress.waiting("Quick"):
+        pass
+    monkeypatch.setattr(_progress, "_FIRST_LINE_SECONDS", 0.001)
+    with _progress.waiting("Slow"):
+        for thread in threading.enumerate():
+            if isinstance(thread, threading.Timer):
+                thread.join()
+    assert capsys.readouterr().err == "Slow...\n"

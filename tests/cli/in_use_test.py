@@ -56,7 +56,7 @@ def test_top_is_the_head_of_the_whole_ranking_and_reasons_have_values_and_effect
     for name, value, (_, row) in zip(
         top["reason_1"], top["reason_1_value"], rows.iterrows(), strict=True
     ):
-        assert value == f"{row[name]:g}"
+        assert value == f"{row[name] + 0:g}"
     assert set(top["reason_2_value"][top["reason_2"] == "channel"]) == {"'=web"}
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from ucml_jax import cli
+from ucml_jax import cli, estimators
 
 TUTORIAL = Path(__file__).parents[2] / "docs" / "tutorial.md"
 
@@ -27,22 +27,24 @@ def test_the_tutorial_leads_to_ranked_cases_and_a_report(tmp_path, monkeypatch, 
     assert "our own cross-validated blend" in printed
     assert "Left out as ID-like" in printed
 
+    assert "Possible leak: 'recovered' alone, by its gaps" in printed
+    assert printed.count("Possible leak") == 1
+    assert printed.count("Drift: 'amount' is about 100 times as large") == 1
+
     cases = pd.read_csv("cases.csv", dtype={"claim_id": str})
     truth = names["claims"].set_index("claim_id").loc[cases["claim_id"]]
-    assert sorted(cases["claim_id"]) == [f"{number:05}" for number in range(3000, 3500)]
     assert list(cases["line"]) == [int(claim) - 2998 for claim in cases["claim_id"]]
-    assert cases["probability"].is_monotonic_decreasing
     assert (truth["outcome"][:15] == "fraud").mean() >= 0.7
-    flagged = cases["prediction"] == "fraud"
-    assert flagged.mean() == pytest.approx(0.05, abs=0.025)
-    assert cases["reason_1"][flagged].isin(["amount", "days_insured", "channel"]).all()
-    assert cases["reason_1"][~flagged].isna().all()
-    in_python = names["model"].predict_proba(truth)[:, 0]
-    assert list(cases["probability"]) == pytest.approx(in_python, rel=1e-4)
+    assert cases["reason_1"].isin(["amount", "days_insured", "channel"]).all()
+    in_python = sorted(names["model"].predict_proba(names["new"])[:, 0], reverse=True)
+    assert list(cases["probability"]) == pytest.approx(in_python[:25], rel=1e-4)
+    retrained = estimators.load("retrained.ucml")
+    assert (retrained.fitted_.class_sizes.sum(), retrained.threshold) == (3000, "budget=5%")
+    assert "recovered" not in retrained.feature_names_in_
 
     page = Path("report.html").read_text("utf-8")
     assert page.count("<img") == 5
-    assert page.index("<td>amount") < page.index("<td>region")
+    assert page.index("<tr><td>amount") < page.index("<tr><td>region")
 
 
 @pytest.mark.slow

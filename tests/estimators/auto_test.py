@@ -25,7 +25,9 @@ def test_it_shows_what_it_chose_and_a_file_keeps_that(tmp_path):
     best = model.members_.iloc[0]
     assert best["member"].startswith(("learned", "screened"))
     assert model.members_["share"].sum() == pytest.approx(1)
-    assert f"{best['member']} {best['share']:.0%}" in " ".join(model.summary().split())
+    assert f"ed columns {best['share']:.0%} {best['roc_auc']:.3f}" in " ".join(
+        model.summary().split()
+    )
     assert roc_auc_score(truth, model.member_scores(new)[best["member"]]) > 0.97
     save(model, tmp_path / "model")
     assert load(tmp_path / "model").summary() == model.summary()

@@ -97,7 +97,7 @@ def test_chunks_a_table_and_a_file_give_the_same_findings(model, tmp_path):
         check_drift(model, pd.read_csv(tmp_path / "new.csv", chunksize=300)), whole
     )
     notices = predict_file(model, tmp_path / "new.csv", tmp_path / "out.csv").notices
-    assert notices[:2] == whole["notice"].tolist()
+    assert notices[-2:] == whole["notice"].tolist()
     with pytest.raises(InputError, match="one of the model's labels for each row"):
         check_drift(model, rows, [True])
 

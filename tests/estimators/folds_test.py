@@ -84,7 +84,7 @@ def test_times_may_be_dates_or_iso_text_but_no_other_text(blobs):
     dates = pd.Series(pd.date_range("2024-01-01", periods=200, tz="CET")[order])
     model = EMatMHKSClassifier(cv=2)
     times = order, dates, dates.dt.strftime("%Y-%m-%d")
-    assert len({model.fit(x, y, time=time).summary() for time in times}) == 1
+    assert len({model.fit(x, y, time=time).threshold_ for time in times}) == 1
     with pytest.raises(InputError, match="date such as 2024-01-31"):
         model.fit(x, y, time=dates.dt.strftime("%d/%m/%Y"))
 

@@ -43,11 +43,11 @@ def test_version_2_files_still_open(method, tmp_path):
 
 
 def test_a_later_part_that_only_describes_is_passed_over(tmp_path):
-    def add_profile(document, members):
-        document["profile"] = {"amount": [1, 2]}
-        members["profile/scores.npy"] = members["heads/0/scores.npy"]
+    def add_review(document, members):
+        document["review"] = {"amount": [1, 2]}
+        members["review/scores.npy"] = members["heads/0/scores.npy"]
 
-    model = load(rewritten(tmp_path / "model", add_profile))
+    model = load(rewritten(tmp_path / "model", add_review))
     assert model.predict_proba(ROWS)[:, 1] == pytest.approx(ROWS["ematmhks"], abs=1e-4)
 
 

@@ -246,4 +246,5 @@ def test_notices_do_not_cross_between_threads(tmp_path):
 
     with ThreadPoolExecutor(8) as pool:
         for number, found in enumerate(pool.map(notices, range(32))):
-            assert [f"120 in 'shop' ('new{number}x')" in notice for notice in found] == [True]
+            unseen = [notice for notice in found if not notice.startswith("Drift")]
+            assert [f"120 in 'shop' ('new{number}x')" in notice for notice in unseen] == [True]

@@ -55,7 +55,7 @@ def test_a_killed_run_resumes_and_two_runs_share_its_folder(launch, smoke, tmp_p
 
 
 @pytest.mark.slow
-def test_jax_methods_load_nothing_heavy_and_compile_two_programs(launch, monkeypatch):
+def test_jax_methods_load_nothing_heavy_and_compile_one_program(launch, monkeypatch):
     monkeypatch.setenv("JAX_LOG_COMPILES", "1")
     arguments = "--config=smoke", "--methods=ucml", "--workers=2"
     run = launch("-X", "importtime", "-m", "experiments.reproduce", *arguments)
@@ -63,5 +63,5 @@ def test_jax_methods_load_nothing_heavy_and_compile_two_programs(launch, monkeyp
     assert run.returncode == 0, lines[-5:]
     loaded = {line.split()[-1] for line in lines if line.startswith("import time")}
     assert "jax" in loaded
-    assert not loaded & {"sklearn", "imblearn", "matplotlib", "scipy.stats"}
-    assert sum("Finished XLA compilation" in line for line in lines) == 2
+    assert not loaded & {"sklearn", "imblearn", "matplotlib", "scipy.stats", "optax"}
+    assert sum("Finished XLA compilation" in line for line in lines) == 1

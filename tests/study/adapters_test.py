@@ -13,11 +13,14 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 
 from tests.study.plug_ins import Centroids, centroid_record
-from ucml_jax import InputError
+from ucml_jax import InputError, sweep
+from ucml_jax import metrics as traced_metrics
+from ucml_jax.data import load
 from ucml_jax.estimators import AutoClassifier
 from ucml_jax.study import Contender, Protocol, contenders, evaluate
-from ucml_jax.study.running import _cells, estimator_for, evaluate_grid
+from ucml_jax.study.running import _cells, estimator_for, evaluate_grid, measure
 from ucml_jax.study.running._seeding import seed_key
+from ucml_jax.sweep._programs import select_program
 
 GRID = {"shift": [0.0, -0.15, 0.15]}
 
@@ -163,3 +166,27 @@ def test_encoded_rows_take_no_more_memory_with_more_splits(make_dataset, monkeyp
 
     peak(1)  # Compiles.
     assert peak(12) < peak(2) + x.nbytes
+
+
+@pytest.mark.slow
+def test_ucml_shares_one_program_between_small_data_sets_and_padding_changes_no_score():
+    trials = [Protocol(num_splits=2).trial(load(name)) for name in ("glass4", "ecoli4")]
+    (soft,), before = contenders("ucml_soft"), select_program._cache_size()
+    results = evaluate(trials, [soft], workers=0)
+    assert select_program._cache_size() - before <= 1
+    first = trials[0]
+    x = np.stack([first.encoded(split) for split in range(2)])
+    rows = x, first.dataset.y, first.splits, first.folds
+    exact = sweep.select(soft.method, seed_key(0), *rows, soft.grid, x_per_split=True)
+    for ours, theirs, test in zip(results.scores, exact.scores, first.splits.test, strict=False):
+        np.testing.assert_allclose(ours, theirs[test], atol=1e-3)
+
+
+@pytest.mark.parametrize("case", ["plain", "no positive", "no negative", "no alarm", "no score"])
+def test_the_hosts_metrics_are_the_traced_ones(case):
+    random = np.random.default_rng(0)
+    y = {"no positive": np.zeros(50), "no negative": np.ones(50)}.get(case, random.random(50) < 0.3)
+    scores = np.round(random.normal(size=50) + y - 9 * (case == "no alarm"), 1)
+    scores[0] = np.nan if case == "no score" else scores[0]
+    expected = {name: float(v) for name, v in traced_metrics.evaluate(y, scores, 0.0).items()}
+    assert measure(y, scores, scores >= 0) == pytest.approx(expected, rel=1e-5, nan_ok=True)

@@ -64,7 +64,7 @@ def test_a_record_takes_only_encoded_rows():
 
 @pytest.mark.parametrize(("limit", "splits"), [(399, 1), (400, 4)])
 def test_a_large_table_gets_its_first_split_alone(trial, limit, splits):
-    limited = Protocol(num_splits=4, one_split_above=limit).trial(trial.dataset)
+    limited = Protocol(num_splits=4, seed=1, one_split_above=limit).trial(trial.dataset)
     assert np.array_equal(limited.splits.train, trial.splits.train[:splits])
 
 

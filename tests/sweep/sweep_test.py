@@ -1,3 +1,4 @@
+import dataclasses
 import gc
 import itertools
 from pathlib import Path
@@ -261,3 +262,17 @@ def test_mistakes_are_refused_by_name(change, message):
     arguments = {"x": X, "y": Y, "splits": HALVES, "folds": FOLDS, "grid": {}} | change
     with pytest.raises(InputError, match=message):
         sweep.select(ucml.method(), KEY, **arguments)
+
+
+@pytest.mark.slow
+def test_a_refit_as_one_more_fold_gives_what_a_refit_of_its_own_does():
+    method, grid = ucml.method(soft=True), {"sigma2_scale": [0.01, 0.1, 1, 8, 64]}
+    options = {"criterion": "roc_auc", "metrics": ["average_precision", "f1"]}
+    as_fold, apart = (
+        sweep.select(each, KEY, X, Y, HALVES, FOLDS, grid, **options)
+        for each in (method, dataclasses.replace(method, cpu_lanes=1))
+    )
+    assert as_fold.params == apart.params
+    assert len({each["sigma2_scale"] for each in apart.params}) > 1
+    np.testing.assert_allclose(as_fold.scores, apart.scores, atol=2e-3)
+    np.testing.assert_allclose(as_fold.metrics["f1"], apart.metrics["f1"], atol=1e-6)

@@ -40,7 +40,7 @@ class Predictions:
         path: The CSV file.
         rows: How many rows it has.
         counts: The table's rows predicted as the positive class, or as each of more than two.
-        notices: What has drifted, how the table was read, and what the model had not seen in it.
+        notices: How the table was read, what the model had not seen in it, and what has drifted.
         scored: How many rows the table has, if only the `top` ones were written.
     """
 
@@ -172,7 +172,7 @@ class _Reader:
                 yield self._scored(table)
                 bar.update(len(frame))
         changes = self._monitor.changes()
-        notices[:0] = drift_notices((c.column for c in changes), (c.notice for c in changes))
+        drift = drift_notices((c.column for c in changes), (c.notice for c in changes))
         if not encoder.by_name:
             notices.append("Training had no column names, so the columns are matched by position.")
         needed = encoder.kinds if encoder.by_name else reading["kinds"]
@@ -188,6 +188,7 @@ class _Reader:
         known, names = [c.name for c in encoder.columns if c.kind == "unused"], list(frame.columns)
         if not self._keep and (ids := [names[i] for i in match_columns(known, names) if i >= 0]):
             notices.append(f"To copy an ID column such as {quote(ids[0])}, name it with --keep.")
+        notices.extend(drift)
 
     def _scored(self, table: data.Table) -> _Scored:
         fitted, frame, by_name = self._fitted, table.frame, self._fitted.encoder.by_name

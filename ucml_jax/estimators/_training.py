@@ -72,9 +72,9 @@ def train(learner: "MethodClassifier", problem: Problem) -> FittedModel:
     told = _with_all_levels(encoder) if isinstance(fits.models[0], Ensemble) else encoder
     rare = min(problem.wanted, key=lambda index: np.count_nonzero(codes[used] == index))
     y = codes[used] == rare
-    notices = leak_notices(encoder.typed_columns(table), y, classes[rare])
-    notices += [*told.notices, *said, *filter(None, [problem.folds.notice]), *fits.notices]
+    notices = [*told.notices, *said, *filter(None, [problem.folds.notice]), *fits.notices]
     notices += _notices(classes, heads, fits.statuses, validation)
+    notices += leak_notices(encoder.typed_columns(table), y, classes[rare])
     fitted = FittedModel(
         classes=classes,
         class_sizes=np.bincount(codes[used]),

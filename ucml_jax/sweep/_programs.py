@@ -69,7 +69,7 @@ def select_program(
     def run_split(shared: tuple[Any, ...], pair: tuple[Indices, Indices]) -> tuple[Any, ...]:
         (key, data, plan, distance), (split, folds) = shared, pair
         if refits_as_fold(inner, plan, pair):
-            return _select_in_one_loop(outer, inner, *shared, split, folds)
+            return _select_in_one_loop(outer, inner, key, data, plan, distance, split, folds)
         validation = chunked_vmap(
             lambda fold: _Split(inner, key, data, plan, fold).all_cells(), folds, fold_width
         )
@@ -187,7 +187,7 @@ class _Split:
             return _over_stage(
                 plan.fit,
                 lambda params: self._fit(state, {**early, **params}),
-                lambda fitted, _: self._test(*fitted, self.test),
+                lambda fitted, _: self._test(fitted, self.test),
                 widths.fit,
                 widths.score,
             )
@@ -201,7 +201,7 @@ class _Split:
         state = self._prepare(early)
         fitted = jax.vmap(lambda cell: self._fit(state, early | late | cell))(settings)
         return chunked_vmap(
-            lambda a: self._test(*a[0], self.part(a[1])), (fitted, tests), self.task.widths.score
+            lambda a: self._test(a[0], self.part(a[1])), (fitted, tests), self.task.widths.score
         )
 
     def one_cell(self, cell: jax.Array) -> Cell:
@@ -212,7 +212,7 @@ class _Split:
         def prepare_and_fit(params: dict[str, Any]) -> Cell:
             state = self._prepare(params)
             return _at(
-                plan.fit, late, lambda more: self._test(*self._fit(state, params | more), self.test)
+                plan.fit, late, lambda more: self._test(self._fit(state, params | more), self.test)
             )
 
         return _at(plan.prepare, early, prepare_and_fit)
@@ -226,8 +226,8 @@ class _Split:
         scalars = {n: jnp.asarray(v) for n, v in info_fields(info).items() if jnp.isscalar(v)}
         return model, scalars | {"status": jnp.asarray(status_of(info), jnp.int32)}
 
-    def _test(self, model: Any, info: dict[str, jax.Array], test: TrainingSet) -> Cell:
-        return self.cell_of(self._scores(model, test.x), info, test)
+    def _test(self, fitted: tuple[Any, dict[str, jax.Array]], test: TrainingSet) -> Cell:
+        return self.cell_of(self._scores(fitted[0], test.x), fitted[1], test)
 
     def cell_of(self, scores: jax.Array, info: dict[str, jax.Array], test: TrainingSet) -> Cell:
         """Measures a fit's test scores, unless it failed."""

@@ -148,7 +148,7 @@ def _binary_metrics(y: np.ndarray, scores: Any, predicted: np.ndarray) -> dict[s
         raise InputError("y must be 1 for the positive class, and 0 (or -1) for all other rows.")
     y, alarm, scores = y > 0, predicted > 0, np.asarray(scores, float)
     tp, fp, fn, tn = (np.float64((a & b).sum()) for a in (alarm, ~alarm) for b in (y, ~y))
-    values = {"tp": tp, "fp": fp, "fn": fn, "tn": tn}
+    values: dict[str, Any] = {"tp": tp, "fp": fp, "fn": fn, "tn": tn}
     with np.errstate(divide="ignore", invalid="ignore"):
         recall, false_rate = tp / (tp + fn), fp / (fp + tn)
         for prefix, hit, wrong, missed in (
@@ -161,7 +161,7 @@ def _binary_metrics(y: np.ndarray, scores: Any, predicted: np.ndarray) -> dict[s
                 hits = (1 + beta**2) * hit
                 values[f"{prefix}f{beta}"] = known * hits / (hits + beta**2 * missed + wrong)
         specificity, spread = tn / (fp + tn), np.sqrt((tp + fp) * (fn + tn) * (tp + fn) * (fp + tn))
-        curve, is_ranked = Curve.of(y, scores), 1 if not np.isnan(scores).any() else np.nan
+        curve, is_ranked = Curve.of(y, scores), np.nan if np.isnan(scores).any() or y.all() else 1
         values |= {
             "recall": recall,
             "specificity": specificity,

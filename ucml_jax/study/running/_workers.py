@@ -12,12 +12,10 @@ from concurrent import futures
 
 import jax
 import loky
-import numpy as np
 
 from ucml_jax.study.methods import Contender
 from ucml_jax.study.running._cells import Cell, Job
 from ucml_jax.study.running._jobs import adapter_of, failed, raised, run_job
-from ucml_jax.study.running._results import measure
 
 _THREAD_LIMITS = (
     *("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"),
@@ -114,5 +112,3 @@ def _initialise(parent: int) -> None:
 def _receive(contender: Contender) -> None:
     """Takes one-off costs outside any cell's time. Unpickling imports a method's libraries."""
     importlib.import_module(adapter_of(contender))
-    if contender.grid and not contender.is_record:
-        measure(*np.zeros((3, 1)))
