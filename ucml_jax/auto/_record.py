@@ -66,18 +66,20 @@ def method(
     return transforms.compose(scaler, _record(_fit_blend, params).with_params(effort=effort))
 
 
-def member_scores(model: Model, x: jax.Array) -> jax.Array:
+def member_scores(model: Model, x: jax.Array, *, skip_unused: bool = False) -> jax.Array:
     """Scores rows with each member alone.
 
     Args:
         model: A fitted blend, without its scaler.
         x: Standardised rows [n, dim].
+        skip_unused: Give zeros, at no cost, for the kernel machines that have no weight.
 
     Returns:
         Scores [n, member], for which zero is each member's own threshold.
     """
     refuse_composed(model)
-    return _scores(model, x, None)
+    used = model.blend.weights[: len(model.machines.bias)] > 0
+    return _scores(model, x, used if skip_unused else None)
 
 
 def member_names(model: Model) -> list[str]:
@@ -156,8 +158,7 @@ def _scores(model: Model, x: jax.Array, wanted: jax.Array | None) -> jax.Array:
 
 
 def _score(model: Model, x: jax.Array) -> jax.Array:
-    weights = model.blend.weights
-    return einsum("nk,k->n", _scores(model, x, weights[: len(model.machines.bias)] > 0), weights)
+    return einsum("nk,k->n", member_scores(model, x, skip_unused=True), model.blend.weights)
 
 
 def _check(params: Params) -> None:

@@ -119,7 +119,9 @@ class AutoClassifier(MethodClassifier):
         encoder, scores = self.fitted_.encoder, []
         if kernels := _kernels(head.model):
             rows = x[:, : encoder.width]
-            scores.append(Scorer(auto.member_scores, kernels, self.fitted_._width)(rows))
+            scores.append(
+                Scorer(auto.member_scores, kernels, self.fitted_._width, is_dear=True)(rows)
+            )
         if isinstance(head.model, Ensemble):
             statistics, forests = head.model.trees
             scores.append(

@@ -16,6 +16,7 @@ from ucml_jax.estimators._ensemble import Ensemble, blend_families, is_clearly_b
 from ucml_jax.estimators._folds import make_folds
 from ucml_jax.estimators._problem import Fits, Problem
 from ucml_jax.estimators._record_fits import fit_records
+from ucml_jax.estimators._scoring import used_member_scores
 from ucml_jax.estimators._trees._members import members_at
 from ucml_jax.estimators._trees._model import inputs_of, tree_inputs
 from ucml_jax.splits import Splits
@@ -54,7 +55,7 @@ def fit_families(learner: "AutoClassifier", problem: Problem, encoder: Encoder) 
 
     kernels = trees._replace(models=[None] * len(sides), scores=trees.scores[..., :0])
     if learner.families == "all":
-        kernels = fit_records(learner, problem, encoder, auto.member_scores, gives_up)
+        kernels = fit_records(learner, problem, encoder, used_member_scores, gives_up)
     own, notices = kernels.scores, [_DROPPED]
     if not kernels.gave_up:
         scored = problem.scored_rows(np.concatenate([own, trees.scores], axis=2))
@@ -73,7 +74,7 @@ def fit_families(learner: "AutoClassifier", problem: Problem, encoder: Encoder) 
 
 
 def _kernels_alone(learner: "AutoClassifier", problem: Problem, encoder: Encoder) -> Fits:
-    fits = fit_records(learner, problem, encoder, auto.member_scores)
+    fits = fit_records(learner, problem, encoder, used_member_scores)
     scored = problem.scored_rows(fits.scores)
     heads = zip(fits.scores, problem.sides, strict=True)
     blends = [auto.fit_blend(scores[scored], y[scored], learner.blend) for scores, y in heads]

@@ -220,5 +220,6 @@ def _scale(old: np.ndarray, new: np.ndarray, chance: float, has_shifted: bool) -
         return None
     if has_shifted and deviations.max() > 2 * deviations.min() + 0.05 * abs(step):
         return None  # The shape has changed too, so it is no unit.
-    factor = f"{float(f'{10 ** abs(step):.2g}'):,g} times as {'large' if step > 0 else 'small'}"
+    decades = round(abs(step)) if abs(step - round(step)) < 0.05 else abs(step)
+    factor = f"{float(f'{10**decades:.2g}'):,g} times as {'large' if step > 0 else 'small'}"
     return _Found("scale", 10**step, f"is about {factor} as in training. Check its unit")

@@ -31,7 +31,7 @@ def fit_records(
         learner: The estimator.
         problem: The training data.
         encoder: Fitted on all of it.
-        score: Scores the folds, in place of the record's own function.
+        score: Scores the folds with each member, in place of the record's own function.
         gives_up: Sees the scores so far after each fold but the last. Once it is true, only the fit
             on all rows follows.
     """
@@ -93,7 +93,8 @@ def fit_records(
                     models.append(jax.tree.map(np.array, model))
                 else:
                     test = tests[fold]
-                    scorer = _padding.Scorer(score or method.score, model, width, int(used.sum()))
+                    sizes = width, int(used.sum())
+                    scorer = _padding.Scorer(score or method.score, model, *sizes, bool(score))
                     held = scorer(x[test[needed[fold]]])
                     if totals is None:
                         totals = np.zeros((len(sides), len(used), *held.shape[1:]))

@@ -4,6 +4,7 @@ import weakref
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+import jax
 import numpy as np
 
 from ucml_jax import auto
@@ -21,6 +22,11 @@ Score: TypeAlias = Callable[[np.ndarray], np.ndarray]
 _READY: "weakref.WeakKeyDictionary[FittedModel, list[Score]]" = weakref.WeakKeyDictionary()
 
 
+def used_member_scores(model: auto.Model, x: jax.Array) -> jax.Array:
+    """The one program with which kernel machines score both their folds and later rows."""
+    return auto.member_scores(model, x, skip_unused=True)
+
+
 def head_scorers(fitted: "FittedModel") -> list[Score]:
     """For each head, the function from encoded rows to the method's scores."""
     if fitted not in _READY:
@@ -30,9 +36,12 @@ def head_scorers(fitted: "FittedModel") -> list[Score]:
 
 def _scorer(fitted: "FittedModel", model: Any) -> Score:
     width = fitted.encoder.width
+    sizes = fitted._width, fitted.class_sizes.sum()
+    if isinstance(model, auto.Model):
+        members = Scorer(used_member_scores, model, *sizes, is_dear=True)
+        return lambda x: (members(x[:, :width]) * model.blend.weights).sum(1)
     if not isinstance(model, Ensemble):
-        sizes, is_dear = (fitted._width, fitted.class_sizes.sum()), isinstance(model, auto.Model)
-        record = Scorer(fitted._method.score, model, *sizes, is_dear=is_dear)
+        record = Scorer(fitted._method.score, model, *sizes)
         return lambda x: record(x[:, :width])
     statistics, forests = model.trees
     others, weights = np.split(model.blend.weights, [-len(forests)])

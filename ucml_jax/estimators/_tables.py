@@ -62,11 +62,12 @@ def fit_file(
     if old is not None and paths:
         # A column that was dropped need not be there any more, and text stays text.
         headers = list(_head(paths[0], options).frame.columns)
-        earlier = [*(old.recipe or {}).get("drop", ()), *old.encoder.kinds]
+        earlier = [name for key in ("drop", "text") for name in (old.recipe or {}).get(key, ())]
+        earlier += old.encoder.kinds
         text = [column.name for column in old.encoder.columns if column.kind == "text"]
         gone = {*earlier} - {*_recipe.present(earlier, headers)}
         options["drop"] = [name for name in dropped if name not in gone]
-        options["text"] = _recipe.present({*options.get("text", ()), *text}, headers)
+        options["text"] = [name for name in (*options.get("text", ()), *text) if name not in gone]
     with waiting("Reading the table", model.verbose):
         rows = data.read_labelled(paths, **options)
     positive = model.pos_label if positive is None else positive
