@@ -40,7 +40,7 @@ def drift() -> pd.DataFrame:
 def _drift_of(name: str) -> Iterator[tuple[str, str, bool]]:
     table = data.load(name)
     x, y = table.features, table.y
-    for train in splits.stratified(y == 1, 1 if len(y) > 20_000 else 2).train:
+    for train in splits.stratified(y == 1, 1).train:
         model = estimators.AutoClassifier().fit(x[train], y[train])
         new = x[~train].sample(frac=1, random_state=0)
         result = report.evaluate(model, new, y[new.index])
