@@ -49,7 +49,9 @@ def _drift_of(name: str) -> Iterator[tuple[str, str, bool]]:
             yield name, "tenth", not estimators.check_drift(model, new[part::10]).empty
         falls, some = result.importances()["mean"], new[:500]
         for column in falls.index[falls >= 0.1 * falls.max()]:
-            for factor in (100, 0.001) if x[column].dtype.kind == "f" else ():
+            for factor in (
+                (100, 0.001) if x[column].dtype.kind == "f" and some[column].any() else ()
+            ):
                 changed = some.assign(**{column: some[column] * factor})
                 named = estimators.check_drift(model, changed)["column"]
                 yield name, "unit", column in named.tolist()

@@ -51,6 +51,11 @@ def test_a_new_unit_is_named_with_its_factor_even_in_a_column_of_mostly_zeros(
     assert found["size"].item() == pytest.approx(factor, rel=0.15)
 
 
+def test_a_new_unit_shows_in_two_values_among_zeros(model):
+    rows = sample(800, 1)[0].assign(fee=np.r_[150.0, 250.0, np.zeros(798)])
+    assert moved(model, rows) == [("fee", "scale")]
+
+
 def test_each_other_kind_of_change_is_named(model):
     rows, part = sample(1000, 1)[0], np.arange(1000) % 4 == 0
     assert moved(model, rows.assign(age=rows["age"].mask(part))) == [("age", "gaps")]

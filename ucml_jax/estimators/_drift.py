@@ -22,7 +22,7 @@ _FALSE_ALARMS = 0.01
 _LEAST_SIZE = {"gaps": 0.05, "new levels": 0.05, "scale": 0.1, "distribution": 0.1}
 # The least ratio of typical magnitudes, and of alert rates.
 _LEAST_RATIO = 1.5
-_LEAST_NUMBERS = 5
+_FEW_NUMBERS = 5
 _NO_PROFILE = (
     "This model holds no profile of its training columns, so they cannot be checked for drift. "
     "Fit it again to get one."
@@ -210,13 +210,14 @@ def _order(
 def _scale(old: np.ndarray, new: np.ndarray, chance: float, has_shifted: bool) -> _Found | None:
     """A new unit adds a constant to log|x|, which shows even where most values are 0."""
     sizes, sums, squares = np.transpose([old, new])
-    if sizes.min() < _LEAST_NUMBERS:
+    if sizes[0] < _FEW_NUMBERS or not sizes[1]:
         return None
     means = sums / sizes
     deviations = np.sqrt((squares / sizes - means**2).clip(0))
     step, error = means[1] - means[0], deviations.max() * np.sqrt((1 / sizes).sum())
     # The logarithms have a long lower tail, for which one more standard error allows.
-    if abs(step) <= max(np.log10(_LEAST_RATIO), (1 - special.ndtri(chance / 2)) * error):
+    margin, is_few = (1 - special.ndtri(chance / 2)) * error, sizes[1] < _FEW_NUMBERS
+    if abs(step) <= (max(1, 2 * margin) if is_few else max(np.log10(_LEAST_RATIO), margin)):
         return None
     if has_shifted and deviations.max() > 2 * deviations.min() + 0.05 * abs(step):
         return None  # The shape has changed too, so it is no unit.
