@@ -200,7 +200,8 @@ def _statistic_names(fitted: FittedModel) -> list[str]:
 def _family_rows(table: pd.DataFrame) -> list[list[str]]:
     """Each family, and beneath it those of its members that have a share, or else its best."""
     rows, described = [], table["member"].map(describe_member)
-    for family, own in table.groupby([family for family, _ in described], sort=False):
+    families = table.groupby([family for family, _ in described])
+    for family, own in sorted(families, key=lambda pair: -pair[1]["share"].sum()):
         rows.append([str(family), f"{own['share'].sum():.0%}", "", ""])
         best = own["average_precision"] == own["average_precision"].max()
         shown = own[own["share"] > 0] if own["share"].any() else own[best].head(1)
