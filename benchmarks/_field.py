@@ -1,5 +1,7 @@
 """AutoClassifier's time on the mixed tables, beside default CatBoost's."""
 
+import warnings
+
 import numpy as np
 
 from ucml_jax import data, study
@@ -34,5 +36,8 @@ def _seconds(contender: study.Contender, trial: study.Trial) -> tuple[float, flo
     model = study.running.estimator_for(contender.method, trial, 0)
     if "n_jobs" in model.get_params():
         model.set_params(n_jobs=-1)
-    _, warm, compiling = timed_warm(lambda: model.fit(x[train], y[train]).predict_proba(x[test]))
+    with warnings.catch_warnings(action="ignore", category=data.UnseenLevelWarning):
+        _, warm, compiling = timed_warm(
+            lambda: model.fit(x[train], y[train]).predict_proba(x[test])
+        )
     return warm + compiling, compiling

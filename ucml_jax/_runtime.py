@@ -1,5 +1,6 @@
 """The JAX settings that suit a whole process. Commands apply them; the library only on request."""
 
+import atexit
 import gc
 import os
 
@@ -42,6 +43,7 @@ def configure_jax() -> None:
     Call it before JAX computes anything.
     """
     gc.set_threshold(50_000)  # Importing and tracing make many objects and little garbage.
+    atexit.register(gc.freeze)  # Or the interpreter would go through them all again as it ends.
     import jax
 
     enable_compilation_cache()

@@ -7,7 +7,7 @@ import importlib.metadata
 import importlib.util
 import sys
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from ucml_jax._lazy import IMPORT_TIME
@@ -102,7 +102,7 @@ def _imports(source: bytes, module: str, is_package: bool) -> list[tuple[str, st
     """Each name that a file imports, anywhere in it, with the dotted name that it stands for."""
     pairs = []
     try:
-        for node in ast.walk(ast.parse(source)):
+        for node in _statements(ast.parse(source)):
             if isinstance(node, ast.Import):
                 pairs += [(each.asname or each.name, each.name) for each in node.names]
             elif isinstance(node, ast.ImportFrom):
@@ -112,3 +112,11 @@ def _imports(source: bytes, module: str, is_package: bool) -> list[tuple[str, st
     except (SyntaxError, ImportError):  # The file is being edited. Its hash has changed anyway.
         pass
     return pairs
+
+
+def _statements(node: ast.AST) -> Iterator[ast.AST]:
+    """As `ast.walk`, but it stays out of expressions, which hold most nodes and no import."""
+    for field in ("body", "orelse", "finalbody", "handlers", "cases"):
+        for child in getattr(node, field, ()):
+            yield child
+            yield from _statements(child)
