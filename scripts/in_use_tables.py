@@ -21,7 +21,8 @@ from ucml_jax.estimators._drift import Monitor
 
 def leaks() -> pd.DataFrame:
     """The named data sets on which `ucml inspect` names a leak."""
-    names, found = data.dataset_names(), []
+    mixed = (*data.DATASET_GROUPS["field"], *data.DATASET_GROUPS["field_held_out"])
+    names, found = (*data.dataset_names(), *mixed), []
     for name in names:
         lines = [line for line in data.describe(name).splitlines() if "Possible leak" in line]
         found += [(name, len(lines), lines[0][21:120])] if lines else []

@@ -1,7 +1,6 @@
 """The one shape that every method has."""
 
 import dataclasses
-import functools
 import math
 import numbers
 from collections.abc import Callable, Iterable, Mapping
@@ -12,6 +11,7 @@ import numpy as np
 
 from ucml_jax._errors import InputError, check_name
 from ucml_jax._limits import MAX_GRID_CELLS
+from ucml_jax._programs import program
 from ucml_jax._training_set import TrainingSet
 
 Params = Mapping[str, Any]
@@ -157,7 +157,7 @@ def prepared(method: Method, key: jax.Array, data: TrainingSet, params: Params) 
     return method.prepare(key, data, {name: params[name] for name in method.prepare_params})
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1))
+@program(0, 1)
 def _train(
     method: Method, structure: tuple[Any, ...], key: jax.Array, data: TrainingSet, numeric: Params
 ) -> tuple[Any, Any]:

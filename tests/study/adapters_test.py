@@ -171,9 +171,9 @@ def test_encoded_rows_take_no_more_memory_with_more_splits(make_dataset, monkeyp
 @pytest.mark.slow
 def test_ucml_shares_one_program_between_small_data_sets_and_padding_changes_no_score():
     trials = [Protocol(num_splits=2).trial(load(name)) for name in ("glass4", "ecoli4")]
-    (soft,), before = contenders("ucml_soft"), select_program._cache_size()
+    (soft,), before = contenders("ucml_soft"), select_program.quick._cache_size()
     results = evaluate(trials, [soft], workers=0)
-    assert select_program._cache_size() - before <= 1
+    assert select_program.quick._cache_size() - before <= 1
     first = trials[0]
     x = np.stack([first.encoded(split) for split in range(2)])
     rows = x, first.dataset.y, first.splits, first.folds

@@ -185,7 +185,7 @@ def test_working_memory_does_not_grow_with_the_grid(monkeypatch):
     sizes, program = [], _api.run_program
 
     def measuring(task, *arguments):
-        compiled = program.lower(task, *arguments).compile()
+        compiled = program.quick.lower(task, *arguments).compile()
         sizes.append(compiled.memory_analysis().temp_size_in_bytes)
         return compiled(*arguments)
 

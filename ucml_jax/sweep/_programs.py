@@ -14,6 +14,7 @@ from ucml_jax._arrays import chunked_vmap, keep_rows, map_chunks
 from ucml_jax._errors import InputError
 from ucml_jax._method import Method, Params, prepared
 from ucml_jax._metric_names import Metric, one_number
+from ucml_jax._programs import program
 from ucml_jax._status import Status, has_failed, info_fields, status_of
 from ucml_jax._training_set import Bounds, TrainingSet
 from ucml_jax.sweep._indices import Data, Indices
@@ -42,7 +43,7 @@ class Cell(NamedTuple):
     scores: Any
 
 
-@functools.partial(jax.jit, static_argnums=0)
+@program(0)
 def run_program(task: Task, key: jax.Array, data: Data, plan: Plan, splits: Indices) -> Cell:
     """Cells [split, grid cell]."""
 
@@ -53,7 +54,7 @@ def run_program(task: Task, key: jax.Array, data: Data, plan: Plan, splits: Indi
     return _over_devices(run_split, (key, data, plan), splits, task.widths.splits)
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1))
+@program(0, 1)
 def select_program(
     outer: Task,
     inner: Task,
