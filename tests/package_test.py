@@ -144,3 +144,9 @@ print([main([name, "--help"]) for name in {names}], "jax" in sys.modules)
 def test_an_unknown_attribute_is_an_attribute_error():
     with pytest.raises(AttributeError, match="nothing"):
         _ = ucml_jax.nothing
+
+
+@pytest.mark.parametrize("switch", ["enable", "disable"])
+def test_loading_a_name_leaves_the_garbage_collector_as_it_was(switch):
+    code = f"import gc, ucml_jax; gc.{switch}(); ucml_jax.metrics; print(gc.isenabled())"
+    assert run_python(code).strip() == str(switch == "enable")

@@ -24,7 +24,6 @@ Stored: TypeAlias = np.ndarray | pa.ChunkedArray
 # copies `attrs` deeply at every step and writes them into Parquet files.
 _TEXT_COLUMNS = "ucml_jax.text_columns"
 FEW_ROWS = 64
-_FLOAT = np.dtype(np.float64)
 _ONE_TYPE = {"string", "empty", "boolean", "integer", "floating", "mixed-integer-float"}
 _ONE_TYPE |= {"decimal", "bytes", "timedelta", "date", "datetime"}
 
@@ -145,13 +144,15 @@ def _is_record(value: Any) -> bool:
 
 def _of_pandas(frame: pd.DataFrame) -> Frame:
     names, dtypes = _names(frame.columns.tolist()), frame.dtypes.tolist()
-    if len(set(dtypes)) == 1 and isinstance(dtypes[0], np.dtype) and dtypes[0].kind in "biuf":
+    are_numbers = all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes)
+    if are_numbers and len(set(dtypes)) == 1:
         return Frame(frame.to_numpy().T, frame.index, names)
     marked = set(json.loads(frame.attrs.get(_TEXT_COLUMNS, "[]")))
     # A marked column that has since been converted is what its dtype says.
     text = [n for n, dtype in zip(names, dtypes, strict=True) if n in marked and dtype.kind == "O"]
     # In a few rows, making a Series of each column would take longer than scoring them.
-    floats = [at for at, dtype in enumerate(dtypes) if len(frame) <= FEW_ROWS and dtype is _FLOAT]
+    few = enumerate(dtypes if len(frame) <= FEW_ROWS else ())
+    floats = [at for at, dtype in few if isinstance(dtype, np.dtypes.Float64DType)]
     columns = dict(zip(floats, frame.take(floats, axis=1).to_numpy().T, strict=True))
     others = [at for at in range(len(names)) if at not in columns]
     rest = frame.take(others, axis=1) if floats else frame
@@ -193,14 +194,19 @@ def _stored(cells: pd.Series | np.ndarray) -> Stored:
     dtype = cells.dtype
     if isinstance(dtype, pd.CategoricalDtype):
         codes = np.asarray(cells.array.codes)  # type: ignore[union-attr]
-        levels = pa.array(list(map(as_text, dtype.categories.tolist())), pa.string())
-        indices = pa.array(codes, mask=codes < 0)
+        indices, levels = pa.array(codes, mask=codes < 0), _levels(dtype.categories)
         return pa.chunked_array([pa.DictionaryArray.from_arrays(indices, levels, safe=False)])
     if isinstance(dtype, np.dtype | pd.SparseDtype) and dtype.kind in "biufc":
         return np.asarray(cells)
     if dtype.kind in "biufmM" or isinstance(dtype, pd.StringDtype | pd.ArrowDtype):
         return _arrow(cells)
     return _of_objects(np.asarray(cells, object))
+
+
+def _levels(categories: pd.Index) -> pa.Array:
+    if isinstance(categories.dtype, pd.StringDtype):  # One row need not spell thousands of levels.
+        return _arrow(categories.array).combine_chunks().cast(pa.string())
+    return pa.array(list(map(as_text, categories.tolist())), pa.string())
 
 
 def _of_objects(cells: np.ndarray) -> Stored:
@@ -214,6 +220,6 @@ def _of_objects(cells: np.ndarray) -> Stored:
         return cells
 
 
-def _arrow(cells: pd.Series | np.ndarray) -> pa.ChunkedArray:
+def _arrow(cells: Any) -> pa.ChunkedArray:
     array = pa.array(cells, from_pandas=True)
     return array if isinstance(array, pa.ChunkedArray) else pa.chunked_array([array])

@@ -1,5 +1,6 @@
 """Loading a package's public names on first use."""
 
+import gc
 import importlib
 import time
 from collections.abc import Callable, Mapping
@@ -20,7 +21,18 @@ def lazy_names(
     def load(name: str) -> Any:
         if name not in names:
             raise AttributeError(f"module {package!r} has no attribute {name!r}")
-        module = importlib.import_module(f"{package}.{homes.get(name, name)}")
+        module = _import(f"{package}.{homes.get(name, name)}")
         return getattr(module, name) if name in homes else module
 
     return load, lambda: names
+
+
+def _import(name: str) -> Any:
+    """Importing makes many objects and little garbage, so the collector waits until it is done."""
+    if not gc.isenabled():
+        return importlib.import_module(name)
+    gc.disable()
+    try:
+        return importlib.import_module(name)
+    finally:
+        gc.enable()

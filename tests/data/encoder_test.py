@@ -245,3 +245,14 @@ def test_level_codes_tell_every_trained_level_apart():
     assert sorted(coded[:300, -1]) == list(range(1, 301))
     assert np.array_equal(coded[:300, -1], coded[600:, -1])
     assert encoder.transform({"shop": "new", "size": 1}, level_codes=True, notices=[])[0, -1] == 0
+
+
+@pytest.mark.parametrize("dtype", [object, "string[python]", "string[pyarrow]"])
+@pytest.mark.parametrize("rows", [3, 300])
+def test_categories_of_any_string_type_encode_as_their_trimmed_text(dtype, rows):
+    encoder = Encoder.fit(pd.DataFrame({"c": ["a", "b", "b", "c"], "x": [1.0, 2, 3, 4]}))
+    clean = pd.DataFrame({"c": ["b", None, "a"], "x": [1.5, 2, 3]}).iloc[np.arange(rows) % 3]
+    levels = pd.Index([" a", "b ", "unused"], dtype=dtype)
+    padded = clean.assign(c=pd.Categorical.from_codes([1, -1, 0] * (rows // 3), levels))
+    np.testing.assert_array_equal(encoder.transform(padded), encoder.transform(clean))
+    assert Encoder.fit(padded).columns[0].levels[:3] == ("a", "b", "unused")

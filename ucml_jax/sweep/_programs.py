@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh, PartitionSpec
+from jax.typing import ArrayLike
 
 from ucml_jax import metrics
 from ucml_jax._arrays import chunked_vmap, keep_rows, map_chunks
@@ -61,7 +62,7 @@ def select_program(
     key: jax.Array,
     data: Data,
     plan: Plan,
-    distance: jax.Array,
+    distance: ArrayLike,
     splits: tuple[Indices, Indices],
 ) -> tuple[Cell, jax.Array, Cell]:
     """Per split: the validation cells [fold, grid cell], the chosen cell and its test result."""
@@ -97,7 +98,7 @@ def _select_in_one_loop(
     key: jax.Array,
     data: Data,
     plan: Plan,
-    distance: jax.Array,
+    distance: ArrayLike,
     split: Indices,
     folds: Indices,
 ) -> tuple[Cell, jax.Array, Cell]:
@@ -128,7 +129,7 @@ def _select_in_one_loop(
 
 
 @jax.jit
-def best_cell(values: jax.Array, status: jax.Array, distance: jax.Array) -> jax.Array:
+def best_cell(values: jax.Array, status: jax.Array, distance: ArrayLike) -> jax.Array:
     """The cell with the best mean of `values` [fold, cell], ties going to the least `distance`.
 
     A fold that no cell could score is left out. A cell that failed in another fold comes last,
