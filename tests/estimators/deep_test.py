@@ -42,7 +42,7 @@ def test_rows_that_training_cannot_read_are_reported(blobs):
     model = DeepUCMLClassifier(steps=5, **SMALL).fit(*blobs())
     assert "160 of the 180 majority rows" in model.notices_[0]
     assert "all that 5 steps read" in model.notices_[1]
-    assert DeepUCMLClassifier(steps=6, **SMALL).fit(*blobs()).notices_ == []
+    assert DeepUCMLClassifier(steps=6, **SMALL).fit(*blobs(gap=1.0)).notices_ == []
 
 
 @pytest.mark.parametrize(("name", "value"), [("soft", "yes"), ("steps", "9"), ("n_sets", 0.5)])
