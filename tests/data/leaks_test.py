@@ -33,7 +33,7 @@ def leaks(tmp_path, column, y=Y):
         (SOME.astype(int), f"where it is 1, finds {SOME.sum() / Y.sum():.1%}"),
         (np.where(SOME, "refunded", "open"), "where it is 'refunded'"),
         (SOME * abs(NOISE), "where it is not 0"),
-        (np.where(SOME, np.datetime64("2024-01-01"), np.datetime64("NaT")), "is filled in"),
+        (np.where(SOME, np.datetime64("2024-01-01"), np.datetime64("NaT", "D")), "is filled in"),
     ],
 )
 def test_a_column_that_gives_the_label_away_is_named_alone(tmp_path, column, words):
