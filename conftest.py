@@ -5,7 +5,7 @@ import platform
 from importlib.metadata import version
 from pathlib import Path
 
-from ucml_jax._cache_repair import repair_cache
+from ucml_jax._runtime.cache_repair import repair_cache
 
 # Subprocesses inherit these. Two host devices put every sweep through sharding, and the tests
 # spend their time compiling, which is much quicker without the optimiser and with one cache.

@@ -7,9 +7,9 @@ from typing import Any
 
 import jax
 
-from ucml_jax._errors import InputError, unknown_name
-from ucml_jax._files import write_text
-from ucml_jax._text import print_status
+from ucml_jax._base.errors import InputError, unknown_name
+from ucml_jax._base.files import write_text
+from ucml_jax._base.text import print_status
 from ucml_jax.estimators import METHODS
 from ucml_jax.study.output import TextTable
 from ucml_jax.study.running import environment

@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 
 from ucml_jax import data
-from ucml_jax._command_line import bundled_folder
-from ucml_jax._timing import timed
+from ucml_jax._runtime.command_line import bundled_folder
+from ucml_jax._runtime.timing import timed
 from ucml_jax.study.output import TextTable
 
 from ._measure import Comparison, Plan, Workload, python, with_peak

@@ -8,7 +8,7 @@ import loky
 import numpy as np
 
 from ucml_jax import sweep, training_set, ucml
-from ucml_jax._errors import InputError
+from ucml_jax._base.errors import InputError
 from ucml_jax.study.output import TextTable
 
 from ._measure import Workload

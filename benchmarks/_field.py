@@ -5,7 +5,7 @@ import warnings
 import numpy as np
 
 from ucml_jax import data, study
-from ucml_jax._timing import timed_warm
+from ucml_jax._runtime.timing import timed_warm
 from ucml_jax.study.output import TextTable
 
 from ._measure import Plan

@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from ucml_jax._errors import InputError
-from ucml_jax._timing import timed
+from ucml_jax._base.errors import InputError
+from ucml_jax._runtime.timing import timed
 from ucml_jax.study.output import TextTable
 
 from ._generated import Size, generate

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from ucml_jax import estimators
-from ucml_jax._timing import timed
+from ucml_jax._runtime.timing import timed
 from ucml_jax.study.output import TextTable
 
 from ._generated import Size, generate

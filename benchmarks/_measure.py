@@ -13,8 +13,8 @@ import numpy as np
 from sklearn.metrics import roc_auc_score
 
 from ucml_jax import data, splits
-from ucml_jax._errors import InputError
-from ucml_jax._timing import timed, timed_warm
+from ucml_jax._base.errors import InputError
+from ucml_jax._runtime.timing import timed, timed_warm
 
 # A child starts with its parent's peak memory, so this small parent stands in between.
 _PEAK = """

@@ -14,7 +14,8 @@ import pandas as pd
 import pyarrow as pa
 from pyarrow import parquet
 
-from ucml_jax import _limits, data
+from ucml_jax import data
+from ucml_jax._base import limits
 from ucml_jax.study.output import TextTable
 
 from ._measure import Plan, with_peak
@@ -84,8 +85,8 @@ def _least(read: Callable[[Path], object], path: Path, repeats: int) -> float:
 
 
 def _oversized() -> dict[str, Callable[[Path], None]]:
-    rows, size = _limits.MAX_ROWS + 1_000_000, _limits.MAX_FILE_BYTES + 100_000_000
-    names = ",".join(f"x{index}" for index in range(_limits.MAX_COLUMNS))
+    rows, size = limits.MAX_ROWS + 1_000_000, limits.MAX_FILE_BYTES + 100_000_000
+    names = ",".join(f"x{index}" for index in range(limits.MAX_COLUMNS))
     wide = ",".join(f"x{index}" for index in range(99)) + ",y\n"
     long, start = "w" * 100_000, "x,y\n" + "1,a\n2,b\n" * 1000
     return {
@@ -93,8 +94,8 @@ def _oversized() -> dict[str, Callable[[Path], None]]:
         "rows.csv.gz": _text(start, "1,a\n", 4 * rows),
         "rows.arff.gz": _text(_ARFF, "1,a\n", 4 * rows),
         "rows.parquet": _repeated("a", rows),
-        "columns.csv": _text(names + ",y\n", "1," * _limits.MAX_COLUMNS + "a\n", 0),
-        "cells.csv.gz": _text(wide, "1," * 99 + "a\n", 2.1 * _limits.MAX_CELLS),
+        "columns.csv": _text(names + ",y\n", "1," * limits.MAX_COLUMNS + "a\n", 0),
+        "cells.csv.gz": _text(wide, "1," * 99 + "a\n", 2.1 * limits.MAX_CELLS),
         "bytes.csv.gz": _text(start, f"{long},a\n", size),
         "padding.csv.gz": _text(start, "1" + " " * 100_000 + ",a\n", size),
         "line.csv.gz": _text(start, "w", size),

@@ -9,9 +9,9 @@ import numpy as np
 from sklearn.neighbors import NearestNeighbors
 
 from ucml_jax import ucml
-from ucml_jax._arrays import on_cpu
-from ucml_jax._errors import InputError
-from ucml_jax._timing import timed
+from ucml_jax._base.errors import InputError
+from ucml_jax._core.arrays import on_cpu
+from ucml_jax._runtime.timing import timed
 from ucml_jax.estimators import estimator_class
 from ucml_jax.study.output import TextTable
 

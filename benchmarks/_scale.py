@@ -8,7 +8,7 @@ from typing import Any
 
 from sklearn.metrics import roc_auc_score
 
-from ucml_jax._text import print_status
+from ucml_jax._base.text import print_status
 from ucml_jax.estimators import estimator_class
 from ucml_jax.study.output import TextTable
 

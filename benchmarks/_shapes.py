@@ -8,8 +8,9 @@ import time
 import jax
 import numpy as np
 
-from ucml_jax import _programs, hokashyap, splits, sweep
-from ucml_jax._errors import InputError
+from ucml_jax import hokashyap, splits, sweep
+from ucml_jax._base.errors import InputError
+from ucml_jax._core import programs
 from ucml_jax.estimators import AutoClassifier
 from ucml_jax.study.output import TextTable
 
@@ -25,7 +26,7 @@ def many_shapes(plan: Plan) -> TextTable:
     if sys.platform != "linux":
         raise InputError("The case shapes counts Linux's memory mappings. Leave it out of --cases.")
     runs = [
-        ("sweep.run", max(3, round(300 * plan.share)), round(_programs.MAX_MAPPINGS * plan.share)),
+        ("sweep.run", max(3, round(300 * plan.share)), round(programs.MAX_MAPPINGS * plan.share)),
         ("AutoClassifier", max(2, round(len(_AUTO_COLUMNS) * plan.share)), 4_000),
     ]
     rows = []
@@ -50,11 +51,11 @@ def many_shapes(plan: Plan) -> TextTable:
 
 def main() -> None:
     """The measured process. It takes its task and prints its results as JSON."""
-    name, shapes, _programs.MAX_MAPPINGS, seed = json.loads(sys.argv[1])
+    name, shapes, programs.MAX_MAPPINGS, seed = json.loads(sys.argv[1])
     jax.config.update("jax_enable_compilation_cache", False)
     jax.config.update("jax_disable_most_optimizations", True)  # It only has to compile.
     key, method = jax.random.key(seed), hokashyap.method("hk")
-    counts = [_programs.count_mappings()]
+    counts = [programs.count_mappings()]
     for index in range(shapes):
         if name == "AutoClassifier":
             table = generate(Size(200, _AUTO_COLUMNS[index], 20), seed)
@@ -64,5 +65,5 @@ def main() -> None:
             sweep.run(
                 method, key, x, y, splits.stratified(y, 1, seed=seed), {}, metrics=["roc_auc"]
             )
-        counts.append(_programs.count_mappings())
+        counts.append(programs.count_mappings())
     print(json.dumps([counts, time.process_time()]))

@@ -12,8 +12,8 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.svm import LinearSVC
 
 from ucml_jax import TrainingSet, hokashyap, sweep, training_set, ucml
-from ucml_jax._method import Params
-from ucml_jax._timing import timed
+from ucml_jax._core.method import Params
+from ucml_jax._runtime.timing import timed
 
 from . import _numpy
 from ._measure import Comparison, Workload

@@ -7,7 +7,8 @@ from unittest import mock
 from ucml_jax.configs import suite
 
 from ucml_jax import data
-from ucml_jax.estimators import EMatMHKSClassifier, UCMLClassifier, _padding
+from ucml_jax.estimators import EMatMHKSClassifier, UCMLClassifier
+from ucml_jax.estimators._model import padding as _padding
 
 
 def padded_sizes(model: Any, name: str) -> set[Any]:

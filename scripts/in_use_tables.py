@@ -16,7 +16,7 @@ from ucml_jax.benchmarks._latency import mixed_table
 
 import ucml_jax
 from ucml_jax import data, estimators, report, splits
-from ucml_jax.estimators._drift import Monitor
+from ucml_jax.estimators._model.drift import Monitor
 
 
 def leaks() -> pd.DataFrame:

@@ -9,12 +9,12 @@ import numpy as np
 import pyarrow
 import pytest
 
-from ucml_jax import _cache_repair
+from ucml_jax._runtime import cache_repair
 
 # JAX reports a failed read or write of its cache as a warning.
 COMMAND = """
 import sys, warnings, jax, numpy
-from ucml_jax._runtime import configure_jax
+from ucml_jax._runtime.settings import configure_jax
 
 configure_jax()
 warnings.filterwarnings("error", ".*compilation cache")
@@ -48,8 +48,8 @@ def test_only_entries_that_are_cut_short_go_even_if_once_whole(tmp_path, whole):
     for entry in (kept, *cut):
         entry.write_bytes(whole)
     (tmp_path / "users-cache").write_text("Not JAX's.")
-    _cache_repair.repair_cache(tmp_path, bounded=False)
+    cache_repair.repair_cache(tmp_path, bounded=False)
     for entry, size in zip(cut, (0, 4, 2000, -1), strict=True):
         entry.write_bytes(whole[:size])
-    _cache_repair.repair_cache(tmp_path, bounded=False)
+    cache_repair.repair_cache(tmp_path, bounded=False)
     assert {path.name for path in tmp_path.glob("[!.]*")} == {kept.name, "users-cache"}

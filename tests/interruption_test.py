@@ -10,14 +10,14 @@ import time
 
 import pytest
 
-from ucml_jax._command_line import exit_on_error
-from ucml_jax._files import replacing, write_text
+from ucml_jax._base.files import replacing, write_text
+from ucml_jax._runtime.command_line import exit_on_error
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="These use POSIX signals and limits.")
 
 WRITER = """
 import select, sys
-from ucml_jax._files import replacing
+from ucml_jax._base.files import replacing
 
 with replacing(sys.argv[1]) as scratch:
     scratch.write_text("theirs")
@@ -28,8 +28,8 @@ with replacing(sys.argv[1]) as scratch:
 """
 FULL_DISK = """
 import pathlib, resource, sys
-from ucml_jax._command_line import exit_on_error
-from ucml_jax._files import write_text
+from ucml_jax._runtime.command_line import exit_on_error
+from ucml_jax._base.files import write_text
 
 resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
 with exit_on_error():

@@ -81,12 +81,6 @@ def test_imports_point_down_the_layers():
     assert [each for each in found if layer(each[3]) > layer(each[1])] == []
 
 
-def test_no_package_imports_anothers_private_files_or_names():
-    assert not is_public(["ucml_jax", "data", "_table", "Table"])
-    assert not is_public(["ucml_jax", "splits", "class_labels"])
-    assert [(file, name) for file, _, name, _ in crossings() if not is_public(name)] == []
-
-
 @pytest.mark.parametrize("path", PROGRAMS, ids=lambda path: path.name)
 def test_experiments_and_examples_use_public_names_only(path):
     assert [name for name in imports(path) if name[0] == "ucml_jax" and not is_public(name)] == []

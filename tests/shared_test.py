@@ -10,8 +10,10 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from ucml_jax import Status, _programs, _progress
-from ucml_jax._status import status_of
+from ucml_jax import Status
+from ucml_jax._base import progress
+from ucml_jax._core import programs
+from ucml_jax._core.status import status_of
 
 Info = collections.namedtuple("Info", "steps status")
 
@@ -28,7 +30,7 @@ def test_an_info_without_a_status_is_ok(info):
 
 @pytest.mark.parametrize("transform", [jax.jit, jax.grad, jax.jacfwd, jax.checkpoint])
 def test_a_program_works_under_a_transformation_of_an_argument_or_a_closure(transform):
-    apply = _programs.program(0)(lambda function, x: function(x))
+    apply = programs.program(0)(lambda function, x: function(x))
     expected = 3.0 if transform in (jax.grad, jax.jacfwd) else 6.0
     assert transform(lambda a: apply(lambda x: 3 * x, a))(2.0) == expected
     assert transform(lambda a: apply(lambda x: a * x, 3.0))(2.0) == expected
@@ -37,7 +39,7 @@ def test_a_program_works_under_a_transformation_of_an_argument_or_a_closure(tran
 @pytest.mark.parametrize("shape", [(4_000_000,), (1_000_000, 3)])
 def test_a_program_keeps_long_sums_accurate(shape):
     x = np.random.default_rng(0).uniform(1, 2, shape).astype(np.float32)
-    total = _programs.program()(lambda x: (x * x).sum(0))(x)
+    total = programs.program()(lambda x: (x * x).sum(0))(x)
     np.testing.assert_allclose(total, (x.astype(float) ** 2).sum(0), rtol=2e-5)
 
 
@@ -47,9 +49,9 @@ def mappings(tmp_path, monkeypatch):
 
     def pretend(count):
         (tmp_path / "maps").write_text("\n" * count)
-        monkeypatch.setattr(_programs, "_MAPPINGS", tmp_path / "maps")
-        monkeypatch.setattr(_programs, "_last_count", -math.inf)
-        monkeypatch.setattr(_programs, "_SECONDS_BETWEEN_COUNTS", 1e9)
+        monkeypatch.setattr(programs, "_MAPPINGS", tmp_path / "maps")
+        monkeypatch.setattr(programs, "_last_count", -math.inf)
+        monkeypatch.setattr(programs, "_SECONDS_BETWEEN_COUNTS", 1e9)
 
     return pretend
 
@@ -62,14 +64,14 @@ def test_programs_are_freed_when_crowded_and_not_on_every_call(
     monkeypatch.setattr(jax, "clear_caches", lambda: calls.append(1))
     mappings(count)
     for _ in range(3):
-        _programs.release_programs_if_crowded()
+        programs.release_programs_if_crowded()
     assert len(calls) == releases
 
 
 def test_programs_can_be_freed_while_tracing(mappings):
     def cube(x):
         square = jnp.square(x)
-        _programs.release_programs_if_crowded()
+        programs.release_programs_if_crowded()
         return square * x
 
     mappings(60_000)
@@ -78,13 +80,13 @@ def test_programs_can_be_freed_while_tracing(mappings):
 
 def test_a_log_gets_a_few_plain_lines_of_the_outer_task(monkeypatch, capsys):
     clock = types.SimpleNamespace(seconds=0, monotonic=lambda: clock.seconds)
-    monkeypatch.setattr(_progress, "time", clock)
-    with _progress.progress("Scoring", "row", True) as outer:
+    monkeypatch.setattr(progress, "time", clock)
+    with progress.progress("Scoring", "row", True) as outer:
         for _ in range(10):
-            for _ in _progress.progress("Explaining", "column", True, "abc"):
+            for _ in progress.progress("Explaining", "column", True, "abc"):
                 clock.seconds += 1
             outer.update(500)
-    for _ in _progress.progress("Fitting", "fit", True, range(3)):
+    for _ in progress.progress("Fitting", "fit", True, range(3)):
         clock.seconds += 1
     assert capsys.readouterr().err == (
         "Scoring: row 500, after 3 s\nScoring: row 1,000, after 6 s\n"
@@ -94,10 +96,10 @@ def test_a_log_gets_a_few_plain_lines_of_the_outer_task(monkeypatch, capsys):
 
 
 def test_a_step_is_named_only_if_it_outlasts_the_wait(capsys, monkeypatch):
-    with _progress.waiting("Quick"):
+    with progress.waiting("Quick"):
         pass
-    monkeypatch.setattr(_progress, "_FIRST_LINE_SECONDS", 0.001)
-    with _progress.waiting("Slow"):
+    monkeypatch.setattr(progress, "_FIRST_LINE_SECONDS", 0.001)
+    with progress.waiting("Slow"):
         for thread in threading.enumerate():
             if isinstance(thread, threading.Timer):
                 thread.join()

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from ucml_jax import InputError, Method, training_set
-from ucml_jax._user_step import WithStep, user_step
+from ucml_jax._core.parts import WithStep, user_step
 
 COLUMN_WEIGHTS = np.array([1.0, 10.0])
 

@@ -5,8 +5,8 @@ Names load on first use, so that `ucml --help` can answer without importing JAX.
 
 from typing import TYPE_CHECKING
 
-from ucml_jax._errors import InputError
-from ucml_jax._lazy import lazy_names
+from ucml_jax._base.errors import InputError
+from ucml_jax._base.lazy import lazy_names
 
 if TYPE_CHECKING:
     from ucml_jax import (
@@ -21,10 +21,10 @@ if TYPE_CHECKING:
         transforms,
         ucml,
     )
-    from ucml_jax._method import Method
-    from ucml_jax._runtime import enable_compilation_cache
-    from ucml_jax._status import Status
-    from ucml_jax._training_set import Bounds, ClassBounds, TrainingSet, training_set
+    from ucml_jax._core.method import Method
+    from ucml_jax._core.status import Status
+    from ucml_jax._core.training_set import Bounds, ClassBounds, TrainingSet, training_set
+    from ucml_jax._runtime.settings import enable_compilation_cache
 
 __version__ = "0.1.0"
 
@@ -50,13 +50,13 @@ __all__ = [
 ]
 
 _HOMES = {
-    "Bounds": "_training_set",
-    "ClassBounds": "_training_set",
-    "Method": "_method",
-    "Status": "_status",
-    "TrainingSet": "_training_set",
-    "enable_compilation_cache": "_runtime",
-    "training_set": "_training_set",
+    "Bounds": "_core.training_set",
+    "ClassBounds": "_core.training_set",
+    "Method": "_core.method",
+    "Status": "_core.status",
+    "TrainingSet": "_core.training_set",
+    "enable_compilation_cache": "_runtime.settings",
+    "training_set": "_core.training_set",
 }
 
 __getattr__, __dir__ = lazy_names(__name__, __all__, _HOMES)

@@ -17,7 +17,9 @@ import jax
 import jax.numpy as jnp
 
 from ucml_jax import transforms
-from ucml_jax._arrays import (
+from ucml_jax._base.errors import check_name
+from ucml_jax._base.limits import MAX_LANDMARKS
+from ucml_jax._core.arrays import (
     as_rows,
     check_row_shape,
     chunk_elements,
@@ -26,11 +28,9 @@ from ucml_jax._arrays import (
     map_chunks,
     shuffled,
 )
-from ucml_jax._errors import check_name
-from ucml_jax._limits import MAX_LANDMARKS
-from ucml_jax._method import Method, Params, require, require_count
-from ucml_jax._nystroem import DISTANCES, inverse_root, shuffle_classes
-from ucml_jax._training_set import TrainingSet
+from ucml_jax._core.method import Method, Params, require, require_count
+from ucml_jax._core.nystroem import DISTANCES, inverse_root, shuffle_classes
+from ucml_jax._core.training_set import TrainingSet
 
 __all__ = ["KERNELS", "FeatureMap", "kernelize", "nystroem"]
 

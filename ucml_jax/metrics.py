@@ -19,8 +19,8 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
-from ucml_jax._arrays import as_mask, class_masks, einsum, holds
-from ucml_jax._errors import InputError
+from ucml_jax._base.errors import InputError
+from ucml_jax._core.arrays import as_mask, class_masks, einsum, holds
 
 __all__ = [
     "MULTICLASS_NAMES",

@@ -19,11 +19,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from ucml_jax._arrays import chunked_vmap, einsum, keep_rows, on_cpu
-from ucml_jax._errors import InputError
-from ucml_jax._method import Method, Params, prepared
-from ucml_jax._status import Info, Status, status_of
-from ucml_jax._training_set import Bounds, TrainingSet
+from ucml_jax._base.errors import InputError
+from ucml_jax._core.arrays import chunked_vmap, einsum, keep_rows, on_cpu
+from ucml_jax._core.method import Method, Params, prepared
+from ucml_jax._core.status import Info, Status, status_of
+from ucml_jax._core.training_set import Bounds, TrainingSet
 
 __all__ = ["Model", "one_vs_one", "one_vs_rest"]
 

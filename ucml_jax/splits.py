@@ -17,10 +17,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ucml_jax import _folds
-from ucml_jax._arrays import check_per_row
-from ucml_jax._errors import InputError
-from ucml_jax._training_set import class_labels, class_sizes, num_classes
+from ucml_jax._base.errors import InputError
+from ucml_jax._core import folds as _folds
+from ucml_jax._core.arrays import check_per_row
+from ucml_jax._core.training_set import class_labels, class_sizes, num_classes
 
 __all__ = ["Splits", "folds", "from_indices", "stratified", "time_ordered"]
 

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from ucml_jax._arrays import check_row_shape, keep_rows, safe_sqrt
-from ucml_jax._errors import InputError
-from ucml_jax._method import Composed, Method, Params, accept, prepared, same_width
-from ucml_jax._training_set import Bounds, TrainingSet
+from ucml_jax._base.errors import InputError
+from ucml_jax._core.arrays import check_row_shape, keep_rows, safe_sqrt
+from ucml_jax._core.method import Composed, Method, Params, accept, prepared, same_width
+from ucml_jax._core.training_set import Bounds, TrainingSet
 
 __all__ = ["Composed", "Scaling", "Transform", "compose", "min_max", "standardize"]
 

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from ucml_jax import cli, estimators
-from ucml_jax.data import _header, _source
+from ucml_jax.data._read import header, source
 
 
 @pytest.fixture
@@ -73,8 +73,8 @@ def test_chunks_give_the_same_predictions(table, fitted, ucml, monkeypatch):
     Path("totals.csv").write_text(Path("train.csv").read_text() + totals)
     command, outputs = "predict new.csv --model=m --output=out.csv --reasons=2 --keep=id", []
     for head, cells in ((1000, 10**6), (5, 250)):
-        monkeypatch.setattr(_header, "HEAD_ROWS", head)
-        monkeypatch.setattr(_source, "BATCH_CELLS", cells)
+        monkeypatch.setattr(header, "HEAD_ROWS", head)
+        monkeypatch.setattr(source, "BATCH_CELLS", cells)
         printed = ucml(command)
         assert "Wrote 201 rows" in printed
         assert "1 in 'colour' ('green')" in printed

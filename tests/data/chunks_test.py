@@ -6,7 +6,8 @@ import pandas as pd
 import pytest
 
 from ucml_jax import InputError
-from ucml_jax.data import _header, _source, read_chunks, read_table
+from ucml_jax.data import read_chunks, read_table
+from ucml_jax.data._read import header, source
 
 KINDS = {"day": "date", "a": "number", "b": "number"}
 DAYS = pd.date_range("2024-03-01", periods=30)
@@ -30,8 +31,8 @@ def read(request, monkeypatch):
     """Reads whole, or so many rows at a time."""
     if not request.param:
         return whole
-    monkeypatch.setattr(_header, "HEAD_ROWS", 5)
-    monkeypatch.setattr(_source, "BATCH_CELLS", 4 * request.param)
+    monkeypatch.setattr(header, "HEAD_ROWS", 5)
+    monkeypatch.setattr(source, "BATCH_CELLS", 4 * request.param)
     return streamed
 
 

@@ -9,7 +9,8 @@ import scipy.sparse
 from sklearn.impute import SimpleImputer
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
-from ucml_jax import InputError, _limits
+from ucml_jax import InputError
+from ucml_jax._base import limits
 from ucml_jax.data import Encoder, UnseenLevelWarning
 
 
@@ -189,7 +190,7 @@ def test_refusals(table, message):
 
 
 def test_an_encoding_too_large_is_refused(monkeypatch):
-    monkeypatch.setattr(_limits, "MAX_ENCODED_CELLS", 300)
+    monkeypatch.setattr(limits, "MAX_ENCODED_CELLS", 300)
     with pytest.raises(InputError, match="60 rows encode to 6 columns"):
         Encoder.fit(mixed_frame())
 

@@ -10,8 +10,11 @@ import pytest
 from pyarrow import parquet
 from scipy.io import arff
 
-from ucml_jax import InputError, _limits
-from ucml_jax.data import _named, _source, load, read_chunks, read_labelled, read_table
+from ucml_jax import InputError
+from ucml_jax._base import limits
+from ucml_jax.data import load, read_chunks, read_labelled, read_table
+from ucml_jax.data._datasets import named
+from ucml_jax.data._read import source
 
 KEEL = """% A comment.
 @relation toy
@@ -103,7 +106,7 @@ def test_an_attribute_that_inputs_omits_is_no_feature(save):
 
 
 def test_arff_agrees_with_scipy():
-    path = _named._files()["pc1"]
+    path = named._files()["pc1"]
     records, meta = arff.loadarff(path)
     frame = read_table(path).frame
     assert list(frame) == meta.names()
@@ -164,7 +167,7 @@ def test_sheets(tmp_path, monkeypatch):
         read_table(path, sheet="late")
     with pytest.raises(InputError, match="Choose from: Sheet, 2023, Late"):
         read_table(path, sheet="2025")
-    monkeypatch.setattr(_limits, "MAX_WORKBOOK_BYTES", 1000)
+    monkeypatch.setattr(limits, "MAX_WORKBOOK_BYTES", 1000)
     with pytest.raises(InputError, match="unzips to more than"):
         read_table(path)
 
@@ -207,10 +210,10 @@ def test_durations_escaped_line_ends_and_far_empty_cells_in_a_sheet(tmp_path, mo
     book.save(path)
     frame = read_table(path).frame
     assert frame.to_dict("list") == {"wait": [1800, 129_600], "note": ["a\r\nb"] * 2}
-    monkeypatch.setattr(_limits, "MAX_EMPTY_ROWS", 50)
+    monkeypatch.setattr(limits, "MAX_EMPTY_ROWS", 50)
     with pytest.raises(InputError, match="empty rows"):
         read_table(edited(path, {b'<row r="3"': b'<row r="2000000000"'}))
-    monkeypatch.setattr(_limits, "MAX_CELLS", 20_000)
+    monkeypatch.setattr(limits, "MAX_CELLS", 20_000)
     with pytest.raises(InputError, match="spans more than 20,000 cells"):
         read_table(path)
 
@@ -261,7 +264,7 @@ def test_a_parquet_index_is_a_column_if_it_has_a_name(tmp_path, monkeypatch):
     frame.rename_axis("__null_dask_index__").to_parquet(path, index=True)
     assert list(read_table(path).frame) == ["x"]
     frame.set_axis(pd.RangeIndex(10, 40, 10, name="case")).to_parquet(path)
-    monkeypatch.setattr(_source, "BATCH_CELLS", 4)
+    monkeypatch.setattr(source, "BATCH_CELLS", 4)
     chunks = read_chunks(path, kinds={"x": "number"}, keep="case")
     assert [chunk.kept["case"].tolist() for chunk in chunks] == [["10", "20"], ["30"]]
 
@@ -289,11 +292,11 @@ def test_repeated_text_in_parquet_is_read_in_pieces_of_bounded_size(
     path, text = tmp_path / "t.parquet", ["short"] * 500 + ["x" * 1000] * 1500
     options = {"use_dictionary": not encoding, "column_encoding": encoding}
     parquet.write_table(pa.table({"t": text}), path, **options)
-    monkeypatch.setattr(_source, "BATCH_BYTES", 200_000)
+    monkeypatch.setattr(source, "BATCH_BYTES", 200_000)
     chunks = [chunk.frame["t"] for chunk in read_chunks(path, kinds={"t": "text"})]
     assert pd.concat(chunks).tolist() == text
     assert max(chunk.str.len().sum() for chunk in chunks) < 300_000
-    monkeypatch.setattr(_limits, "MAX_FILE_BYTES", 1_000_000)
+    monkeypatch.setattr(limits, "MAX_FILE_BYTES", 1_000_000)
     with pytest.raises(InputError, match="more than 1,000,000 bytes"):
         read_table(path)
 
@@ -301,12 +304,12 @@ def test_repeated_text_in_parquet_is_read_in_pieces_of_bounded_size(
 def test_repeated_text_past_the_limit_is_refused_before_most_is_decoded(tmp_path, monkeypatch):
     for name in "ab":
         parquet.write_table(pa.table({"t": ["x" * 1000] * 1000}), tmp_path / f"{name}.parquet")
-    monkeypatch.setattr(_source, "BATCH_BYTES", 50_000)
-    monkeypatch.setattr(_limits, "MAX_FILE_BYTES", 2_100_000)
+    monkeypatch.setattr(source, "BATCH_BYTES", 50_000)
+    monkeypatch.setattr(limits, "MAX_FILE_BYTES", 2_100_000)
     assert len(read_table(tmp_path).frame) == 2000
     rows = []
-    monkeypatch.setattr(_limits, "check_size", lambda _, held, width: rows.append(held))
-    monkeypatch.setattr(_limits, "MAX_FILE_BYTES", 1_900_000)
+    monkeypatch.setattr(limits, "check_size", lambda _, held, width: rows.append(held))
+    monkeypatch.setattr(limits, "MAX_FILE_BYTES", 1_900_000)
     with pytest.raises(InputError, match="more than 1,900,000 bytes"):
         read_table(tmp_path)
     assert rows[-1] < 300

@@ -13,7 +13,8 @@ import pandas as pd
 import pytest
 
 from ucml_jax import InputError
-from ucml_jax.data import _delimited, _header, _source, read_chunks, read_labelled, read_table
+from ucml_jax.data import read_chunks, read_labelled, read_table
+from ucml_jax.data._read import delimited, header, source
 
 ROUNDS = int(os.environ.get("FUZZ_ROUNDS", "30"))
 CSV = b"""Report
@@ -125,8 +126,8 @@ FILES = {
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("name", FILES)
 def test_damage_gives_a_table_or_a_one_line_error(tmp_path, monkeypatch, name):
-    monkeypatch.setattr(_header, "HEAD_ROWS", 4)
-    monkeypatch.setattr(_source, "BATCH_CELLS", 10)
+    monkeypatch.setattr(header, "HEAD_ROWS", 4)
+    monkeypatch.setattr(source, "BATCH_CELLS", 10)
     path, messages = tmp_path / name, []
     for seed in range(ROUNDS):
         rng = random.Random(seed)
@@ -148,10 +149,10 @@ def test_arrow_divides_a_block_as_csv_does_or_not_at_all():
     for _ in range(10 * ROUNDS):
         rows = (",".join(rng.choices(cells, k=2)) + rng.choice(["\n", "\r\n", "\r"]) for _ in "ab")
         block = io.StringIO("".join(rows), newline="").readlines()
-        if columns := _delimited._regular_columns(block, ",", 2):
+        if columns := delimited._regular_columns(block, ",", 2):
             divided += 1
             expected = csv.reader(block, skipinitialspace=True, strict=True)
             assert list(zip(*(column.to_pylist() for column in columns), strict=True)) == [
-                tuple(cell.strip(_source.PADDING) for cell in row) for row in expected
+                tuple(cell.strip(source.PADDING) for cell in row) for row in expected
             ]
     assert divided > ROUNDS

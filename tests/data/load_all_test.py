@@ -7,8 +7,9 @@ import zipfile
 import numpy as np
 import pytest
 
-from ucml_jax import InputError, _limits, data
-from ucml_jax.data import _keel_files
+from ucml_jax import InputError, data
+from ucml_jax._base import limits
+from ucml_jax.data._datasets import keel_files
 
 HEAD = "@relation toy\n@attribute a real\n@attribute Class {positive, negative}\n@data\n"
 
@@ -137,7 +138,7 @@ def test_a_members_path_does_not_decide_where_it_is_written(tmp_path):
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_a_zip_that_cannot_serve_is_refused(tmp_path, monkeypatch, content, message):
-    monkeypatch.setattr(_limits, "MAX_FILE_BYTES", 10_000)
-    monkeypatch.setattr(_keel_files, "_MAX_FILES", 20)
+    monkeypatch.setattr(limits, "MAX_FILE_BYTES", 10_000)
+    monkeypatch.setattr(keel_files, "_MAX_FILES", 20)
     with pytest.raises(InputError, match=message):
         data.load_all(written(tmp_path, {"s.zip": content}) / "s.zip")

@@ -7,7 +7,8 @@ import pytest
 from sklearn.datasets import load_digits
 
 from ucml_jax import InputError
-from ucml_jax.data import PAPER_DATASETS, Encoder, _named, dataset_names, load, read_labelled
+from ucml_jax.data import PAPER_DATASETS, Encoder, dataset_names, load, read_labelled
+from ucml_jax.data._datasets import named
 
 CASES = """Ref,Shop,Day,Amount,Outcome
 r1,a,2024-01-03,1.5,ok
@@ -38,7 +39,7 @@ def test_paper_data_sets(name, majority, minority, width):
     assert name in PAPER_DATASETS
     assert np.bincount(data.y).tolist() == [majority, minority]
     assert Encoder.fit(data.features[:2]).width == width
-    assert data.sha256 == hashlib.sha256(_named._files()[name].read_bytes()).hexdigest()
+    assert data.sha256 == hashlib.sha256(named._files()[name].read_bytes()).hexdigest()
 
 
 @pytest.mark.slow
@@ -70,7 +71,7 @@ def test_unknown_names_and_paths():
 
 
 def test_an_altered_paper_file_is_refused(monkeypatch):
-    monkeypatch.setitem(_named._files(), "glass5", _named._files()["glass4"])
+    monkeypatch.setitem(named._files(), "glass5", named._files()["glass4"])
     with pytest.raises(InputError, match="not the published file"):
         load("glass5")
 

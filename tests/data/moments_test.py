@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from ucml_jax.data._moments import moments
+from ucml_jax.data._encode.moments import moments
 
 
 def test_moments_over_many_blocks_match_numpy():

@@ -7,8 +7,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from ucml_jax import InputError, _limits
-from ucml_jax.data import Encoder, _header, _source, read_chunks, read_labelled, read_table
+from ucml_jax import InputError
+from ucml_jax._base import limits
+from ucml_jax.data import Encoder, read_chunks, read_labelled, read_table
+from ucml_jax.data._read import header, source
 
 CLEAN = """id,amount,city,joined,member
 001,1234.5,Zürich,2024-01-15,true
@@ -234,7 +236,7 @@ def test_gzip(tmp_path, monkeypatch):
     with pytest.raises(InputError, match="damaged"):
         read_table(path)
     path.write_bytes(gzip.compress(CLEAN.encode() + b" " * 5000))
-    monkeypatch.setattr(_limits, "MAX_FILE_BYTES", 5000)
+    monkeypatch.setattr(limits, "MAX_FILE_BYTES", 5000)
     with pytest.raises(InputError, match="more than 5,000 bytes"):
         read_table(path)
     assert len(next(read_chunks(path, kinds={})).frame) == 3
@@ -283,7 +285,7 @@ def test_the_users_gaps_spare_labels_groups_and_kept_columns(save):
 
 
 def test_chunks_add_up_to_the_whole_and_come_before_the_end_is_read(save, monkeypatch):
-    monkeypatch.setattr(_source, "BATCH_CELLS", 1000)
+    monkeypatch.setattr(source, "BATCH_CELLS", 1000)
     text = "Title\nid;x\n" + "".join(f"{row:04};{row},5\n" for row in range(2200))
     kinds = {"x": "number"}
     chunks = list(read_chunks(save(text), kinds=kinds))
@@ -301,8 +303,8 @@ def test_chunks_add_up_to_the_whole_and_come_before_the_end_is_read(save, monkey
 def test_irregular_rows_among_regular_blocks_keep_their_values_and_lines(
     save, monkeypatch, line_end
 ):
-    monkeypatch.setattr(_header, "HEAD_ROWS", 5)
-    monkeypatch.setattr(_source, "BATCH_CELLS", 8)
+    monkeypatch.setattr(header, "HEAD_ROWS", 5)
+    monkeypatch.setattr(source, "BATCH_CELLS", 8)
     rng = np.random.default_rng(0)
     odd = {'"a\n9,b"': "a\n9,b", ' "c"': "c", '"d""e"': 'd"e', '5" pipe': '5" pipe', "f,": "f"}
     regular = {"g": "g", '"h,i"': "h,i", " j ": "j", "": None}
@@ -329,7 +331,7 @@ def test_irregular_rows_among_regular_blocks_keep_their_values_and_lines(
     ],
 )
 def test_limits(save, monkeypatch, limit, value, message):
-    monkeypatch.setattr(_limits, limit, value)
+    monkeypatch.setattr(limits, limit, value)
     with pytest.raises(InputError, match=f"more than {message}"):
         read_table(save(CLEAN))
 
@@ -344,9 +346,9 @@ def test_rows_are_counted_ahead_without_line_breaks_in_cells(tmp_path, monkeypat
         (tmp_path / name).write_bytes((gzip.compress if "gz" in name else bytes)(text.encode()))
         return read_table(tmp_path / name).frame
 
-    monkeypatch.setattr(_limits, "MAX_CELLS", 100)
+    monkeypatch.setattr(limits, "MAX_CELLS", 100)
     assert len(read(50)) == 50
-    monkeypatch.setattr(_source, "BATCH_CELLS", 20)
+    monkeypatch.setattr(source, "BATCH_CELLS", 20)
     # Reading on would meet the row that is too wide before it passed the limit.
     with pytest.raises(InputError, match="more than 100 cells"):
         read(51)
@@ -356,14 +358,14 @@ def test_rows_are_counted_ahead_without_line_breaks_in_cells(tmp_path, monkeypat
 @pytest.mark.parametrize("flood", ["\n" * 2000, ",\n" * 2000, ("," * 500 + "\n") * 500])
 @pytest.mark.parametrize("kinds", [None, {"a": "number"}])
 def test_a_flood_of_empty_rows_is_refused(save, monkeypatch, head, flood, kinds):
-    monkeypatch.setattr(_limits, "MAX_EMPTY_ROWS", 400)
-    monkeypatch.setattr(_limits, "MAX_CELLS", 10_000)
+    monkeypatch.setattr(limits, "MAX_EMPTY_ROWS", 400)
+    monkeypatch.setattr(limits, "MAX_CELLS", 10_000)
     with pytest.raises(InputError, match="more than 400 empty rows or 10,000 empty cells"):
         read_table(save(head + flood), kinds=kinds)
 
 
 def test_empty_rows_between_filled_ones_have_no_limit(save, monkeypatch):
-    monkeypatch.setattr(_limits, "MAX_EMPTY_ROWS", 5)
+    monkeypatch.setattr(limits, "MAX_EMPTY_ROWS", 5)
     assert len(read_table(save("a,b\n" + "1,2\n\n" * 2000)).frame) == 2000
 
 

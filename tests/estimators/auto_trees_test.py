@@ -97,7 +97,9 @@ def test_a_label_that_belongs_to_a_group_is_not_learnt_from_the_groups_name(cv):
 
 
 def test_in_time_order_no_later_label_reaches_a_rows_scores(monkeypatch):
-    monkeypatch.setattr("ucml_jax.estimators._trees._boosting._MOST_ROUNDS", 10)  # No choice.
+    monkeypatch.setattr(
+        "ucml_jax.estimators._families.trees.boosting._MOST_ROUNDS", 10
+    )  # No choice.
     x, time = table(3000, 200), np.arange(3000)
     y = (number(x["shop"]) % 7 == 0).to_numpy()
     last = time >= time[y][-(y.sum() // 6) + 2]
@@ -133,12 +135,12 @@ def test_several_classes_have_keys_of_their_own_and_are_saved(tmp_path):
 
 @pytest.mark.slow
 def test_the_model_does_not_depend_on_the_cores(monkeypatch):
-    monkeypatch.setattr("ucml_jax.estimators._trees._boosting._MOST_ROUNDS", 10)
+    monkeypatch.setattr("ucml_jax.estimators._families.trees.boosting._MOST_ROUNDS", 10)
     x = table(1200)
     with threadpoolctl.threadpool_limits(1):
         alone = trees().fit(x, RULES["amount"](x)).predict_proba(x)
-    monkeypatch.setattr("ucml_jax.estimators._trees._boosting._cores", lambda: 12)
-    monkeypatch.setattr("ucml_jax.estimators._trees._boosting._ROWS_PER_THREAD", 600)
+    monkeypatch.setattr("ucml_jax.estimators._families.trees.boosting._cores", lambda: 12)
+    monkeypatch.setattr("ucml_jax.estimators._families.trees.boosting._ROWS_PER_THREAD", 600)
     assert np.array_equal(trees().fit(x, RULES["amount"](x)).predict_proba(x), alone)
 
 

@@ -9,7 +9,7 @@ from sklearn.model_selection import cross_val_predict
 
 from ucml_jax import InputError
 from ucml_jax.data import UnseenLevelWarning
-from ucml_jax.estimators import _training
+from ucml_jax.estimators._fitting import training
 
 
 @pytest.mark.slow
@@ -204,6 +204,6 @@ def test_unusable_labels_are_refused(classifier, labels, message):
 
 @pytest.mark.parametrize("limit", ["MAX_WIDTH", "MAX_CELLS", "MAX_ROWS_TIMES_MODELS"])
 def test_data_past_a_limit_is_refused(classifier, blobs, monkeypatch, limit):
-    monkeypatch.setattr(_training, limit, 2)
+    monkeypatch.setattr(training, limit, 2)
     with pytest.raises(InputError, match="the limit is 2"):
         classifier().fit(*blobs())

@@ -16,15 +16,15 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC
 
 from ucml_jax import InputError, Method, Status, data, hokashyap, training_set, ucml
-from ucml_jax._curve import Curve
+from ucml_jax._core.curve import Curve
 from ucml_jax.estimators import (
     EMatMHKSClassifier,
     MethodClassifier,
     UCMLClassifier,
-    _multiset,
     fit_file,
     predict_file,
 )
+from ucml_jax.estimators._classifiers import multiset
 
 
 class Centroid(MethodClassifier):
@@ -109,7 +109,7 @@ def test_transform_names_its_columns_and_has_a_limit(blobs, monkeypatch):
     x, y = blobs()
     model = UCMLClassifier(cv=2).set_output(transform="pandas")
     assert list(model.fit_transform(x, y).columns[[0, 4, -1]]) == ["set0_0", "set1_1", "set8_2"]
-    monkeypatch.setattr(_multiset, "MAX_TRANSFORM_CELLS", 200 * 27 - 1)
+    monkeypatch.setattr(multiset, "MAX_TRANSFORM_CELLS", 200 * 27 - 1)
     with pytest.raises(InputError, match="200 rows of 27 features"):
         model.transform(x)
 

@@ -6,10 +6,10 @@ from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import GroupKFold, RepeatedStratifiedKFold, cross_validate
 
 from ucml_jax import InputError
-from ucml_jax._training_set import bounds_of
+from ucml_jax._core.training_set import bounds_of
 from ucml_jax.estimators import EMatMHKSClassifier, UCMLClassifier
-from ucml_jax.estimators._folds import make_folds
-from ucml_jax.estimators._padding import shared_bounds
+from ucml_jax.estimators._fitting.folds import make_folds
+from ucml_jax.estimators._model.padding import shared_bounds
 
 CLASSES = np.array(["ok", "fraud"])
 ALL = np.ones(300, bool)

@@ -5,8 +5,9 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 from ucml_jax import InputError
-from ucml_jax.estimators import EMatMHKSClassifier, UCMLClassifier, _sampling, load, save
-from ucml_jax.estimators._padding import padded_rows, padded_width, shared_bounds
+from ucml_jax.estimators import EMatMHKSClassifier, UCMLClassifier, load, save
+from ucml_jax.estimators._fitting import sampling
+from ucml_jax.estimators._model.padding import padded_rows, padded_width, shared_bounds
 
 
 @pytest.mark.parametrize("limits", [(10, 50), (None, 50), (10, None), (30, 5), (99, 999)])
@@ -14,14 +15,14 @@ def test_a_sample_lies_in_its_part_and_keeps_each_class_total(limits):
     random = np.random.default_rng(0)
     y, parts, weight = random.random(400) < 0.1, random.random((3, 400)) < 0.8, random.random(400)
     parts[-1] = parts.any(0)
-    samples = _sampling.sampled(y, parts, limits, seed=1)
-    assert np.array_equal(samples, _sampling.sampled(y, parts, limits, seed=1))
-    rare, common = _sampling.sizes_of(y, parts[-1])
+    samples = sampling.sampled(y, parts, limits, seed=1)
+    assert np.array_equal(samples, sampling.sampled(y, parts, limits, seed=1))
+    rare, common = sampling.sizes_of(y, parts[-1])
     kept = min(rare, limits[0] or rare)
-    assert _sampling.sizes_of(y, samples[-1]) == (kept, min(common, max(kept, limits[1] or common)))
+    assert sampling.sizes_of(y, samples[-1]) == (kept, min(common, max(kept, limits[1] or common)))
     for part, sample in zip(parts, samples, strict=True):
         assert not (sample & ~part).any()
-        weights, thinning = _sampling.scaled_up(y, weight, part, sample)
+        weights, thinning = sampling.scaled_up(y, weight, part, sample)
         assert np.bincount(y[sample], weights) == pytest.approx(np.bincount(y[part], weight[part]))
         assert thinning / y[sample].mean() - thinning == pytest.approx(1 / y[part].mean() - 1)
 
@@ -29,7 +30,7 @@ def test_a_sample_lies_in_its_part_and_keeps_each_class_total(limits):
 def test_the_folds_that_calibrate_a_sampled_fit_have_its_class_ratio():
     """Early periods have few rows. If each filled the limit, it would be the more imbalanced."""
     y, parts = np.arange(40_000) % 40 == 0, np.arange(40_000) < np.c_[[10_000, 20_000, 40_000]]
-    samples = _sampling.sampled(y, parts, (1_000, 4_000), seed=0)
+    samples = sampling.sampled(y, parts, (1_000, 4_000), seed=0)
     assert [y[sample].mean() for sample in samples] == pytest.approx([0.2] * 3, rel=0.1)
 
 
@@ -77,7 +78,7 @@ def test_ucmls_automatic_limits_are_those_of_the_manual(sizes, params, expected)
 def test_the_search_is_bounded_only_on_many_rows_and_then_says_so():
     model = EMatMHKSClassifier(shape="vector")
     for rows, bound in [(10_000, None), (10_001, 512)]:
-        model._sizes, sizes = np.array([rows - 50, 50]), _sampling.Sizes(50, rows - 50)
+        model._sizes, sizes = np.array([rows - 50, 50]), sampling.Sizes(50, rows - 50)
         assert model._method(1.0).params["max_candidates"] == bound
         assert ("among 512 near rows" in "".join(model._limit_notices(sizes, sizes))) == bool(bound)
 

@@ -11,7 +11,8 @@ import pytest
 from sklearn.model_selection import StratifiedKFold
 
 from ucml_jax import InputError
-from ucml_jax.estimators import EMatMHKSClassifier, UCMLClassifier, _archive, load, save
+from ucml_jax.estimators import EMatMHKSClassifier, UCMLClassifier, load, save
+from ucml_jax.estimators._storage import archive as _archive
 
 KEPT = Path(__file__).parent / "version_1"
 

@@ -7,10 +7,12 @@ import pytest
 from scipy import special
 from sklearn.linear_model import LogisticRegression
 
-from ucml_jax.estimators import _ensemble
-from ucml_jax.estimators._folds import make_folds
-from ucml_jax.estimators._trees import _boosting, _forest, _statistics
-from ucml_jax.estimators._trees._combinations import Residuals, find_combinations
+from ucml_jax.estimators._families import ensemble
+from ucml_jax.estimators._families.trees import boosting
+from ucml_jax.estimators._families.trees import forest as _forest
+from ucml_jax.estimators._families.trees import statistics as _statistics
+from ucml_jax.estimators._families.trees.combinations import Residuals, find_combinations
+from ucml_jax.estimators._fitting.folds import make_folds
 
 
 @pytest.fixture
@@ -49,10 +51,10 @@ def test_jax_scores_trees_as_lightgbm_does(params, random):
 def test_boosting_stops_where_lightgbm_finds_the_least_loss_and_is_silent(random, capfd):
     x, weight = random.normal(size=(1500, 3)), random.uniform(0.5, 2, 1500)
     y, test = x[:, 0] + random.normal(size=1500) > 1.5, np.arange(1500) < 500
-    with _boosting.thread_pool(1500) as (pool, shared):
+    with boosting.thread_pool(1500) as (pool, shared):
         parts = (~test, test), (test | True, test & False)
-        fits = [_boosting.binned(x, y, weight, *part, shared) for part in parts]
-        boosted = _boosting.boost(fits, {"learning_rate": 0.03}, pool, None, lambda _: None)
+        fits = [boosting.binned(x, y, weight, *part, shared) for part in parts]
+        boosted = boosting.boost(fits, {"learning_rate": 0.03}, pool, None, lambda _: None)
     assert capfd.readouterr() == ("", "")
     params = {"objective": "binary", "verbosity": -1, "learning_rate": 0.03, "num_threads": 1}
     booster = lightgbm.train(
@@ -128,7 +130,7 @@ def test_the_search_finds_a_planted_combination_and_nothing_in_noise(planted, ra
 def test_on_many_rows_the_stack_is_a_logistic_regression_without_negative_weights(random):
     scores = random.normal(size=(60_000, 4)) * [1, 5, 1, 0]
     y = random.random(60_000) < special.expit(scores @ [1.0, 0.1, -0.5, 0] - 2)
-    weights, share = _ensemble.stack(scores, y, np.ones(60_000), np.ones(4))
+    weights, share = ensemble.stack(scores, y, np.ones(60_000), np.ones(4))
     first, second = LogisticRegression(C=1e6).fit(scores[:, :2], y).coef_[0]
     assert weights[1] / weights[0] == pytest.approx(second / first, rel=0.1)
     assert weights[3] == share[3] == 0
@@ -141,7 +143,7 @@ def test_a_family_is_behind_only_on_clear_evidence(random):
     strong, weak, rival = (random.normal(size=(3000, 2)) + gap * y[:, None] for gap in (2, 1, 2))
 
     def is_behind(own, other, rows=3000):
-        return _ensemble.is_clearly_behind(own[:rows], other[:rows], y[:rows], np.ones(rows))
+        return ensemble.is_clearly_behind(own[:rows], other[:rows], y[:rows], np.ones(rows))
 
     assert is_behind(weak, strong)
     assert not any([is_behind(strong, weak), is_behind(rival, strong), is_behind(weak, strong, 40)])

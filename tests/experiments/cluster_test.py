@@ -15,7 +15,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from ucml_jax import InputError, _source, data, study
+from ucml_jax import InputError, data, study
+from ucml_jax.study.methods import _source as _source
 from ucml_jax.study.running import _cluster
 
 distributed = pytest.importorskip("distributed")

@@ -10,7 +10,7 @@ import pytest
 from absl import flags
 
 from ucml_jax import data, study
-from ucml_jax._command_line import own_flags
+from ucml_jax._runtime.command_line import own_flags
 from ucml_jax.cli import main
 from ucml_jax.cli._command import experiments
 

@@ -12,7 +12,7 @@ from ucml_jax.cli import main
 def smoke(tmp_path, monkeypatch, capsys):
     """Runs a command with the smoke config into `tmp_path`, and gives its status and output."""
     # JAX has started already in this process, so it cannot be set up again.
-    monkeypatch.setattr("ucml_jax._runtime.configure_jax", lambda: None)
+    monkeypatch.setattr("ucml_jax._runtime.settings.configure_jax", lambda: None)
 
     def run(command, *arguments):
         status = main([command, "--config=smoke", f"--output_dir={tmp_path}", *map(str, arguments)])

@@ -6,8 +6,9 @@ import jax
 import pytest
 from absl import flags
 
-from ucml_jax import InputError, _runtime, data, study
-from ucml_jax._command_line import own_flags
+from ucml_jax import InputError, data, study
+from ucml_jax._runtime import settings as _runtime
+from ucml_jax._runtime.command_line import own_flags
 from ucml_jax.cli import _fit
 
 

@@ -11,8 +11,9 @@ import pandas as pd
 import pytest
 
 from tests.study.plug_ins import Awkward, Centroids, centroid_record
-from ucml_jax import InputError, _source, data
+from ucml_jax import InputError, data
 from ucml_jax.study import Contender, Protocol, contenders, evaluate, read_store
+from ucml_jax.study.methods import _source as _source
 from ucml_jax.study.running import STORE_FILE
 from ucml_jax.study.running._keys import provenance_of
 from ucml_jax.study.running._store import Store
@@ -101,14 +102,18 @@ def test_a_released_store_opens_whole_and_is_not_trusted(tmp_path, capsys):
         ("ucml", ["ucml._matrices", "sweep._programs", "transforms"], ["auto", "hokashyap"]),
         ("mhks", ["hokashyap._steps", "metrics"], ["auto", "ucml._matrices"]),
         ("kernel_mhks", ["hokashyap._steps", "kernels"], ["auto"]),
-        ("auto", ["auto._members", "estimators._calibration", "hokashyap._steps"], ["baselines"]),
+        (
+            "auto",
+            ["auto._members", "estimators._fitting.calibration", "hokashyap._steps"],
+            ["baselines"],
+        ),
         ("eusboost", ["baselines._chc"], ["auto", "ucml._matrices"]),
         ("logreg", [], ["auto", "ucml._matrices", "baselines"]),
     ],
 )
 def test_a_key_covers_the_source_that_a_method_runs_and_little_else(name, covered, apart):
     found = provenance_of(contenders(name)[0], Protocol())
-    always = ["data._encoder", "study.protocol", "estimators._thresholds"]
+    always = ["data._encode.encoder", "study.protocol", "estimators._fitting.thresholds"]
     assert {"jax", "jaxlib", "numpy", *(f"ucml_jax.{m}" for m in covered + always)} <= found.keys()
     unrelated = tuple(f"ucml_jax.{m}" for m in [*apart, "study.output", "cli"])
     assert [module for module in found if module.startswith(unrelated)] == []

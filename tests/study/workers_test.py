@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from tests.study.plug_ins import Awkward, Centroids, centroid_record
-from ucml_jax import _programs
+from ucml_jax._core import programs
 from ucml_jax.study import Contender, Protocol, evaluate
 
 
@@ -39,8 +39,8 @@ def test_any_executor_can_run_the_jobs(make_dataset):
 @pytest.mark.parametrize(("limit", "releases"), [(10, 1), (10**9, 0)])
 def test_programs_are_freed_only_when_they_crowd_memory(make_dataset, monkeypatch, limit, releases):
     calls = []
-    monkeypatch.setattr(_programs, "MAX_MAPPINGS", limit)
-    monkeypatch.setattr(_programs, "_SECONDS_BETWEEN_COUNTS", 0)
+    monkeypatch.setattr(programs, "MAX_MAPPINGS", limit)
+    monkeypatch.setattr(programs, "_SECONDS_BETWEEN_COUNTS", 0)
     monkeypatch.setattr(jax, "clear_caches", lambda: calls.append(1))
     trial = Protocol(num_splits=1).trial(make_dataset())
     evaluate([trial], [Contender("centroids", Centroids())], workers=0)

@@ -15,13 +15,13 @@ from ucml_jax import (
     InputError,
     Method,
     Status,
-    _programs,
     hokashyap,
     splits,
     sweep,
     training_set,
     ucml,
 )
+from ucml_jax._core import programs
 from ucml_jax.sweep import _api, _plan
 
 pytestmark = pytest.mark.usefixtures("strict")
@@ -207,14 +207,14 @@ def test_a_dense_route_runs_one_fit_at_a_time_when_the_budget_holds_only_one():
 
 @pytest.mark.skipif(not MAPS.exists() or jax.default_backend() != "cpu", reason="Linux on a CPU")
 def test_old_programs_give_their_memory_mappings_back(monkeypatch):
-    monkeypatch.setattr(_programs, "MAX_MAPPINGS", 0)
-    monkeypatch.setattr(_programs, "_SECONDS_BETWEEN_COUNTS", 0)
+    monkeypatch.setattr(programs, "MAX_MAPPINGS", 0)
+    monkeypatch.setattr(programs, "_SECONDS_BETWEEN_COUNTS", 0)
     counts = []
     for rows in range(140, 144):
         sweep.run(TOY, KEY, X[:rows], Y[:rows], splits.stratified(Y[:rows], 2), metrics=["f1"])
         gc.collect()
         counts.append(len(MAPS.read_text().splitlines()))
-    _programs.release_programs_if_crowded()
+    programs.release_programs_if_crowded()
     gc.collect()
     one_program = counts[-1] - len(MAPS.read_text().splitlines())
     assert one_program > 20

@@ -9,9 +9,9 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from ucml_jax import metrics
-from ucml_jax._arrays import as_float, class_masks, keep_rows, pad_to, safe_sqrt
-from ucml_jax._errors import InputError, check_name
-from ucml_jax._training_set import bucket_size
+from ucml_jax._base.errors import InputError, check_name
+from ucml_jax._core.arrays import as_float, class_masks, keep_rows, pad_to, safe_sqrt
+from ucml_jax._core.training_set import bucket_size
 
 BLENDS = ("weighted", "mean", "best")
 """Weights that follow the evidence, equal weights, or the single best member."""

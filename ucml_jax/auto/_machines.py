@@ -12,7 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from ucml_jax import hokashyap
-from ucml_jax._arrays import (
+from ucml_jax._core.arrays import (
     all_finite,
     as_rows,
     check_row_shape,
@@ -24,9 +24,9 @@ from ucml_jax._arrays import (
     map_chunks,
     on_cpu,
 )
-from ucml_jax._nystroem import DISTANCES, inverse_root, shuffle_classes
-from ucml_jax._status import Status, first_status, has_failed
-from ucml_jax._training_set import TrainingSet
+from ucml_jax._core.nystroem import DISTANCES, inverse_root, shuffle_classes
+from ucml_jax._core.status import Status, first_status, has_failed
+from ucml_jax._core.training_set import TrainingSet
 from ucml_jax.auto._members import Machine
 from ucml_jax.auto._views import SCALINGS, Rows, Views, apply_views, fit_views
 

@@ -2,9 +2,10 @@
 
 from typing import Any, NamedTuple
 
-from ucml_jax import _axes, deep, kernels, ucml
-from ucml_jax._errors import check_name
-from ucml_jax._method import Method
+from ucml_jax import deep, kernels, ucml
+from ucml_jax._base.errors import check_name
+from ucml_jax._core import axes
+from ucml_jax._core.method import Method
 from ucml_jax.transforms import Composed
 
 
@@ -35,7 +36,7 @@ class Other(NamedTuple):
 _DEEP_UCML = Other(
     "deep_ucml",
     deep.method(scaler=None),
-    deep.Model._make([*_axes.NETWORK, ucml.Model(*_axes.multiset("hidden"))]),
+    deep.Model._make([*axes.NETWORK, ucml.Model(*axes.multiset("hidden"))]),
 )
 # Fixed limits spare kernel UCML a program for each class ratio.
 _KERNEL_UCML = Other(
@@ -43,7 +44,7 @@ _KERNEL_UCML = Other(
     kernels.kernelize(
         ucml.method(soft=True, scaler=None), "rbf", num_landmarks=128, scaler=None
     ).with_params(ridge=0.3, max_sets=32, max_set_size=128),
-    Composed(kernels.FeatureMap(*_axes.FEATURE_MAP), ucml.Model(*_axes.multiset("landmarks"))),
+    Composed(kernels.FeatureMap(*axes.FEATURE_MAP), ucml.Model(*axes.multiset("landmarks"))),
 )
 
 # What each level adds to the one before. A model file holds a machine whole, but an `Other` by

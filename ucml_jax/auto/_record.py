@@ -7,13 +7,13 @@ import jax
 import jax.numpy as jnp
 
 from ucml_jax import transforms
-from ucml_jax._arrays import as_rows, einsum, keep_rows
-from ucml_jax._errors import check_name
-from ucml_jax._limits import MAX_LANDMARKS
-from ucml_jax._method import Method, Params, refuse_composed, require_count
-from ucml_jax._nystroem import shuffle_classes
-from ucml_jax._status import Info, has_failed, status_of
-from ucml_jax._training_set import Bounds, TrainingSet
+from ucml_jax._base.errors import check_name
+from ucml_jax._base.limits import MAX_LANDMARKS
+from ucml_jax._core.arrays import as_rows, einsum, keep_rows
+from ucml_jax._core.method import Method, Params, refuse_composed, require_count
+from ucml_jax._core.nystroem import shuffle_classes
+from ucml_jax._core.status import Info, has_failed, status_of
+from ucml_jax._core.training_set import Bounds, TrainingSet
 from ucml_jax.auto._blend import BLENDS, Blend, choose_blend
 from ucml_jax.auto._machines import Machines, fit_machines, machine_scores, machines_of
 from ucml_jax.auto._members import EFFORTS, known_others, members_at

@@ -9,9 +9,9 @@ irrelevant columns it gets no gradient to follow. Screening looks at one column 
 import jax
 import jax.numpy as jnp
 
-from ucml_jax import _linalg
-from ucml_jax._arrays import class_masks, einsum, keep_rows, safe_sqrt
-from ucml_jax._nystroem import ShuffledClasses
+from ucml_jax._core import linalg
+from ucml_jax._core.arrays import class_masks, einsum, keep_rows, safe_sqrt
+from ucml_jax._core.nystroem import ShuffledClasses
 
 _ROWS = 64
 _STEPS = 30
@@ -79,8 +79,8 @@ def gradient(logs: jax.Array, gaps: jax.Array, labels: jax.Array, real: jax.Arra
     weights, noise = jnp.exp(logs[:-3] + logs[-3]), jnp.exp(logs[-1] + _LOG_NOISE)
     kernel = keep_rows(both, jnp.exp(logs[-2] - einsum("pd,d->p", gaps, weights).reshape(size, -1)))
     identity = jnp.eye(size, dtype=logs.dtype)
-    root = _linalg.cholesky(kernel + (noise + _LEAST_NOISE) * identity)
-    half = _linalg.solve_lower(root, identity)
+    root = linalg.cholesky(kernel + (noise + _LEAST_NOISE) * identity)
+    half = linalg.solve_lower(root, identity)
     inverse = einsum("ki,kj->ij", half, half)
     solved = einsum("ij,j->i", inverse, labels)
     by_kernel = keep_rows(both, inverse - jnp.outer(solved, solved)) / 2

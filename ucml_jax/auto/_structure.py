@@ -5,8 +5,8 @@ from typing import Any
 
 import jax
 
-from ucml_jax._errors import NewerFileError
-from ucml_jax._text import quote
+from ucml_jax._base.errors import NewerFileError
+from ucml_jax._base.text import quote
 from ucml_jax.auto._blend import Blend
 from ucml_jax.auto._machines import KERNELS, Machines, Names
 from ucml_jax.auto._members import Machine, known_others

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple, TypeAlias
 import jax
 import jax.numpy as jnp
 
-from ucml_jax import _linalg
-from ucml_jax._arrays import einsum, keep_rows, safe_sqrt
-from ucml_jax._nystroem import ShuffledClasses
+from ucml_jax._core import linalg
+from ucml_jax._core.arrays import einsum, keep_rows, safe_sqrt
+from ucml_jax._core.nystroem import ShuffledClasses
 from ucml_jax.auto._relevance import relevance, screening
 
 # Added to the covariance's eigenvalues, so that whitening does not blow up mere rounding.
@@ -85,7 +85,7 @@ def _fit_whitened(rows: Rows) -> Learnt:
     """
     centred = _centred(rows, rows.x)
     covariance = einsum("na,nb->ab", centred * rows.share[:, None], centred)
-    values, vectors = _linalg.eigh(jnp.nan_to_num(covariance, posinf=0, neginf=0))
+    values, vectors = linalg.eigh(jnp.nan_to_num(covariance, posinf=0, neginf=0))
     factors = jax.lax.rsqrt(values.clip(0) + _SHRINKAGE)
     whitening = einsum("ak,bk->ab", vectors * factors[None], vectors)
     return {"whitening": whitening}, einsum("na,ab->nb", rows.x, whitening)

@@ -10,7 +10,7 @@ from sklearn.model_selection import StratifiedKFold
 from sklearn.utils import Tags, check_consistent_length, column_or_1d
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from ucml_jax._errors import InputError
+from ucml_jax._base.errors import InputError
 
 Folds = list[tuple[np.ndarray, np.ndarray]]
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin
 
-from ucml_jax._errors import InputError
+from ucml_jax._base.errors import InputError
 
 
 def default_catboost() -> BaseEstimator:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ucml_jax._arrays import pad_to
+from ucml_jax._core.arrays import pad_to
 
 _SWITCH_ON = 0.25  # The chance that crossover or a restart sets a bit.
 _REDRAWN = 0.35  # The share of bits that a restart draws again.

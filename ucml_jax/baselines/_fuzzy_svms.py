@@ -10,8 +10,8 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.svm import SVC
 
 from ucml_jax import hokashyap
-from ucml_jax._arrays import pad_to
-from ucml_jax._training_set import bucket_size
+from ucml_jax._core.arrays import pad_to
+from ucml_jax._core.training_set import bucket_size
 from ucml_jax.baselines._base import RareClassifier
 
 _fsvm = jax.jit(hokashyap.fsvm_membership)

@@ -10,8 +10,8 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.metrics import average_precision_score
 from sklearn.model_selection import ParameterSampler
 
-from ucml_jax._errors import InputError
-from ucml_jax._messages import lightgbm_remedy
+from ucml_jax._base.errors import InputError
+from ucml_jax._base.notices import lightgbm_remedy
 from ucml_jax.baselines._base import RareClassifier, draw_seed, validation_folds
 
 _SEARCH_SPACE = {

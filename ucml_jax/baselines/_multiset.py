@@ -5,12 +5,13 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from ucml_jax import _linalg, transforms, ucml
-from ucml_jax._arrays import all_finite, chunk_elements, einsum, keep_rows, map_chunks
-from ucml_jax._method import Method, Params, require
-from ucml_jax._multiset import Sets, cleaned, factorise, ridge_size
-from ucml_jax._status import Info, Status, first_status
-from ucml_jax._training_set import TrainingSet
+from ucml_jax import transforms, ucml
+from ucml_jax._core import linalg
+from ucml_jax._core.arrays import all_finite, chunk_elements, einsum, keep_rows, map_chunks
+from ucml_jax._core.method import Method, Params, require
+from ucml_jax._core.multiset import Sets, cleaned, factorise, ridge_size
+from ucml_jax._core.status import Info, Status, first_status
+from ucml_jax._core.training_set import TrainingSet
 
 # An eigenvalue below this share of the largest is rounding error.
 _NEGLIGIBLE = 1e-6
@@ -72,11 +73,11 @@ def mcca_projections(sets: Sets, ridge: jax.Array) -> tuple[jax.Array, jax.Array
     centred = keep_rows(jnp.tile(sets.row_mask, 2)[None, :], centred)
     size = ridge_size(sets, ridge, jnp.zeros_like(ridge))
     scatter = einsum("vnd,vne->vde", centred, centred)
-    root = jax.vmap(_linalg.cholesky)(scatter + size * jnp.eye(dim, dtype=scatter.dtype)[None])
-    whitened = jax.vmap(_linalg.solve_lower)(root, centred.mT).reshape(v * dim, 2 * m)
-    axes, lengths, _ = _linalg.svd(whitened)
+    root = jax.vmap(linalg.cholesky)(scatter + size * jnp.eye(dim, dtype=scatter.dtype)[None])
+    whitened = jax.vmap(linalg.solve_lower)(root, centred.mT).reshape(v * dim, 2 * m)
+    axes, lengths, _ = linalg.svd(whitened)
     leading = axes[:, :dim].reshape(v, dim, -1)
-    return lengths[:dim] ** 2, jax.vmap(_linalg.solve_upper)(root.mT, leading)
+    return lengths[:dim] ** 2, jax.vmap(linalg.solve_upper)(root.mT, leading)
 
 
 def mvda_directions(sets: Sets, ridge: jax.Array) -> jax.Array:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from sklearn.tree import DecisionTreeClassifier
 
-from ucml_jax._errors import InputError
+from ucml_jax._base.errors import InputError
 from ucml_jax.baselines._base import RareClassifier, draw_seed
 
 

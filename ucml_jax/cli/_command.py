@@ -17,8 +17,8 @@ from pathlib import Path
 from absl import flags
 
 import ucml_jax
-from ucml_jax._command_line import bundled_folder, exit_on_error, own_flags, parse_command
-from ucml_jax._errors import unknown_name
+from ucml_jax._base.errors import unknown_name
+from ucml_jax._runtime.command_line import bundled_folder, exit_on_error, own_flags, parse_command
 
 COMMANDS = {
     "inspect": "Show how a table is read: columns, gaps, duplicates and classes.",

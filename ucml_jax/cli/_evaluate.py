@@ -6,8 +6,8 @@ thresholds, intervals, permutation importances, and the hashes of the model and 
 
 from absl import flags
 
-from ucml_jax import _table_flags
-from ucml_jax._files import check_output
+from ucml_jax._base.files import check_output
+from ucml_jax._runtime import table_flags
 from ucml_jax.cli import _model_flags
 
 ARGUMENTS = ("DATA",)
@@ -34,7 +34,7 @@ def define_flags(values: flags.FlagValues) -> None:
         flag_values=values,
     )
     flags.DEFINE_integer("seed", 0, "Seeds the bootstrap and the shuffles.", 0, flag_values=values)
-    _table_flags.define_reading_flags(values)
+    table_flags.define_reading_flags(values)
 
 
 def run(values: flags.FlagValues, data: str) -> None:
@@ -55,7 +55,7 @@ def run(values: flags.FlagValues, data: str) -> None:
         by=values.by,
         amount=values.amount,
         against=_model_flags.load_model(values.against) if values.against else None,
-        **_table_flags.reading_options(values),
+        **table_flags.reading_options(values),
     )
     text = evaluation.summary()
     if values.output:

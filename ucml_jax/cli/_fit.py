@@ -15,11 +15,12 @@ from typing import Any
 
 from absl import flags
 
-from ucml_jax import _table_flags, estimators
-from ucml_jax._command_line import parse_value
-from ucml_jax._errors import InputError, check_name
-from ucml_jax._files import check_output
-from ucml_jax._runtime import configure_jax
+from ucml_jax import estimators
+from ucml_jax._base.errors import InputError, check_name
+from ucml_jax._base.files import check_output
+from ucml_jax._runtime import table_flags
+from ucml_jax._runtime.command_line import parse_value
+from ucml_jax._runtime.settings import configure_jax
 from ucml_jax.cli import _model_flags
 
 __doc__ += _model_flags.THRESHOLD_RULES
@@ -53,8 +54,8 @@ def define_flags(values: flags.FlagValues) -> None:
         flag_values=values,
     )
     _model_flags.define_decision_flags(values, "balanced_accuracy")
-    _table_flags.define_label_flags(values)
-    _table_flags.define_reading_flags(values)
+    table_flags.define_label_flags(values)
+    table_flags.define_reading_flags(values)
 
 
 def run(values: flags.FlagValues, *train: str) -> None:
@@ -67,7 +68,7 @@ def run(values: flags.FlagValues, *train: str) -> None:
         "seed": ("random_state", values.seed),
         "amount": ("amount", values.amount or None),
     }
-    options = _table_flags.label_options(values) | _table_flags.reading_options(values)
+    options = table_flags.label_options(values) | table_flags.reading_options(values)
     configure_jax()
     like = estimators.load(values.like) if values.like else None
     model = estimators.estimator_class(values.method)()

@@ -6,21 +6,21 @@ Other commands read it in the same way, given the same flags. Add --target to co
 
 from absl import flags
 
-from ucml_jax import _table_flags
-from ucml_jax._progress import waiting
+from ucml_jax._base.progress import waiting
+from ucml_jax._runtime import table_flags
 
 ARGUMENTS = ("FILE",)
 
 
 def define_flags(values: flags.FlagValues) -> None:
-    _table_flags.define_label_flags(values)
-    _table_flags.define_reading_flags(values)
+    table_flags.define_label_flags(values)
+    table_flags.define_reading_flags(values)
 
 
 def run(values: flags.FlagValues, file: str) -> None:
     from ucml_jax import data
 
-    options = _table_flags.label_options(values) | _table_flags.reading_options(values)
+    options = table_flags.label_options(values) | table_flags.reading_options(values)
     with waiting("Reading the table"):
         text = data.describe(file, positive=values.positive, **options)
     print(text)

@@ -5,9 +5,9 @@ from typing import Any
 from absl import flags
 
 from ucml_jax import estimators
-from ucml_jax._errors import InputError
-from ucml_jax._rules import parse_number
-from ucml_jax._runtime import configure_jax
+from ucml_jax._base.errors import InputError
+from ucml_jax._runtime.settings import configure_jax
+from ucml_jax.estimators._model.rules import parse_number
 
 THRESHOLD_RULES = """\
 --threshold takes a probability, such as 0.2, or a rule for choosing one:

@@ -8,8 +8,9 @@ Notes name the columns that have drifted since training, and an unusual alert ra
 
 from absl import flags
 
-from ucml_jax import _table_flags, estimators
-from ucml_jax._files import check_output
+from ucml_jax import estimators
+from ucml_jax._base.files import check_output
+from ucml_jax._runtime import table_flags
 from ucml_jax.cli import _model_flags
 
 ARGUMENTS = ("DATA",)
@@ -18,7 +19,7 @@ ARGUMENTS = ("DATA",)
 def define_flags(values: flags.FlagValues) -> None:
     flags.DEFINE_string("model", None, "The file that `ucml fit` wrote.", flag_values=values)
     flags.DEFINE_string("output", None, "The CSV file to write.", flag_values=values)
-    _table_flags.define_list("keep", "Columns to copy to the output, such as an ID.", values)
+    table_flags.define_list("keep", "Columns to copy to the output, such as an ID.", values)
     flags.DEFINE_integer(
         "reasons",
         0,
@@ -39,7 +40,7 @@ def define_flags(values: flags.FlagValues) -> None:
         "training.",
         flag_values=values,
     )
-    _table_flags.define_reading_flags(values)
+    table_flags.define_reading_flags(values)
 
 
 def run(values: flags.FlagValues, data: str) -> None:
@@ -49,11 +50,11 @@ def run(values: flags.FlagValues, data: str) -> None:
         _model_flags.load_model(path),
         data,
         output,
-        keep=_table_flags.items(values, "keep"),
+        keep=table_flags.items(values, "keep"),
         reasons=values.reasons,
         ranked=values.ranked,
         top=values.top,
         amount=values.amount,
-        **_table_flags.reading_options(values),
+        **table_flags.reading_options(values),
     )
     print(predictions)

@@ -9,22 +9,23 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from ucml_jax._errors import InputError
-from ucml_jax._frames import as_frame
-from ucml_jax._leaks import leak_notices
-from ucml_jax._text import aligned, count, fold, listing, printable, quote
-from ucml_jax.data import _columns, _named
-from ucml_jax.data._encoder import Encoder
-from ucml_jax.data._frame_reader import FrameReader
-from ucml_jax.data._labelled import (
+from ucml_jax._base.errors import InputError
+from ucml_jax._base.text import aligned, count, fold, listing, printable, quote
+from ucml_jax.data._datasets import named as _named
+from ucml_jax.data._encode.encoder import Encoder
+from ucml_jax.data._leaks import leak_notices
+from ucml_jax.data._read.frames import as_frame
+from ucml_jax.data._read.levels import tally
+from ucml_jax.data._types import columns as _columns
+from ucml_jax.data._types.frame_reader import FrameReader
+from ucml_jax.data._types.labelled import (
     Labelled,
     duplicate_codes,
     find_id_columns,
     label_key,
     split_table,
 )
-from ucml_jax.data._levels import tally
-from ucml_jax.data._roles import parse_arguments
+from ucml_jax.data._types.roles import parse_arguments
 
 
 class _Summary(NamedTuple):

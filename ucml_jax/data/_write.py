@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 import pandas as pd
 
-from ucml_jax._files import replacing
+from ucml_jax._base.files import replacing
 
 # A spreadsheet that divides at semicolons or tabs ignores the quotes of a comma-separated cell.
 _PART = re.compile(r"[^;\t\n]+")

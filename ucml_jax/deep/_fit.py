@@ -6,10 +6,10 @@ import jax
 import jax.numpy as jnp
 
 from ucml_jax import ucml
-from ucml_jax._arrays import all_finite, einsum, keep_rows, none_negative
-from ucml_jax._method import Params
-from ucml_jax._status import Status, first_status, has_failed
-from ucml_jax._training_set import TrainingSet
+from ucml_jax._core.arrays import all_finite, einsum, keep_rows, none_negative
+from ucml_jax._core.method import Params
+from ucml_jax._core.status import Status, first_status, has_failed
+from ucml_jax._core.training_set import TrainingSet
 from ucml_jax.deep._model import COMPONENTS, Model, hidden_layer
 from ucml_jax.deep._objective import between_term, uncorrelated_term, within_term
 from ucml_jax.deep._sampler import SetSampler

@@ -8,8 +8,8 @@ import jax.numpy as jnp
 from jax.typing import ArrayLike
 
 from ucml_jax import ucml
-from ucml_jax._arrays import as_rows, check_row_shape, chunk_elements, einsum, map_chunks
-from ucml_jax._method import refuse_composed
+from ucml_jax._core.arrays import as_rows, check_row_shape, chunk_elements, einsum, map_chunks
+from ucml_jax._core.method import refuse_composed
 
 COMPONENTS = 3
 """The number of features in each set, as in a UCML model."""

@@ -5,7 +5,7 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
-from ucml_jax._arrays import as_float, safe_sqrt
+from ucml_jax._core.arrays import as_float, safe_sqrt
 
 
 def within_term(features: ArrayLike) -> jax.Array:

@@ -1,9 +1,9 @@
 """DeepUCML as a `Method`."""
 
 from ucml_jax import transforms
-from ucml_jax._limits import MAX_DEEP_SETS
-from ucml_jax._method import Method, Params, require, require_count
-from ucml_jax._training_set import Bounds
+from ucml_jax._base.limits import MAX_DEEP_SETS
+from ucml_jax._core.method import Method, Params, require, require_count
+from ucml_jax._core.training_set import Bounds
 from ucml_jax.deep._fit import NOT_NEGATIVE, fit, prepare
 from ucml_jax.deep._model import COMPONENTS, soft_score, vote_share
 

@@ -5,8 +5,8 @@ from typing import NamedTuple, Self
 import jax
 import jax.numpy as jnp
 
-from ucml_jax._arrays import as_rows, class_masks, shuffled
-from ucml_jax._training_set import TrainingSet
+from ucml_jax._core.arrays import as_rows, class_masks, shuffled
+from ucml_jax._core.training_set import TrainingSet
 
 
 class SetSampler(NamedTuple):

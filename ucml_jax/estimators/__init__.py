@@ -14,22 +14,22 @@ fraud ['fraud' 'ok']
 
 from typing import TYPE_CHECKING
 
-from ucml_jax._lazy import lazy_names
+from ucml_jax._base.lazy import lazy_names
 
 if TYPE_CHECKING:
-    from ucml_jax.estimators._auto import AutoClassifier
-    from ucml_jax.estimators._base import MethodClassifier
-    from ucml_jax.estimators._calibration import Calibration, platt_scaling
-    from ucml_jax.estimators._deep import DeepUCMLClassifier
-    from ucml_jax.estimators._drift import check_drift
-    from ucml_jax.estimators._ematmhks import EMatMHKSClassifier
-    from ucml_jax.estimators._fitted import FittedModel
-    from ucml_jax.estimators._model_file import load, save
-    from ucml_jax.estimators._predictions import Predictions, predict_file
-    from ucml_jax.estimators._registry import METHODS, estimator_class
-    from ucml_jax.estimators._tables import fit_file, read_test_file
-    from ucml_jax.estimators._thresholds import Threshold, choose_threshold
-    from ucml_jax.estimators._ucml import UCMLClassifier
+    from ucml_jax.estimators._classifiers.auto import AutoClassifier
+    from ucml_jax.estimators._classifiers.base import MethodClassifier
+    from ucml_jax.estimators._classifiers.deep import DeepUCMLClassifier
+    from ucml_jax.estimators._classifiers.ematmhks import EMatMHKSClassifier
+    from ucml_jax.estimators._classifiers.registry import METHODS, estimator_class
+    from ucml_jax.estimators._classifiers.ucml import UCMLClassifier
+    from ucml_jax.estimators._fitting.calibration import Calibration, platt_scaling
+    from ucml_jax.estimators._fitting.thresholds import Threshold, choose_threshold
+    from ucml_jax.estimators._model.drift import check_drift
+    from ucml_jax.estimators._model.fitted import FittedModel
+    from ucml_jax.estimators._storage.model_file import load, save
+    from ucml_jax.estimators._tables.files import fit_file, read_test_file
+    from ucml_jax.estimators._tables.predictions import Predictions, predict_file
 
 __all__ = [
     "METHODS",
@@ -54,25 +54,25 @@ __all__ = [
 ]
 
 _HOMES = {
-    "AutoClassifier": "_auto",
-    "Calibration": "_calibration",
-    "DeepUCMLClassifier": "_deep",
-    "EMatMHKSClassifier": "_ematmhks",
-    "FittedModel": "_fitted",
-    "METHODS": "_registry",
-    "MethodClassifier": "_base",
-    "Predictions": "_predictions",
-    "Threshold": "_thresholds",
-    "UCMLClassifier": "_ucml",
-    "check_drift": "_drift",
-    "choose_threshold": "_thresholds",
-    "estimator_class": "_registry",
-    "fit_file": "_tables",
-    "load": "_model_file",
-    "platt_scaling": "_calibration",
-    "predict_file": "_predictions",
-    "read_test_file": "_tables",
-    "save": "_model_file",
+    "AutoClassifier": "_classifiers.auto",
+    "Calibration": "_fitting.calibration",
+    "DeepUCMLClassifier": "_classifiers.deep",
+    "EMatMHKSClassifier": "_classifiers.ematmhks",
+    "FittedModel": "_model.fitted",
+    "METHODS": "_classifiers.registry",
+    "MethodClassifier": "_classifiers.base",
+    "Predictions": "_tables.predictions",
+    "Threshold": "_fitting.thresholds",
+    "UCMLClassifier": "_classifiers.ucml",
+    "check_drift": "_model.drift",
+    "choose_threshold": "_fitting.thresholds",
+    "estimator_class": "_classifiers.registry",
+    "fit_file": "_tables.files",
+    "load": "_storage.model_file",
+    "platt_scaling": "_fitting.calibration",
+    "predict_file": "_tables.predictions",
+    "read_test_file": "_tables.files",
+    "save": "_storage.model_file",
 }
 
 __getattr__, __dir__ = lazy_names(__name__, __all__, _HOMES)

@@ -5,6 +5,7 @@ membership; MatMHKS, MHKS and the plain machine are other settings of the same c
 <https://doi.org/10.1016/j.patrec.2017.01.014>.
 """
 
+from ucml_jax._core.neighbours import nearest_neighbours
 from ucml_jax.hokashyap._fit import Info, fit, objective_history, solve
 from ucml_jax.hokashyap._memberships import (
     balanced_membership,
@@ -14,7 +15,6 @@ from ucml_jax.hokashyap._memberships import (
     fsvm_membership,
     uniform_membership,
 )
-from ucml_jax.hokashyap._neighbours import nearest_neighbours
 from ucml_jax.hokashyap._patterns import as_patterns, matrix_shapes
 from ucml_jax.hokashyap._problem import (
     Model,

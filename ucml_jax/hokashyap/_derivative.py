@@ -8,12 +8,12 @@ import jax
 import jax.numpy as jnp
 from jax.flatten_util import ravel_pytree
 
-from ucml_jax import _linalg
-from ucml_jax._arrays import einsum
+from ucml_jax._core import linalg
+from ucml_jax._core.arrays import einsum
 from ucml_jax.hokashyap._problem import Model, Problem, margins, penalty
 from ucml_jax.hokashyap._steps import with_ridge
 
-_inverse = _linalg.unbatched(jnp.linalg.inv)
+_inverse = linalg.unbatched(jnp.linalg.inv)
 
 
 def minimum_tangents(

@@ -9,9 +9,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
-from ucml_jax._arrays import all_finite, keep_rows
-from ucml_jax._errors import InputError, check_name
-from ucml_jax._status import Status, first_status, has_failed
+from ucml_jax._base.errors import InputError, check_name
+from ucml_jax._core.arrays import all_finite, keep_rows
+from ucml_jax._core.status import Status, first_status, has_failed
 from ucml_jax.hokashyap._derivative import minimum_tangents
 from ucml_jax.hokashyap._problem import (
     Model,

@@ -12,10 +12,17 @@ import jax.numpy as jnp
 from jax.scipy.special import entr
 from jax.typing import ArrayLike
 
-from ucml_jax._arrays import as_float, as_mask, class_masks, holds, keep_rows, safe_sqrt
-from ucml_jax._errors import InputError, check_name
-from ucml_jax.hokashyap._neighbours import nearest_neighbours
-from ucml_jax.hokashyap._patterns import as_vectors
+from ucml_jax._base.errors import InputError, check_name
+from ucml_jax._core.arrays import (
+    as_float,
+    as_mask,
+    as_vectors,
+    class_masks,
+    holds,
+    keep_rows,
+    safe_sqrt,
+)
+from ucml_jax._core.neighbours import nearest_neighbours
 
 
 def entropy_membership(

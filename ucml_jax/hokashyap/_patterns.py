@@ -6,8 +6,8 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
-from ucml_jax._arrays import as_float
-from ucml_jax._errors import InputError
+from ucml_jax._base.errors import InputError
+from ucml_jax._core.arrays import as_float, as_vectors
 
 
 def matrix_shapes(dim: int) -> list[tuple[int, int]]:
@@ -44,11 +44,6 @@ def as_patterns(x: ArrayLike, shape: tuple[int, int]) -> jax.Array:
     check_room(shape, rows.shape[1])
     rows = jnp.pad(rows, ((0, 0), (0, p * q - rows.shape[1])))
     return jnp.swapaxes(rows.reshape(len(rows), q, p), 1, 2)
-
-
-def as_vectors(x: jax.Array) -> jax.Array:
-    """Stacks the columns of patterns [n, p, q]; rows [n, dim] stay as they are."""
-    return x if x.ndim == 2 else jnp.swapaxes(x, 1, 2).reshape(len(x), math.prod(x.shape[1:]))
 
 
 def check_room(shape: tuple[int, int], dim: int) -> None:

@@ -14,18 +14,19 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
-from ucml_jax import _linalg
-from ucml_jax._arrays import (
+from ucml_jax._base.errors import check_name
+from ucml_jax._core import linalg
+from ucml_jax._core.arrays import (
     as_float,
     as_mask,
+    as_vectors,
     check_per_row,
     einsum,
     holds,
     holds_for_labels,
     keep_rows,
 )
-from ucml_jax._errors import check_name
-from ucml_jax.hokashyap._patterns import as_vectors, check_room
+from ucml_jax.hokashyap._patterns import check_room
 
 STARTS = ("svd", "constant")
 WEIGHTINGS = ("loss", "features")
@@ -158,7 +159,7 @@ def init(problem: Problem, params: Params, *, start: str = "svd") -> State:
         total = einsum("an,n->a", problem.signed, problem.membership)
         mean = problem.gram[-1] / jnp.maximum(problem.gram[-1, -1], jnp.finfo(dtype).tiny)
         pull = jnp.nan_to_num((total - total[-1] * mean)[:-1].reshape(q, p))
-        u = _linalg.eigh(einsum("qa,qb->ab", pull, pull))[1][:, -1]
+        u = linalg.eigh(einsum("qa,qb->ab", pull, pull))[1][:, -1]
         u = u * jnp.sign(u[jnp.argmax(abs(u))])
     model = Model(u, jnp.zeros(q, dtype), jnp.zeros((), dtype))
     b = jnp.where(problem.membership > 0, jnp.asarray(params.initial_margin, dtype), 0)

@@ -8,16 +8,16 @@ import jax.numpy as jnp
 from jax.typing import ArrayLike
 
 from ucml_jax import transforms
-from ucml_jax._arrays import keep_rows
-from ucml_jax._errors import InputError, check_name
-from ucml_jax._method import Method, is_count, require
-from ucml_jax._method import Params as Values
-from ucml_jax._training_set import TrainingSet
-from ucml_jax._user_step import UserStep, WithStep, user_step
+from ucml_jax._base.errors import InputError, check_name
+from ucml_jax._core.arrays import as_vectors, keep_rows
+from ucml_jax._core.method import Method, is_count, require
+from ucml_jax._core.method import Params as Values
+from ucml_jax._core.neighbours import check_candidates
+from ucml_jax._core.parts import UserStep, WithStep, user_step
+from ucml_jax._core.training_set import TrainingSet
 from ucml_jax.hokashyap import _memberships as memberships
 from ucml_jax.hokashyap._fit import SOLVERS, Info, fit, solve
-from ucml_jax.hokashyap._neighbours import check_candidates
-from ucml_jax.hokashyap._patterns import as_patterns, as_vectors, matrix_shapes
+from ucml_jax.hokashyap._patterns import as_patterns, matrix_shapes
 from ucml_jax.hokashyap._problem import (
     STARTS,
     WEIGHTINGS,

@@ -5,8 +5,8 @@ from collections.abc import Callable
 import jax
 import jax.numpy as jnp
 
-from ucml_jax import _linalg
-from ucml_jax._arrays import einsum
+from ucml_jax._core import linalg
+from ucml_jax._core.arrays import einsum
 from ucml_jax.hokashyap._problem import Model, Params, Problem, State, margins, state_of
 
 _MAX_HALVINGS = 20
@@ -38,7 +38,7 @@ def hk_stepper(problem: Problem, params: Params) -> Callable[[State], State]:
     """`hk_step` for a loop. With p = 1 its matrix is constant, and is factorised here, once."""
     (p, q), gram = problem.shape, problem.gram
     root = (
-        _linalg.cholesky(with_ridge(gram, _ridge(jnp.asarray(params.c, gram.dtype), q)))
+        linalg.cholesky(with_ridge(gram, _ridge(jnp.asarray(params.c, gram.dtype), q)))
         if p == 1
         else None
     )
@@ -54,7 +54,7 @@ def _hk_step(problem: Problem, state: State, params: Params, root: jax.Array | N
         normal = _given_u(u, _given_u(u, gram).T)
         right = _solve_ridge(normal, _ridge(c, q), _given_u(u, state.target))
     else:
-        right = _linalg.solve_upper(root.T, _linalg.solve_lower(root, state.target))
+        right = linalg.solve_upper(root.T, linalg.solve_lower(root, state.target))
     model = Model(u, right[:-1], right[-1])
     errors = margins(problem, model) - 1 - state.b
     state = state_of(problem, model, state.b + rho * (errors + abs(errors)))
@@ -141,8 +141,8 @@ def _solve_ridge(gram: jax.Array, ridge: jax.Array, target: jax.Array) -> jax.Ar
     """Solves (gram + diag(ridge)) w = target."""
     matrix = with_ridge(gram, ridge)
     if len(matrix) > _TINY:
-        return _linalg.solve_positive(matrix, target)
-    return _linalg.solve_many_positive(matrix[..., None], target[:, None, None])[:, 0, 0]
+        return linalg.solve_positive(matrix, target)
+    return linalg.solve_many_positive(matrix[..., None], target[:, None, None])[:, 0, 0]
 
 
 def with_ridge(gram: jax.Array, ridge: jax.Array) -> jax.Array:

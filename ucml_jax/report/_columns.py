@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from ucml_jax import data
-from ucml_jax._errors import InputError
-from ucml_jax._frames import Frame, TypedColumn, as_array, as_frame, as_named_frame
-from ucml_jax._text import count, find_column, quote
+from ucml_jax._base.errors import InputError
+from ucml_jax._base.text import count, find_column, quote
+from ucml_jax.data._read.frames import Frame, TypedColumn, as_array, as_frame, as_named_frame
 from ucml_jax.estimators import FittedModel
 
 

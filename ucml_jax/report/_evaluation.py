@@ -10,16 +10,16 @@ import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from ucml_jax import estimators
-from ucml_jax._amounts import amounts_of
-from ucml_jax._errors import InputError
-from ucml_jax._files import sha256_of
-from ucml_jax._frames import as_array, warn_if_misaligned
-from ucml_jax._messages import drift_notices, notes
-from ucml_jax._progress import waiting
-from ucml_jax._rules import parse_rule
-from ucml_jax._text import aligned, count, listing, locate, locate_labels, printable, quote
-from ucml_jax._times import days_spanned
+from ucml_jax._base.errors import InputError
+from ucml_jax._base.files import sha256_of
+from ucml_jax._base.notices import drift_notices, notes
+from ucml_jax._base.progress import waiting
+from ucml_jax._base.text import aligned, count, listing, locate, locate_labels, printable, quote
+from ucml_jax.data._read.frames import as_array, warn_if_misaligned
+from ucml_jax.data._types.times import days_spanned
 from ucml_jax.estimators import FittedModel, MethodClassifier
+from ucml_jax.estimators._model.amounts import amounts_of
+from ucml_jax.estimators._model.rules import parse_rule
 from ucml_jax.report import _findings, _rows, _statistics
 from ucml_jax.report._columns import typed_column
 from ucml_jax.report._importances import permutation_importances

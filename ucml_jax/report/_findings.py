@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from ucml_jax._leaks import LEAK
-from ucml_jax._messages import percent
-from ucml_jax._rules import parse_rule
-from ucml_jax._text import count, listing, quote
+from ucml_jax._base.notices import percent
+from ucml_jax._base.text import count, listing, quote
+from ucml_jax.data._leaks import LEAK
+from ucml_jax.estimators._model.rules import parse_rule
 
 if TYPE_CHECKING:
     from ucml_jax.report._evaluation import Evaluation

@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from ucml_jax._curve import Curve
-from ucml_jax._progress import progress
+from ucml_jax._base.progress import progress
+from ucml_jax._core.curve import Curve
 from ucml_jax.estimators import MethodClassifier
 
 _SHUFFLES = 3

@@ -9,12 +9,12 @@ from importlib import resources
 
 import numpy as np
 
-from ucml_jax._amounts import miss_weights
-from ucml_jax._files import replacing
-from ucml_jax._messages import percent
-from ucml_jax._progress import waiting
-from ucml_jax._rules import describe_threshold, parse_rule
+from ucml_jax._base.files import replacing
+from ucml_jax._base.notices import percent
+from ucml_jax._base.progress import waiting
 from ucml_jax.estimators import choose_threshold
+from ucml_jax.estimators._model.amounts import miss_weights
+from ucml_jax.estimators._model.rules import describe_threshold, parse_rule
 from ucml_jax.report import _rows
 from ucml_jax.report._evaluation import Evaluation
 from ucml_jax.report._plots import draw_all, flags_by_loss, priorities

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ucml_jax._amounts import miss_weights
-from ucml_jax._curve import Curve
-from ucml_jax._rules import parse_rule
+from ucml_jax._core.curve import Curve
+from ucml_jax.estimators._model.amounts import miss_weights
+from ucml_jax.estimators._model.rules import parse_rule
 from ucml_jax.report._evaluation import Evaluation
 from ucml_jax.report._statistics import corners, proportion
 

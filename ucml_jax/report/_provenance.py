@@ -11,9 +11,9 @@ import numpy as np
 
 import ucml_jax
 from ucml_jax import estimators
-from ucml_jax._errors import InputError
-from ucml_jax._files import sha256_of
-from ucml_jax._text import listing
+from ucml_jax._base.errors import InputError
+from ucml_jax._base.files import sha256_of
+from ucml_jax._base.text import listing
 from ucml_jax.report._evaluation import Evaluation
 
 _ROLES = {"target": "Label column", "groups": "Groups column", "time": "Time column"}

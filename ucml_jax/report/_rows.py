@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from ucml_jax._messages import percent
-from ucml_jax._text import count, quote
+from ucml_jax._base.notices import percent
+from ucml_jax._base.text import count, quote
 from ucml_jax.report._statistics import Estimate
 
 if TYPE_CHECKING:

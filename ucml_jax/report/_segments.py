@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from ucml_jax._frames import TypedColumn
+from ucml_jax.data._read.frames import TypedColumn
 from ucml_jax.report import _statistics
 
 _MOST_LEVELS = 20

@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from ucml_jax._curve import Curve
+from ucml_jax._core.curve import Curve
 
 RESAMPLES = 1_000
 

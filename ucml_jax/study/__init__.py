@@ -7,7 +7,7 @@ and `Experiment` join them into a binary. Names load on first use, so `--help` n
 
 from typing import TYPE_CHECKING
 
-from ucml_jax._lazy import lazy_names
+from ucml_jax._base.lazy import lazy_names
 
 if TYPE_CHECKING:
     from ucml_jax.study import analysis, flags, methods, output, paper, protocol, running

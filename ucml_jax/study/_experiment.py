@@ -13,10 +13,10 @@ from typing import Any
 import pandas as pd
 
 from ucml_jax import data, metrics
-from ucml_jax._errors import InputError, check_name
-from ucml_jax._files import check_output, write_text
-from ucml_jax._metric_names import Metric
-from ucml_jax._text import print_status
+from ucml_jax._base.errors import InputError, check_name
+from ucml_jax._base.files import check_output, write_text
+from ucml_jax._base.text import print_status
+from ucml_jax._core.metric_names import Metric
 from ucml_jax.study import analysis, output, running
 from ucml_jax.study._diagnostics import problems_table, timings_table
 from ucml_jax.study._metrics import load_metrics, recalls_table

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ucml_jax import data
-from ucml_jax._errors import InputError, unknown_name
+from ucml_jax._base.errors import InputError, unknown_name
 from ucml_jax.study._metrics import load_metric
 from ucml_jax.study.methods import OWN_METHODS, Contender, contenders, registry
 from ucml_jax.study.protocol import Protocol, Trial

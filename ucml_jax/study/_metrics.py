@@ -5,10 +5,10 @@ from collections.abc import Iterable
 import pandas as pd
 
 from ucml_jax import metrics
-from ucml_jax._errors import InputError, check_name
-from ucml_jax._import_path import imported
-from ucml_jax._metric_names import Metric, macro_form, named_metrics
+from ucml_jax._base.errors import InputError, check_name
+from ucml_jax._core.metric_names import Metric, macro_form, named_metrics
 from ucml_jax.study import output
+from ucml_jax.study.methods._import_path import imported
 from ucml_jax.study.protocol import METRICS, Trial
 
 

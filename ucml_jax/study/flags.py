@@ -14,15 +14,16 @@ from typing import Any
 
 from absl import flags, logging
 
-from ucml_jax import _runtime, _table_flags
-from ucml_jax._command_line import (
+from ucml_jax._base.errors import InputError, unknown_name
+from ucml_jax._runtime import settings as _runtime
+from ucml_jax._runtime import table_flags
+from ucml_jax._runtime.command_line import (
     bundled_folder,
     exit_on_error,
     own_flags,
     parse_command,
     parse_value,
 )
-from ucml_jax._errors import InputError, unknown_name
 
 __all__ = ["EVALUATE_FLAGS", "ConfigFlags", "define", "define_list", "exit_on_error", "read_config"]
 
@@ -145,7 +146,7 @@ class ConfigFlags:
                 "validation" in defined and not values["validation"].present
             )
             config["grid"] = dict(map(_axis, values.grid))
-            reading = _table_flags.label_options(values) | _table_flags.reading_options(values)
+            reading = table_flags.label_options(values) | table_flags.reading_options(values)
             config["reading"] = reading | {"positive": values.positive}
         _runtime.configure_jax()
         return config
@@ -199,8 +200,8 @@ def define(
         if "num_folds" not in without:
             flags.DEFINE_alias("folds", "num_folds")  # As `ucml fit` spells it.
         flags.DEFINE_multi_string("grid", [], _GRID)
-        _table_flags.define_label_flags(flags.FLAGS)
-        _table_flags.define_reading_flags(flags.FLAGS)
+        table_flags.define_label_flags(flags.FLAGS)
+        table_flags.define_reading_flags(flags.FLAGS)
     text = description or ""
     return ConfigFlags(name=name, description=text, arguments=arguments, defaults=defaults)
 

@@ -10,13 +10,13 @@ from typing import Any, Self
 import numpy as np
 
 from ucml_jax import metrics
-from ucml_jax._errors import InputError, check_name
-from ucml_jax._frames import mark_text_columns
-from ucml_jax._limits import MAX_ROWS
-from ucml_jax._metric_names import Metric, macro_form, named_metrics
-from ucml_jax._native_columns import native_columns
-from ucml_jax._text import quote
+from ucml_jax._base.errors import InputError, check_name
+from ucml_jax._base.limits import MAX_ROWS
+from ucml_jax._base.text import quote
+from ucml_jax._core.metric_names import Metric, macro_form, named_metrics
 from ucml_jax.data import Dataset, Encoder
+from ucml_jax.data._encode.native_columns import native_columns
+from ucml_jax.data._read.frames import mark_text_columns
 from ucml_jax.estimators import choose_threshold
 from ucml_jax.splits import Splits, folds, stratified, time_ordered
 

@@ -7,12 +7,12 @@ import jax
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ucml_jax._arrays import pad_to
-from ucml_jax._errors import InputError, check_name
-from ucml_jax._method import Axes, Grid, Method, check_classes, checked_axes
-from ucml_jax._metric_names import Metric, Metrics, macro_form, named_metrics
-from ucml_jax._programs import release_programs_if_crowded
-from ucml_jax._training_set import (
+from ucml_jax._base.errors import InputError, check_name
+from ucml_jax._core.arrays import pad_to
+from ucml_jax._core.method import Axes, Grid, Method, check_classes, checked_axes
+from ucml_jax._core.metric_names import Metric, Metrics, macro_form, named_metrics
+from ucml_jax._core.programs import release_programs_if_crowded
+from ucml_jax._core.training_set import (
     class_labels,
     float_rows,
     num_classes,

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from ucml_jax._arrays import pad_to
-from ucml_jax._errors import InputError, check_name
-from ucml_jax._training_set import Bounds, bounds_of, bucket_size
+from ucml_jax._base.errors import InputError, check_name
+from ucml_jax._core.arrays import pad_to
+from ucml_jax._core.training_set import Bounds, bounds_of, bucket_size
 from ucml_jax.splits import Splits
 
 # The most rows of a table and the bounds, for a few programs that serve most small data sets.

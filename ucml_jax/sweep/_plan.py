@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from ucml_jax._arrays import chunk_elements, on_cpu
-from ucml_jax._errors import InputError
-from ucml_jax._method import Axes, Method, two_class_threshold
-from ucml_jax._training_set import Bounds
+from ucml_jax._base.errors import InputError
+from ucml_jax._core.arrays import chunk_elements, on_cpu
+from ucml_jax._core.method import Axes, Method, two_class_threshold
+from ucml_jax._core.training_set import Bounds
 
 _CPU_BUDGET = 2**30
 

@@ -11,13 +11,13 @@ from jax.sharding import Mesh, PartitionSpec
 from jax.typing import ArrayLike
 
 from ucml_jax import metrics
-from ucml_jax._arrays import chunked_vmap, keep_rows, map_chunks
-from ucml_jax._errors import InputError
-from ucml_jax._method import Method, Params, prepared
-from ucml_jax._metric_names import Metric, one_number
-from ucml_jax._programs import program
-from ucml_jax._status import Status, has_failed, info_fields, status_of
-from ucml_jax._training_set import Bounds, TrainingSet
+from ucml_jax._base.errors import InputError
+from ucml_jax._core.arrays import chunked_vmap, keep_rows, map_chunks
+from ucml_jax._core.method import Method, Params, prepared
+from ucml_jax._core.metric_names import Metric, one_number
+from ucml_jax._core.programs import program
+from ucml_jax._core.status import Status, has_failed, info_fields, status_of
+from ucml_jax._core.training_set import Bounds, TrainingSet
 from ucml_jax.sweep._indices import Data, Indices
 from ucml_jax.sweep._plan import Plan, Stage, Widths
 

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from ucml_jax._errors import InputError, check_name
-from ucml_jax._method import Axes, Method
-from ucml_jax._metric_names import macro_form
-from ucml_jax._status import Status
+from ucml_jax._base.errors import InputError, check_name
+from ucml_jax._core.method import Axes, Method
+from ucml_jax._core.metric_names import macro_form
+from ucml_jax._core.status import Status
 from ucml_jax.sweep._plan import distance_from_defaults
 from ucml_jax.sweep._programs import best_cell
 

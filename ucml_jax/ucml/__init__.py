@@ -5,7 +5,7 @@ balanced set. All sets' projections are learned together, and then the sets vote
 neighbour. UCML is not translation invariant, so standardise the rows first; `method` does.
 """
 
-from ucml_jax._multiset import MulticlassSets, Multiset
+from ucml_jax._core.multiset import MulticlassSets, Multiset
 from ucml_jax.ucml._dense import Solution, cap_cost, reduce_projections, solve_dense
 from ucml_jax.ucml._fit import ABLATIONS, Info, Params, fit
 from ucml_jax.ucml._matrices import (

@@ -7,9 +7,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
-from ucml_jax._errors import InputError
-from ucml_jax._multiset import Sets
-from ucml_jax._training_set import rounded_ratio
+from ucml_jax._base.errors import InputError
+from ucml_jax._core.multiset import Sets
+from ucml_jax._core.training_set import rounded_ratio
 
 # The costs may use this share of the room that keeps S - D + εI positive definite.
 HEADROOM = 0.9

@@ -8,12 +8,12 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
-from ucml_jax import _linalg
-from ucml_jax._arrays import all_finite, as_float, einsum, keep_rows
-from ucml_jax._errors import InputError
-from ucml_jax._method import is_count
-from ucml_jax._multiset import Sets
-from ucml_jax._status import Status, first_status, has_failed
+from ucml_jax._base.errors import InputError
+from ucml_jax._core import linalg
+from ucml_jax._core.arrays import all_finite, as_float, einsum, keep_rows
+from ucml_jax._core.method import is_count
+from ucml_jax._core.multiset import Sets
+from ucml_jax._core.status import Status, first_status, has_failed
 from ucml_jax.ucml._costs import HEADROOM, Costs
 from ucml_jax.ucml._matrices import dense_between, dense_uncorrelated, dense_within
 
@@ -53,13 +53,13 @@ def solve_dense(
     """
     s, d, h = as_float(within), as_float(between), as_float(uncorrelated)
     chex.assert_shape([s, d, h], (len(s), len(s)))
-    root = _linalg.cholesky(s - d + jnp.asarray(ridge, s.dtype) * jnp.eye(len(s), dtype=s.dtype))
-    whitened = _linalg.whiten(root, -h)
+    root = linalg.cholesky(s - d + jnp.asarray(ridge, s.dtype) * jnp.eye(len(s), dtype=s.dtype))
+    whitened = linalg.whiten(root, -h)
     status = first_status(
         (~all_finite((s, d, h)), Status.NON_FINITE), (~all_finite(whitened), Status.INDEFINITE)
     )
     values, vectors = top_eigenvectors(jnp.where(has_failed(status), 0, whitened), n_components)
-    vectors = _linalg.solve_upper(root.T, vectors)
+    vectors = linalg.solve_upper(root.T, vectors)
     return Solution(values, jnp.where(has_failed(status), 0, vectors), status)
 
 
@@ -79,8 +79,8 @@ def cap_cost(within: ArrayLike, between: ArrayLike, ridge: ArrayLike = 0.0) -> j
     """
     s, d = as_float(within), as_float(between)
     chex.assert_shape([s, d], (len(s), len(s)))
-    root = _linalg.cholesky(s + jnp.asarray(ridge, s.dtype) * jnp.eye(len(s), dtype=s.dtype))
-    largest = _linalg.eigvalsh(_linalg.whiten(root, d))[-1]
+    root = linalg.cholesky(s + jnp.asarray(ridge, s.dtype) * jnp.eye(len(s), dtype=s.dtype))
+    largest = linalg.eigvalsh(linalg.whiten(root, d))[-1]
     return d * (HEADROOM / jnp.maximum(largest, HEADROOM))
 
 
@@ -103,14 +103,14 @@ def reduce_projections(projections: ArrayLike, n_columns: int = 3) -> jax.Array:
     if not is_count(n_columns):
         raise InputError(f"n_columns must be a positive integer, not {n_columns!r}.")
     if w.shape[-1] > n_columns:
-        axes, lengths, _ = jax.vmap(_linalg.svd)(w)
+        axes, lengths, _ = jax.vmap(linalg.svd)(w)
         w = axes[..., :n_columns] * lengths[:, None, :n_columns]
     return jnp.pad(w, ((0, 0), (0, 0), (0, n_columns - w.shape[-1])))
 
 
 def top_eigenvectors(matrix: jax.Array, count: int | None) -> tuple[jax.Array, jax.Array]:
     """The largest eigenvalues of a symmetric matrix, with their unit eigenvectors."""
-    values, vectors = _linalg.eigh(matrix)
+    values, vectors = linalg.eigh(matrix)
     return values[::-1][:count], vectors[:, ::-1][:, :count]
 
 
@@ -136,7 +136,7 @@ def unconstrained_projections(sets: Sets, costs: Costs, count: int) -> tuple[jax
     v, _, dim = sets.blocks.shape
     real = sets.set_mask[:, None] & sets.real_rows()[None, :]
     centred = keep_rows(real, sets.rows() - sets.means().mean(1, keepdims=True))
-    spread, axes = jax.vmap(_linalg.eigh)(einsum("vnd,vne->vde", centred, centred))
+    spread, axes = jax.vmap(linalg.eigh)(einsum("vnd,vne->vde", centred, centred))
     varies = (spread > 4 * dim * jnp.finfo(spread.dtype).eps * spread[:, -1:]).ravel()
 
     matrix = (dense_between(sets, costs) - dense_within(sets)).reshape(v, dim, v, dim)

@@ -15,9 +15,9 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from ucml_jax import _linalg
-from ucml_jax._arrays import einsum
-from ucml_jax._multiset import Factors, Sets
+from ucml_jax._core import linalg
+from ucml_jax._core.arrays import einsum
+from ucml_jax._core.multiset import Factors, Sets
 from ucml_jax.ucml._costs import HEADROOM, Costs
 from ucml_jax.ucml._dense import top_eigenvectors
 from ucml_jax.ucml._small import cholesky3, inverse, matmul, outer_sum, pivoted_cholesky
@@ -45,7 +45,7 @@ def largest_cost(sets: Sets, factors: Factors, costs: Costs) -> jax.Array:
         separation = inner[0, 0] + inner[1, 1] - inner[0, 1] - inner[1, 0]
     else:
         root = pivoted_cholesky(inner, jnp.diagonal(inner))
-        separation = _linalg.eigvalsh(matmul(root.T, matmul(costs.contrast(), root)))[-1]
+        separation = linalg.eigvalsh(matmul(root.T, matmul(costs.contrast(), root)))[-1]
     return HEADROOM * sets.v**2 / jnp.maximum(separation, jnp.finfo(products.dtype).eps)
 
 
@@ -103,14 +103,14 @@ def all_components(problem: Reduced) -> jax.Array:
 def leading_components(problem: Reduced, n: jax.Array, count: int) -> tuple[jax.Array, jax.Array]:
     """The `count` largest θ, for sets of n rows, and their eigenvectors' coefficients of Q_j."""
     tail = matmul(inverse(problem.t_inverse), problem.b)
-    root = _linalg.cholesky(jnp.diag(problem.k) + einsum("iv,iw->vw", problem.b, tail))
+    root = linalg.cholesky(jnp.diag(problem.k) + einsum("iv,iw->vw", problem.b, tail))
     summed = einsum("v,vw->w", problem.ones, root)
     matrix = einsum("v,va,vb->ab", problem.ones, root, root) - jnp.outer(summed, summed)
     # Masked sets get distinct negative eigenvalues; equal ones would make the gradient NaN.
     spread = 1 + jnp.arange(len(matrix), dtype=matrix.dtype)
     matrix -= jnp.diag((1 - problem.ones) * spread * (problem.k * problem.ones).max())
     values, vectors = top_eigenvectors(matrix, count)
-    c = _linalg.solve_upper(root.T, vectors)
+    c = linalg.solve_upper(root.T, vectors)
     shared = jnp.broadcast_to(einsum("iv,vk->ik", tail, c), (len(c), len(tail), count))
     return values * problem.scale**2 / n, jnp.concatenate([c[:, None, :], shared], axis=1)
 

@@ -7,12 +7,12 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
-from ucml_jax._arrays import all_finite, einsum, keep_rows, none_negative
-from ucml_jax._errors import InputError, check_name
-from ucml_jax._method import is_count
-from ucml_jax._multiset import AnySets, Factors, Sets, cleaned, factorise
-from ucml_jax._status import Status, first_status, has_failed
-from ucml_jax._user_step import UserStep, user_step
+from ucml_jax._base.errors import InputError, check_name
+from ucml_jax._core.arrays import all_finite, einsum, keep_rows, none_negative
+from ucml_jax._core.method import is_count
+from ucml_jax._core.multiset import AnySets, Factors, Sets, cleaned, factorise
+from ucml_jax._core.parts import UserStep, user_step
+from ucml_jax._core.status import Status, first_status, has_failed
 from ucml_jax.ucml import _dense, _fast
 from ucml_jax.ucml._costs import Costs, costs_of
 from ucml_jax.ucml._matrices import Similarity, dissimilarity_of, residual_weights

@@ -11,7 +11,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
-from ucml_jax._arrays import (
+from ucml_jax._base.errors import InputError
+from ucml_jax._core.arrays import (
     NARROW,
     chunk_elements,
     einsum,
@@ -19,8 +20,7 @@ from ucml_jax._arrays import (
     keep_rows,
     squared_distances,
 )
-from ucml_jax._errors import InputError
-from ucml_jax._multiset import AnySets, Sets, cleaned, ridge_size
+from ucml_jax._core.multiset import AnySets, Sets, cleaned, ridge_size
 from ucml_jax.ucml._costs import Costs, costs_of
 
 Similarity = Callable[..., jax.Array]

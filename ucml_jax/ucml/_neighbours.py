@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
-from ucml_jax._arrays import (
+from ucml_jax._core.arrays import (
     as_float,
     chunk_elements,
     einsum,
@@ -17,8 +17,8 @@ from ucml_jax._arrays import (
     map_chunks,
     safe_sqrt,
 )
-from ucml_jax._method import refuse_composed
-from ucml_jax._multiset import AnySets, Sets, cleaned
+from ucml_jax._core.method import refuse_composed
+from ucml_jax._core.multiset import AnySets, Sets, cleaned
 
 # Padding sits here in every coordinate, further from a unit vector than any other unit vector.
 _FAR = 4.0

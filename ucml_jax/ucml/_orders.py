@@ -3,7 +3,8 @@
 import jax
 import jax.numpy as jnp
 
-from ucml_jax._arrays import (
+from ucml_jax._base.errors import InputError
+from ucml_jax._core.arrays import (
     chunk_elements,
     einsum,
     keep_rows,
@@ -11,8 +12,7 @@ from ucml_jax._arrays import (
     shuffled,
     squared_distances,
 )
-from ucml_jax._errors import InputError
-from ucml_jax._method import is_count
+from ucml_jax._core.method import is_count
 
 _KMEANS_STEPS = 10
 

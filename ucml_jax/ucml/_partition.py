@@ -10,11 +10,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
-from ucml_jax._arrays import as_float, as_mask, as_rows, keep_rows, shuffled
-from ucml_jax._errors import InputError
-from ucml_jax._multiset import MulticlassSets, Multiset, block_size, check_limits
-from ucml_jax._training_set import Bounds, ClassBounds, TrainingSet, rounded_ratio
-from ucml_jax._user_step import UserStep, user_step
+from ucml_jax._base.errors import InputError
+from ucml_jax._core.arrays import as_float, as_mask, as_rows, keep_rows, shuffled
+from ucml_jax._core.multiset import MulticlassSets, Multiset, block_size, check_limits
+from ucml_jax._core.parts import UserStep, user_step
+from ucml_jax._core.training_set import Bounds, ClassBounds, TrainingSet, rounded_ratio
 
 Partition = Callable[..., jax.Array]
 

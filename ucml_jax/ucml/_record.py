@@ -9,12 +9,12 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from ucml_jax import transforms
-from ucml_jax._arrays import as_float, as_mask, as_rows, keep_rows
-from ucml_jax._method import Method, require
-from ucml_jax._method import Params as Values
-from ucml_jax._multiset import Factors, Sets, check_limits, cleaned, factorise
-from ucml_jax._training_set import Bounds, ClassBounds, TrainingSet
-from ucml_jax._user_step import UserStep, WithStep
+from ucml_jax._core.arrays import as_float, as_mask, as_rows, keep_rows
+from ucml_jax._core.method import Method, require
+from ucml_jax._core.method import Params as Values
+from ucml_jax._core.multiset import Factors, Sets, check_limits, cleaned, factorise
+from ucml_jax._core.parts import UserStep, WithStep
+from ucml_jax._core.training_set import Bounds, ClassBounds, TrainingSet
 from ucml_jax.ucml._costs import cost_matrix
 from ucml_jax.ucml._fit import Info, Params, check_options, fit_factorised, similarity_step
 from ucml_jax.ucml._matrices import Similarity

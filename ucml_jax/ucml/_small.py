@@ -9,15 +9,15 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from ucml_jax import _linalg
-from ucml_jax._arrays import einsum
+from ucml_jax._core import linalg
+from ucml_jax._core.arrays import einsum
 
 
 def inverse(a: jax.Array) -> jax.Array:
     """The inverse of a positive definite matrix."""
     identity = jnp.eye(len(a), dtype=a.dtype)
     if len(a) > 2:
-        return _linalg.solve_positive(a, identity)
+        return linalg.solve_positive(a, identity)
     return ((a[0, 0] + a[1, 1]) * identity - a) / (a[0, 0] * a[1, 1] - a[0, 1] * a[1, 0])
 
 

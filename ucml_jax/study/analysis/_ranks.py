@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from ucml_jax._errors import InputError
-from ucml_jax._text import listing
+from ucml_jax._base.errors import InputError
+from ucml_jax._base.text import listing
 from ucml_jax.study.analysis._tests import holm
 
 

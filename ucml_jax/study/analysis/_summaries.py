@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from ucml_jax._errors import InputError, columns_of
-from ucml_jax._status import Status
+from ucml_jax._base.errors import InputError, columns_of
+from ucml_jax._core.status import Status
 
 LOSSES = ("brier", "own_brier", "fp", "fn")
 """The columns of our results in which lower is better. Negate their means to rank them."""

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from ucml_jax._errors import InputError, unknown_name
+from ucml_jax._base.errors import InputError, unknown_name
 from ucml_jax.study.analysis._summaries import check_cells, check_metric
 
 SIGNIFICANCE_LEVEL = 0.05

@@ -4,8 +4,8 @@ import dataclasses
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Self
 
-from ucml_jax._errors import InputError, check_name
-from ucml_jax._method import Method, checked_axes, listed_axes
+from ucml_jax._base.errors import InputError, check_name
+from ucml_jax._core.method import Method, checked_axes, listed_axes
 from ucml_jax.data import Dataset
 from ucml_jax.study.methods._identity import fingerprint
 

@@ -22,8 +22,8 @@ import jax
 import numpy as np
 from absl import flags
 
-from ucml_jax._method import Method
-from ucml_jax._source import library_version
+from ucml_jax._core.method import Method
+from ucml_jax.study.methods._source import library_version
 
 # The attributes in which decorators and flags hold what they stand for.
 _WRAPPED: dict[Any, tuple[str, ...]] = {

@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from ucml_jax import deep, estimators, hokashyap, kernels, multiclass, ucml
-from ucml_jax._errors import InputError, unknown_name
-from ucml_jax._import_path import imported
-from ucml_jax._method_entry import MethodEntry
+from ucml_jax._base.errors import InputError, unknown_name
+from ucml_jax.baselines._entry import MethodEntry
 from ucml_jax.study.methods._contender import Contender, Values
+from ucml_jax.study.methods._import_path import imported
 
 
 def _shapes(width: int, pattern_shape: tuple[int, int] | None) -> list[tuple[int, int]]:

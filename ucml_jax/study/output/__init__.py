@@ -2,8 +2,8 @@
 
 from typing import TYPE_CHECKING
 
-from ucml_jax._lazy import lazy_names
-from ucml_jax._text import print_status
+from ucml_jax._base.lazy import lazy_names
+from ucml_jax._base.text import print_status
 from ucml_jax.study.output._comparison import comparison_table
 from ucml_jax.study.output._format import (
     format_difference,

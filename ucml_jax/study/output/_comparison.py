@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import pandas as pd
 
-from ucml_jax._errors import InputError, check_name
+from ucml_jax._base.errors import InputError, check_name
 from ucml_jax.study import analysis
 from ucml_jax.study.analysis import LOSSES, SIGNIFICANCE_LEVEL
 from ucml_jax.study.output._format import format_mean, is_best, metric_title

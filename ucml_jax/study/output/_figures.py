@@ -14,8 +14,8 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from ucml_jax._errors import columns_of
-from ucml_jax._files import replacing
+from ucml_jax._base.errors import columns_of
+from ucml_jax._base.files import replacing
 from ucml_jax.study.analysis import SIGNIFICANCE_LEVEL, summary
 from ucml_jax.study.output._format import metric_title
 from ucml_jax.study.output._table import one_line

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from ucml_jax._errors import columns_of, unknown_name
+from ucml_jax._base.errors import columns_of, unknown_name
 from ucml_jax.study import analysis
 from ucml_jax.study.analysis import LOSSES, SIGNIFICANCE_LEVEL
 from ucml_jax.study.output._format import (

@@ -11,9 +11,9 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from ucml_jax._errors import InputError
-from ucml_jax._files import write_text
-from ucml_jax._text import aligned
+from ucml_jax._base.errors import InputError
+from ucml_jax._base.files import write_text
+from ucml_jax._base.text import aligned
 from ucml_jax.data import write_csv
 from ucml_jax.study.output._latex import latex_key, latex_text
 

@@ -17,8 +17,8 @@ from collections.abc import Callable, Generator, Iterable, Mapping
 from concurrent import futures
 from typing import Any
 
-from ucml_jax._errors import InputError
-from ucml_jax._source import running_source
+from ucml_jax._base.errors import InputError
+from ucml_jax.study.methods._source import running_source
 from ucml_jax.study.running import _shipping
 from ucml_jax.study.running._environment import environment
 

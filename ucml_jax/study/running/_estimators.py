@@ -11,8 +11,8 @@ from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import GridSearchCV
 
-from ucml_jax._status import Status
-from ucml_jax._training_set import num_classes
+from ucml_jax._core.status import Status
+from ucml_jax._core.training_set import num_classes
 from ucml_jax.study.methods import Contender
 from ucml_jax.study.protocol import Trial
 from ucml_jax.study.running._cells import Cell, one_hot, setting_text, with_held_out

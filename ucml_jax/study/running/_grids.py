@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 
 from ucml_jax import sweep
-from ucml_jax._errors import InputError
-from ucml_jax._method import checked_axes
-from ucml_jax._metric_names import Metric, Metrics, macro_form
-from ucml_jax._status import Status
+from ucml_jax._base.errors import InputError
+from ucml_jax._core.method import checked_axes
+from ucml_jax._core.metric_names import Metric, Metrics, macro_form
+from ucml_jax._core.status import Status
 from ucml_jax.splits import Splits
 from ucml_jax.study.methods import Contender
 from ucml_jax.study.protocol import Trial

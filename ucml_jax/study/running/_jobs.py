@@ -6,8 +6,8 @@ import importlib
 import jax
 import numpy as np
 
-from ucml_jax._programs import release_programs_if_crowded
-from ucml_jax._timing import timed_warm
+from ucml_jax._core.programs import release_programs_if_crowded
+from ucml_jax._runtime.timing import timed_warm
 from ucml_jax.study.methods import Contender
 from ucml_jax.study.running._cells import Cell, Job
 

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from ucml_jax._source import source_hashes
-from ucml_jax._text import listing
+from ucml_jax._base.text import listing
 from ucml_jax.data import Dataset
 from ucml_jax.study.methods import Contender
+from ucml_jax.study.methods._source import source_hashes
 from ucml_jax.study.protocol import Protocol
 from ucml_jax.study.running._cells import Job
 from ucml_jax.study.running._jobs import adapter_of, uses_float64

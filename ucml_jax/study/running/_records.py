@@ -9,9 +9,9 @@ import jax
 import numpy as np
 
 from ucml_jax import sweep
-from ucml_jax._arrays import pad_to
-from ucml_jax._method import Axes, Method, checked_axes, two_class_threshold
-from ucml_jax._status import Status
+from ucml_jax._core.arrays import pad_to
+from ucml_jax._core.method import Axes, Method, checked_axes, two_class_threshold
+from ucml_jax._core.status import Status
 from ucml_jax.splits import Splits
 from ucml_jax.study.methods import Contender
 from ucml_jax.study.protocol import Trial

@@ -8,11 +8,11 @@ import jax
 import numpy as np
 import pandas as pd
 
-from ucml_jax._arrays import pad_to
-from ucml_jax._curve import Curve
-from ucml_jax._errors import InputError, check_name
-from ucml_jax._metric_names import Metric, Metrics, named_metrics, one_number
-from ucml_jax._training_set import bucket_size
+from ucml_jax._base.errors import InputError, check_name
+from ucml_jax._core.arrays import pad_to
+from ucml_jax._core.curve import Curve
+from ucml_jax._core.metric_names import Metric, Metrics, named_metrics, one_number
+from ucml_jax._core.training_set import bucket_size
 from ucml_jax.estimators import choose_threshold
 from ucml_jax.metrics import (
     MULTICLASS_NAMES,

@@ -10,11 +10,11 @@ from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent import futures
 from typing import Any, NamedTuple
 
-from ucml_jax._errors import InputError
-from ucml_jax._metric_names import Metrics, named_metrics
-from ucml_jax._source import edited_modules
-from ucml_jax._text import listing, print_status
+from ucml_jax._base.errors import InputError
+from ucml_jax._base.text import listing, print_status
+from ucml_jax._core.metric_names import Metrics, named_metrics
 from ucml_jax.study.methods import Contender, check_suitable
+from ucml_jax.study.methods._source import edited_modules
 from ucml_jax.study.protocol import Trial
 from ucml_jax.study.running._cells import Cell, Job, batches
 from ucml_jax.study.running._cluster import run_on_cluster

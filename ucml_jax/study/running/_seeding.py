@@ -5,7 +5,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from ucml_jax._training_set import num_classes
+from ucml_jax._core.training_set import num_classes
 from ucml_jax.study.protocol import Trial
 
 Folds = list[tuple[np.ndarray, np.ndarray]]

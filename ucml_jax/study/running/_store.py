@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ucml_jax._errors import InputError
+from ucml_jax._base.errors import InputError
 from ucml_jax.study.running._cells import Cell
 from ucml_jax.study.running._keys import Key, Provenance
 

@@ -1,0 +1,1 @@
+"""Errors, notices, limits, text, atomic files and progress. Nothing here imports JAX."""

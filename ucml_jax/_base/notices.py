@@ -1,0 +1,46 @@
+"""What readers, estimators and reports tell a user: shares, rows and notices."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from ucml_jax._base.text import listing, printable
+
+DRIFT = "Drift"
+_MOST_DRIFT = 8
+
+
+def percent(share: float) -> str:
+    """A share, with enough digits to tell a small one from 0 and a large one from 1."""
+    if np.isnan(share):
+        return "undefined"
+    nearest = min(share, 1 - share)
+    digits = 1 if nearest <= 0 else int(np.clip(np.ceil(1 - np.log10(100 * nearest)), 1, 6))
+    return f"{share:.{digits}%}"
+
+
+def row_name(table: Any, position: int) -> str:
+    """Names a pandas row by its index label, which survives shuffling and splitting."""
+    return f"{table.index.name or 'row'} {table.index[position]}"
+
+
+def notes(notices: Iterable[str]) -> str:
+    """Notices, one to a line."""
+    return "\n".join(f"Note: {printable(notice)}" for notice in notices)
+
+
+def drift_notices(columns: Iterable[object], notices: Iterable[str]) -> list[str]:
+    """The first few findings of drift, and the other columns by name."""
+    others = dict.fromkeys(name for name in list(columns)[_MOST_DRIFT:] if isinstance(name, str))
+    return list(notices)[:_MOST_DRIFT] + [f"{DRIFT}: also in {listing(others)}."] * bool(others)
+
+
+def lightgbm_remedy(error: Exception) -> str:
+    """What to do when importing LightGBM raised `error`."""
+    if isinstance(error, ImportError):
+        return "LightGBM is not installed. Run: pip install lightgbm"
+    return (
+        f"LightGBM cannot load ({' '.join(str(error).split())[:120]}). It needs OpenMP: run "
+        "`brew install libomp` on macOS, or `apt install libgomp1` on Debian and Ubuntu."
+    )

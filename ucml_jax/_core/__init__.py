@@ -1,0 +1,1 @@
+"""What every method shares: its record, its training rows, its status and array helpers."""

@@ -1,0 +1,1 @@
+"""Settings of the whole process, which commands apply and the library only on request."""

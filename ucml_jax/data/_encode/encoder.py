@@ -1,0 +1,287 @@
+"""Turning a table into the standardised float64 matrix that every method takes."""
+
+import dataclasses
+import warnings
+from collections.abc import Container, Iterator, Mapping
+from typing import Any, Self
+
+import numpy as np
+
+from ucml_jax._base import limits
+from ucml_jax._base.errors import InputError
+from ucml_jax._base.text import count, listing, match_columns
+from ucml_jax.data._encode import saved_encoder
+from ucml_jax.data._encode.expansion import apply_knots, expand, measure
+from ucml_jax.data._encode.moments import blocks
+from ucml_jax.data._read.frames import Frame, TypedColumn, as_frame
+from ucml_jax.data._read.options import parse_options
+from ucml_jax.data._types import columns as _columns
+from ucml_jax.data._types.columns import Column
+from ucml_jax.data._types.frame_reader import FrameReader, saved_options
+
+# Encoded values stop at this many deviations, so that their squares are finite in float32.
+_LARGEST = 1e6
+_MOST_NOTICES = 5
+
+
+class UnseenLevelWarning(UserWarning):
+    """A text column holds values that the training rows did not."""
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Encoder:
+    """Types, imputes, one-hot encodes, centres and scales a table as its training rows dictate.
+
+    A table is a pandas, polars or Arrow data frame, a 2-D array, a list of dicts, one dict or a
+    row Series. Its cells are typed by the rules for a file's.
+
+    >>> encoder = Encoder.fit({"size": [1.0, 3.0], "colour": ["red", "blue"]})
+    >>> encoder.encoded_names
+    ('size', 'colour=blue', 'colour=red')
+    >>> encoder.transform({"colour": "red", "size": None})
+    array([[ 0., -1.,  1.]])
+
+    Attributes:
+        columns: Each input column's name, kind and levels.
+        mean: The training mean of each encoded column, which also fills its gaps.
+        scale: The training deviation of each. A constant column has 0, and is encoded as 0.
+        by_name: Whether training's columns had names, by which they are then matched.
+        read_options: Training's `missing`, `thousands`, `decimal`, `date_format` and `day_first`,
+            as `read_table` takes them. They apply to every later table.
+        decimal_comma: Whether training's numbers showed a decimal comma, which settles `1,234`.
+        robust: Whether it was fitted with that option.
+    """
+
+    columns: tuple[Column, ...]
+    mean: np.ndarray
+    scale: np.ndarray
+    by_name: bool
+    read_options: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    decimal_comma: bool = False
+    robust: bool = False
+
+    @classmethod
+    def fit(
+        cls,
+        table: Any,
+        *,
+        robust: bool = False,
+        mark_gaps: bool = False,
+        declared_levels: bool = True,
+        read_options: Mapping[str, Any] | None = None,
+        calendar: bool = False,
+    ) -> Self:
+        """Learns how to encode a table. The defaults are the papers' plain standardisation.
+
+        Args:
+            table: Training rows only.
+            robust: Draw in the values that lie far from the rest of their column, and scale by
+                rank a column that spans many orders of magnitude.
+            mark_gaps: Add an indicator for each column of numbers or dates that has gaps.
+            declared_levels: Give a categorical column the levels of its dtype, so that all parts of
+                a table have one width. Otherwise they are learnt from the rows, as for other text.
+            read_options: Any of `read_table`'s `missing`, `text`, `thousands`, `decimal`,
+                `date_format` and `day_first`.
+            calendar: Add each date's weekday, month and hour. One with a time zone is taken in UTC.
+
+        Returns:
+            The encoder.
+        """
+        frame = as_frame(table)
+        if not len(frame) or not len(frame.columns):
+            raise InputError(
+                f"The table has {count(len(frame), 'row')} and "
+                f"{count(len(frame.columns), 'column')}. It needs at least one of each."
+            )
+        reader = FrameReader.for_training(frame, read_options or {})
+        columns = reader.learn_columns(mark_gaps, declared_levels)
+        if calendar:
+            columns = tuple(dataclasses.replace(c, calendar=c.kind == "date") for c in columns)
+        if not any(column.width for column in columns):
+            names = listing(column.name for column in columns)
+            raise InputError(f"Every column looks like an ID ({names}). Add some measurements.")
+        return cls(
+            *measure(columns, reader, robust),
+            by_name=frame.names is not None,
+            read_options=saved_options(reader.options),
+            decimal_comma=reader.decimal == ",",
+            robust=robust,
+        )
+
+    def refit(self, table: Any) -> Self:
+        """Learns the levels, means and scales anew.
+
+        Args:
+            table: Some of the rows that it was fitted on.
+
+        Returns:
+            An encoder with the same kinds, lest a text column pass for an ID on fewer rows.
+        """
+        reader = self._reader(as_frame(table))
+        columns = tuple(
+            _columns.text_column(column.name, *reader.levels(index, column), is_refit=True)
+            if column.kind == "text" and not reader.declares(index, column)
+            else column
+            for index, column in enumerate(self.columns)
+        )
+        columns, mean, scale = measure(columns, reader, self.robust)
+        return dataclasses.replace(self, columns=columns, mean=mean, scale=scale)
+
+    def transform(
+        self, table: Any, *, notices: list[str] | None = None, level_codes: bool = False
+    ) -> np.ndarray:
+        """Encodes rows. Each row's result depends on it alone, and not on what holds it.
+
+        Args:
+            table: Rows with training's columns.
+            notices: A list to which to add what would otherwise be warnings.
+            level_codes: Append each text column's level as an unscaled whole number, which also
+                tells the rare levels apart. A level that training lacked is 0.
+
+        Returns:
+            A float64 array [rows, width], or wider with the codes.
+        """
+        frame = as_frame(table)
+        matrix, unseen = expand(self.columns, self._reader(frame), level_codes)
+        found: dict[type[Warning], str] = {}
+        if mismatch := self._names_mismatch(frame):
+            found[UserWarning] = f"{mismatch}, so the columns are matched by position."
+        if unseen:
+            levels = "; ".join(unseen)
+            found[UnseenLevelWarning] = (
+                f"Levels not seen in training are treated as unknown: {levels}."
+            )
+        for category, message in found.items():
+            if notices is None:
+                warnings.warn(message, category, stacklevel=2)
+            else:
+                notices.append(message)
+        apply_knots(self.columns, matrix)
+        scale = np.where(self.scale > 0, self.scale, np.nan)
+        for block in blocks(matrix[:, : self.width]):
+            with np.errstate(over="ignore", invalid="ignore"):
+                block -= self.mean
+                block /= scale
+            block[np.isnan(block)] = 0.0
+            np.clip(block, -_LARGEST, _LARGEST, out=block)
+        return matrix
+
+    def typed_columns(
+        self, table: Any, names: Container[str] | None = None
+    ) -> Iterator[TypedColumn]:
+        """Types a table's cells as `transform` does, but neither fills nor scales them.
+
+        Args:
+            table: Rows with training's columns.
+            names: Training's names of the columns that are wanted; by default all in `kinds`.
+
+        Yields:
+            Each column's `name`, `kind`, `levels` and float `values`, in which a gap is NaN. Dates
+            are days since 1970, and text has the level codes of `transform`.
+        """
+        reader = self._reader(as_frame(table))
+        for index, column in enumerate(self.columns):
+            if not column.is_needed or not (names is None or column.name in names):
+                continue
+            if column.kind == "text":
+                codes, texts = reader.levels(index, column)
+                values = np.where(list(map(bool, texts)), column.level_codes(texts), np.nan)[codes]
+            else:
+                values = reader.numbers(index, column.kind)
+            yield TypedColumn(column.name, column.kind, column.levels, values)
+
+    @property
+    def width(self) -> int:
+        """The number of encoded columns."""
+        return len(self.mean)
+
+    @property
+    def kinds(self) -> dict[str, str]:
+        """The kind of each column that is used, as `read_table(kinds=...)` takes them."""
+        return {column.name: column.reading_kind for column in self.columns if column.is_needed}
+
+    @property
+    def sources(self) -> tuple[str, ...]:
+        """For each encoded column, the name of the input column that it comes from."""
+        return tuple(column.name for column in self.columns for _ in range(column.width))
+
+    @property
+    def encoded_names(self) -> tuple[str, ...]:
+        """A name for each encoded column, such as `age`, `age is missing` or `colour=red`."""
+        return tuple(name for column in self.columns for name in column.encoded_names)
+
+    @property
+    def notices(self) -> tuple[str, ...]:
+        """What was left out or cut short, as sentences for the user."""
+        varying = {name for name, scale in zip(self.sources, self.scale, strict=True) if scale}
+        groups = {
+            _columns.ID_NOTICE: lambda c: not c.width,
+            "No effect, being constant or empty": lambda c: c.width and c.name not in varying,
+            f"Only the {limits.MAX_LEVELS} commonest levels are told apart": lambda c: c.capped,
+            "Scaled by rank, as the values span many orders of magnitude": lambda c: c.by_rank,
+        }
+        shared = [
+            f"{reason}: {listing(names)}."
+            for reason, applies in groups.items()
+            if (names := [column.name for column in self.columns if applies(column)])
+        ]
+        own = [column for column in self.columns if column.notice]
+        notices = [*shared, *(column.notice for column in own[:_MOST_NOTICES])]
+        if others := [column.name for column in own[_MOST_NOTICES:]]:
+            notices.append(f"There are such cells in {listing(others)} too.")
+        return tuple(notices)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Gives the encoder as strict JSON values, from which `from_dict` restores it exactly."""
+        return saved_encoder.to_json(vars(self))
+
+    @classmethod
+    def from_dict(cls, saved: Mapping[str, Any]) -> Self:
+        """Restores a saved encoder.
+
+        Args:
+            saved: What `to_dict` gave, in this or any earlier release. Anything else raises
+                `InputError`.
+
+        Returns:
+            The encoder.
+        """
+        return cls(**saved_encoder.from_json(saved))
+
+    def _reader(self, frame: Frame) -> FrameReader:
+        names, decimal = [column.name for column in self.columns], ".,"[self.decimal_comma]
+        options = parse_options(self.read_options)
+        return FrameReader(frame, names, self._positions(frame, names), options, decimal)
+
+    def _positions(self, frame: Frame, names: list[str]) -> list[int]:
+        """Finds each training column in `frame`. An unused one need not be there."""
+        if not self.by_name or frame.names is None or frame.names == tuple(names):
+            if len(frame.columns) != len(names):
+                raise InputError(
+                    f"The rows have {count(len(frame.columns), 'column')}, but training had "
+                    f"{len(names):,}. Give the same columns in the same order."
+                )
+            return list(range(len(names)))
+        positions = match_columns(names, frame.names)
+        missing = [
+            column.name
+            for column, position in zip(self.columns, positions, strict=True)
+            if column.is_needed and position < 0
+        ]
+        if missing:
+            raise InputError(
+                f"Columns used in training are missing: {listing(missing, limit=20)}. "
+                "Add them, with empty cells where the values are unknown."
+            )
+        return positions
+
+    def _names_mismatch(self, frame: Frame) -> str | None:
+        """Says if only one side has column names. Those that pandas makes up are none."""
+        if self.by_name == (frame.names is not None):
+            return None
+        names = frame.names or (column.name for column in self.columns)
+        if all(name == str(position) for position, name in enumerate(names)):
+            return None
+        if self.by_name:
+            return "Training had column names, but these rows have none"
+        return "These rows have column names, but training had none"

@@ -1,0 +1,1 @@
+"""One scikit-learn class to a file."""

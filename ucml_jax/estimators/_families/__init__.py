@@ -1,0 +1,1 @@
+"""What AutoClassifier blends: kernel machines and trees."""

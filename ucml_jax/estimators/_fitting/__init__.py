@@ -1,0 +1,1 @@
+"""Folds, fits, calibration and the threshold."""

@@ -1,0 +1,88 @@
+"""The inner folds, whose scores calibrate a model and set its threshold, with their description."""
+
+import numbers
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from sklearn.model_selection import check_cv
+
+from ucml_jax import splits
+from ucml_jax._base.errors import InputError
+from ucml_jax._base.text import count, quote
+from ucml_jax._core import folds as _folds
+
+
+class Folds(NamedTuple):
+    """Masks [fold, n], their description, and a notice if there are fewer than were asked for."""
+
+    masks: splits.Splits
+    description: str
+    notice: str | None = None
+
+
+def make_folds(
+    cv: Any,
+    classes: np.ndarray,
+    codes: np.ndarray,
+    groups: np.ndarray | None,
+    time: np.ndarray | None,
+    used: np.ndarray,
+    seed: int,
+) -> Folds:
+    """Folds from a number, a scikit-learn splitter, or pairs of row indices.
+
+    Those that we make are of the `used` rows alone, as if the others had been deleted.
+    """
+    cv = 5 if cv is None else cv
+    if isinstance(cv, numbers.Real | str):
+        if not isinstance(cv, numbers.Integral) or not 2 <= int(cv) <= 100:
+            raise InputError(f"The number of folds (cv) must be from 2 to 100, not {cv!r}.")
+        groups = None if groups is None else pd.factorize(groups[used])[0]
+        folds = (
+            _stratified(int(cv), classes, codes[used], groups, seed)
+            if time is None
+            else _in_time_order(int(cv), classes, codes[used], groups, time[used])
+        )
+        return folds._replace(masks=splits.Splits(*_folds.on_all_rows(folds.masks, used)))
+    if time is not None:
+        raise InputError("time makes its own folds. Give cv as a number, or leave time out.")
+    pairs = check_cv(cv).split(np.empty((len(codes), 1)), codes, groups)
+    masks = splits.from_indices(pairs, len(codes))
+    if (masks.train & masks.test).any():
+        raise InputError("cv puts a row in both the training and the test part of a fold.")
+    return Folds(masks, count(len(masks.train), "given fold"))
+
+
+def _stratified(
+    wanted: int, classes: np.ndarray, codes: np.ndarray, groups: np.ndarray | None, seed: int
+) -> Folds:
+    unit = "row" if groups is None else "group"
+    groups = np.arange(len(codes)) if groups is None else groups
+    spread = _folds.groups_per_class(codes, groups, len(classes))
+    fewest = f"The class {quote(classes[np.argmin(spread)])} has {count(min(spread), unit)}"
+    if min(spread) < 2:
+        raise InputError(f"{fewest}, and validation needs at least 2. Use finer groups, or none.")
+    number = min(wanted, *spread)
+    fold_of = _folds.stratify_classes(codes, groups, number, np.random.default_rng(seed))
+    description = f"{number} stratified folds" + (" of whole groups" if unit == "group" else "")
+    notice = f"{fewest}, so there are {number} folds, not {wanted}." if number < wanted else None
+    return Folds(splits.Splits(*_folds.held_out(fold_of, number)), description, notice)
+
+
+def _in_time_order(
+    wanted: int, classes: np.ndarray, codes: np.ndarray, groups: np.ndarray | None, time: np.ndarray
+) -> Folds:
+    rare = np.bincount(codes).argmin()
+    ends = _folds.period_ends(time[codes == rare], wanted)
+    name = quote(classes[rare])
+    if not len(ends):
+        raise InputError(
+            f"Nearly all rows of {name} share one time, so none can be tested on earlier ones. "
+            "Use a finer time, or none."
+        )
+    notice = f"The times of {name} allow {count(len(ends), 'fold')}, not {wanted}."
+    description = f"{count(len(ends), 'fold')} in time order"
+    description += "" if groups is None else ", with groups kept apart"
+    masks = splits.Splits(*_folds.expanding_windows(time, ends, groups))
+    return Folds(masks, description, notice if len(ends) < wanted else None)

@@ -1,0 +1,1 @@
+"""The fitted value: its scores, its reasons, drift and the summary."""

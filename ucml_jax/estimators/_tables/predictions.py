@@ -1,0 +1,272 @@
+"""From a file of rows to a file of predictions."""
+
+import dataclasses
+import os
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from ucml_jax import data
+from ucml_jax._base.errors import InputError
+from ucml_jax._base.files import check_output
+from ucml_jax._base.limits import check_size
+from ucml_jax._base.notices import drift_notices, notes, percent, row_name
+from ucml_jax._base.progress import progress
+from ucml_jax._base.text import count, find_column, match_columns, quote
+from ucml_jax._core.method import is_count
+from ucml_jax.data._read.frames import TypedColumn, as_frame
+from ucml_jax.data._read.options import as_tuple
+from ucml_jax.estimators._classifiers.base import MethodClassifier
+from ucml_jax.estimators._model import explain
+from ucml_jax.estimators._model.amounts import amounts_of
+from ucml_jax.estimators._model.drift import Monitor
+from ucml_jax.estimators._model.fitted import FittedModel
+from ucml_jax.estimators._tables.files import empty_column_notices, reading_options
+
+MAX_REASONS = 20
+_MOST_WARNINGS = 5
+_NOT_CSV = (".xlsx", ".xls", ".parquet", ".tsv", ".json", ".gz", ".zip")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Predictions:
+    """What `predict_file` wrote. As text, it is what `ucml predict` prints.
+
+    Attributes:
+        path: The CSV file.
+        rows: How many rows it has.
+        counts: The table's rows predicted as the positive class, or as each of more than two.
+        notices: How the table was read, what the model had not seen in it, and what has drifted.
+        scored: How many rows the table has, if only the `top` ones were written.
+    """
+
+    path: Path
+    rows: int
+    counts: dict[Any, int]
+    notices: list[str]
+    scored: int | None = None
+
+    def __str__(self) -> str:
+        shares = ", ".join(
+            f"{rows:,} {quote(label)} ({percent(rows / (self.scored or self.rows))})"
+            for label, rows in self.counts.items()
+        )
+        rows = f"the top {self.rows:,} of " * bool(self.scored) + count(
+            self.scored or self.rows, "row"
+        )
+        wrote = f"Wrote {rows} to {self.path}. Predicted: {shares}."
+        return "\n".join(filter(None, [wrote, notes(self.notices)]))
+
+
+def predict_file(
+    model: MethodClassifier,
+    path: str | os.PathLike[str],
+    output: str | os.PathLike[str],
+    *,
+    keep: Iterable[str] = (),
+    reasons: int = 0,
+    ranked: bool = False,
+    top: int | None = None,
+    amount: str | None = None,
+    **options: Any,
+) -> Predictions:
+    """Writes a CSV row for each row of a table of any length.
+
+    The columns are those kept, `prediction`, and `probability` of the positive class. With more
+    than two classes that is the predicted class's, and `probability_LABEL` follows for each.
+
+    Args:
+        model: A fitted estimator.
+        path: The table. It is read with training's column types and spellings of gaps, numbers
+            and dates, unless `options` say otherwise.
+        output: The CSV file.
+        keep: Columns to copy as they are written, such as an ID.
+        reasons: For each flagged row, or each of the `top` ones, give up to this many columns that
+            raise its probability most, with their values and their effects on the log-odds.
+        ranked: Put the most probable rows first, each with its `line` in the table. This holds all
+            the predictions in memory.
+        top: Write only so many of the first rows of that ranking, and hold no others in memory.
+        amount: A column that says what a miss of each row costs; by default the model's, if any.
+            It adds `expected_loss`, which is probability times amount, and ranks by that.
+        **options: Those of `data.read_table`.
+
+    Returns:
+        The counts and notices.
+    """
+    fitted = model._checked()
+    check_output("output", output, path)
+    if not 0 <= reasons <= MAX_REASONS:
+        raise InputError(f"--reasons must be from 0 to {MAX_REASONS}, not {reasons}.")
+    if Path(output).suffix.lower() in _NOT_CSV:
+        raise InputError(f"Predictions are written as CSV, so {output} would mislead. Use .csv.")
+    if top is not None and not is_count(top):
+        raise InputError(f"--top must be a whole number from 1, not {top}.")
+    for flag, value in {"top": top, "ranked": ranked, "amount": amount}.items():
+        if value and model.pos_label_ is None:
+            raise InputError(f"--{flag} needs one positive class. Fit the model with --positive.")
+    if amount and not fitted.encoder.by_name:
+        raise InputError("--amount needs a model that was fitted with column names.")
+    reader = _Reader(fitted, as_tuple(keep), amount or fitted.amount, reasons > 0)
+    chunks = reader.chunks(path, options, model.verbose)
+    if top:
+        chunks = iter([_best(chunks, top, reader.merit)])
+    outputs: Iterable[pd.DataFrame] = (
+        _output(fitted, chunk, reasons, bool(top), ranked, model.verbose) for chunk in chunks
+    )
+    if ranked and not top:
+        outputs = [_ranked(outputs, reader.merit)]
+    data.write_csv(outputs, output)
+    found = model.classes_ if model.pos_label_ is None else np.array([model.pos_label_])
+    total = reader.totals.total()
+    return Predictions(
+        path=Path(output),
+        rows=min(total, top or total),
+        counts={label: reader.totals[label] for label in found.tolist()},
+        notices=reader.notices,
+        scored=total if top and top < total else None,
+    )
+
+
+class _Scored(NamedTuple):
+    """Rows with their predictions. The last two fields are for reasons, and else have no column."""
+
+    kept: pd.DataFrame
+    result: pd.DataFrame
+    cells: pd.DataFrame
+    x: pd.DataFrame
+
+    def take(self, places: np.ndarray) -> "_Scored":
+        return _Scored._make(part.iloc[places] for part in self)
+
+
+class _Reader:
+    """Scores a file's chunks, and gathers what is to be said about all of them."""
+
+    def __init__(
+        self, fitted: FittedModel, keep: tuple[str, ...], amount: str | None, explains: bool
+    ) -> None:
+        self._fitted, self._keep, self._amount, self._explains = fitted, keep, amount, explains
+        self._monitor, self._warnings = Monitor(fitted), list[str]()
+        self.totals, self.notices = Counter[Any](), list[str]()
+        self.merit = "expected_loss" if amount else "probability"
+
+    def chunks(
+        self, path: str | os.PathLike[str], options: dict[str, Any], verbose: bool
+    ) -> Iterator[_Scored]:
+        fitted, notices, encoder = self._fitted, self.notices, self._fitted.encoder
+        filled, empty_rows, first_empty = set[str](), 0, ""
+        further = {"kinds": {self._amount: "number"}} if self._amount else {}
+        reading = reading_options(fitted, path, options | further, aside=self._keep)
+        with progress("Scoring", "row", verbose) as bar:
+            for table in data.read_chunks(path, keep=self._keep, **reading):
+                frame, present = table.frame, table.frame.notna()
+                filled.update(frame.columns[present.any()])
+                if (is_empty := ~present.any(axis=1)).any():
+                    empty_rows += int(is_empty.sum())
+                    first_empty = first_empty or row_name(frame, int(is_empty.argmax()))
+                notices.extend(table.notices)
+                yield self._scored(table)
+                bar.update(len(frame))
+        changes = self._monitor.changes()
+        drift = drift_notices((c.column for c in changes), (c.notice for c in changes))
+        if not encoder.by_name:
+            notices.append("Training had no column names, so the columns are matched by position.")
+        needed = encoder.kinds if encoder.by_name else reading["kinds"]
+        notices.extend(empty_column_notices(needed, filled))
+        if empty_rows:
+            notices.append(
+                f"Scored {count(empty_rows, 'row')} without any value (the first is {first_empty})."
+            )
+        notices.extend(self._warnings[:_MOST_WARNINGS])
+        if later := self._warnings[_MOST_WARNINGS:]:
+            what = "unseen levels" + " or unusable amounts" * bool(self._amount)
+            notices.append(f"There are {what} in {count(len(later), 'more part')} of the file.")
+        known, names = [c.name for c in encoder.columns if c.kind == "unused"], list(frame.columns)
+        if not self._keep and (ids := [names[i] for i in match_columns(known, names) if i >= 0]):
+            notices.append(f"To copy an ID column such as {quote(ids[0])}, name it with --keep.")
+        notices.extend(drift)
+
+    def _scored(self, table: data.Table) -> _Scored:
+        fitted, frame, by_name = self._fitted, table.frame, self._fitted.encoder.by_name
+        cells = frame if by_name else frame.drop(columns=table.kept.columns)
+        rows = as_frame(cells) if by_name else dataclasses.replace(as_frame(cells), names=None)
+        x = fitted.encode(rows, notices=self._warnings)
+        (codes, probabilities), index = fitted.classify(x), fitted.positive_index
+        self._monitor.add(rows, codes)
+        own = probabilities[np.arange(len(x)), codes if index is None else index]
+        result = {"prediction": fitted.classes[codes], "probability": own}
+        if index is None:
+            pairs = zip(fitted.classes, probabilities.T, strict=True)
+            result |= {f"probability_{label}": column for label, column in pairs}
+        if self._amount:
+            result["expected_loss"] = own * self._amounts(frame, x)
+        self.totals.update(
+            dict(zip(fitted.classes.tolist(), np.bincount(codes).tolist(), strict=False))
+        )
+        cells = (
+            cells if by_name else cells.set_axis([c.name for c in fitted.encoder.columns], axis=1)
+        )
+        wanted = slice(None if self._explains else 0)
+        predicted, encoded = (
+            pd.DataFrame(a, frame.index, copy=False) for a in (result, x[:, wanted])
+        )
+        return _Scored(table.kept, predicted, cells.iloc[:, wanted], encoded)
+
+    def _amounts(self, frame: pd.DataFrame, x: np.ndarray) -> np.ndarray:
+        if self._amount == self._fitted.amount:
+            return x[:, -1]
+        name = find_column(str(self._amount), list(frame.columns), "--amount")
+        kind = "number" if frame[name].dtype.kind == "f" else "text"
+        column = TypedColumn(name, kind, (), frame[name].to_numpy())
+        return amounts_of([column], name, 0.0, self._warnings)  # A stream has no mean yet.
+
+
+def _order(merit: pd.Series) -> np.ndarray:
+    return np.argsort(-merit.to_numpy(), kind="stable")
+
+
+def _best(chunks: Iterable[_Scored], top: int, merit: str) -> _Scored:
+    """The first rows of the ranking. Of equal ones, the earlier wins."""
+    held: list[_Scored] = []
+    for chunk in chunks:
+        held.append(chunk.take(np.sort(_order(chunk.result[merit])[:top])))
+        if (rows := sum(len(each.result) for each in held)) > 2 * top:
+            held = [_merged(held, top, merit)]
+        check_size("The ranked list", min(rows, top), sum(part.shape[1] for part in chunk))
+    return _merged(held, top, merit)
+
+
+def _merged(chunks: list[_Scored], top: int, merit: str) -> _Scored:
+    joined = _Scored._make(pd.concat(parts) for parts in zip(*chunks, strict=True))
+    return joined.take(_order(joined.result[merit])[:top])
+
+
+def _ranked(outputs: Iterable[pd.DataFrame], merit: str) -> pd.DataFrame:
+    held = []
+    for output in outputs:
+        held.append(output)
+        check_size("The ranked list", sum(map(len, held)), output.shape[1])
+    whole = pd.concat(held)
+    return whole.iloc[_order(whole[merit])]
+
+
+def _output(
+    fitted: FittedModel, rows: _Scored, reasons: int, is_top: bool, ranked: bool, verbose: bool
+) -> pd.DataFrame:
+    kept, result, index = rows.kept, rows.result.copy(), fitted.positive_index
+    if reasons:
+        passed = fitted.classes[fitted.class_sizes.argmax() if index is None else 1 - index]
+        places = np.flatnonzero((result["prediction"] != passed).to_numpy() | is_top)
+        falls = explain.contributions(fitted, rows.x.to_numpy()[places], verbose)
+        found = explain.reason_columns(falls, rows.cells.iloc[places], reasons)
+        found = found.set_axis(places).reindex(range(len(result))).set_axis(result.index)
+        result = pd.concat([result, found], axis=1)
+    if ranked or is_top:
+        result.insert(0, "line", result.index)
+    if clashes := [name for name in kept.columns if name in result.columns]:
+        raise InputError(f"--keep {quote(clashes[0])} has the name of an output column. Rename it.")
+    return pd.concat([kept, result], axis=1)
