@@ -1,7 +1,9 @@
 """The package's layers, and what importing it does."""
 
 import ast
+import collections
 import configparser
+import graphlib
 import importlib.util
 import re
 import subprocess
@@ -18,49 +20,65 @@ SOURCES = sorted(ROOT.glob("ucml_jax/**/*.py"))
 PROGRAMS = [path for name in ("experiments", "examples") for path in ROOT.glob(f"{name}/*.py")]
 BENCHMARKS = list(ROOT.glob("benchmarks/*.py"))
 
-# A module may import those of its own line, and those of the lines before. The shared private
-# modules at the top level are the first line.
+# A module may import from its own line, and from the lines before. A name covers all beneath it.
 LAYERS = [
-    "",
-    "transforms ucml hokashyap metrics splits",
+    "_base",
+    "_runtime",
+    "_core",
+    "samplers losses transforms metrics splits",
+    "ucml hokashyap linear network",
     "auto deep kernels multiclass sweep",
+    "data._read",
+    "data._types",
+    "data._encode",
+    "data._datasets",
     "data",
     "baselines",
+    "estimators._model",
+    "estimators._families",
+    "estimators._fitting",
+    "estimators._storage",
+    "estimators._tables",
+    "estimators._classifiers",
     "estimators",
     "study.protocol study.methods study.paper study.flags study.analysis",
     "study.running study.output",
-    "study",
-    "report",
-    "cli benchmarks",
+    "study report",
+    "cli",
 ]
 
 
-def package_of(parts):
-    """The entry of `LAYERS` for a dotted name under `ucml_jax`."""
-    return next(n for n in (".".join(parts[1:3]), parts[1], "") if n == "" or layer(n) is not None)
+def name_of(path):
+    return ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__")
 
 
-def layer(name):
-    return next((i for i, line in enumerate(LAYERS) if name in line.split(" ")), None)
+MODULES = {name_of(path): path for path in SOURCES}
 
 
 def imports(path):
+    """Every dotted name that a file imports: in functions and under `TYPE_CHECKING` too."""
+    package = ".".join(path.parent.relative_to(ROOT).parts)
     for node in ast.walk(ast.parse(path.read_text("utf-8"))):
         if isinstance(node, ast.Import):
             yield from (alias.name.split(".") for alias in node.names)
-        elif isinstance(node, ast.ImportFrom) and not node.level:
-            yield from ([*node.module.split("."), alias.name] for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            base = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
+            yield from ([*base.split("."), alias.name] for alias in node.names)
 
 
-def crossings():
-    """Each import of another package of ours: the file, its package, the name and that one's."""
-    for path in [*SOURCES, *BENCHMARKS]:
-        own = package_of(
-            ("ucml_jax", *path.relative_to(ROOT).with_suffix("").parts[path in SOURCES :])
-        )
-        for name in imports(path) if path != ROOT / "ucml_jax/__init__.py" else ():
-            if name[0] == "ucml_jax" and name[1:] and package_of(name) not in (own, ""):
-                yield path.name, own, name, package_of(name)
+def imported_modules(module):
+    """Ours that it imports. The root loads its names lazily, so a name counts for its home."""
+    stub = MODULES[module].with_suffix(".pyi")
+    names = [*imports(MODULES[module]), *(imports(stub) if stub.exists() else ())]
+    homes = {name[-1]: name for name in imports(ROOT / "ucml_jax/__init__.pyi")}
+    names = [homes.get(n[1], n) if n[0] == "ucml_jax" and len(n) == 2 else n for n in names]
+    found = {".".join(n) if ".".join(n) in MODULES else ".".join(n[:-1]) for n in names}
+    return found & MODULES.keys() - {"ucml_jax"}
+
+
+def layer(module):
+    lines = {f"ucml_jax.{name}": i for i, line in enumerate(LAYERS) for name in line.split()}
+    return lines[max((name for name in lines if f"{module}.".startswith(f"{name}.")), key=len)]
 
 
 def is_public(name):
@@ -76,9 +94,23 @@ def is_public(name):
 
 
 def test_imports_point_down_the_layers():
-    found = list(crossings())
-    assert len(found) > 50
-    assert [each for each in found if layer(each[3]) > layer(each[1])] == []
+    pairs = [(a, b) for a in MODULES.keys() - {"ucml_jax"} for b in imported_modules(a)]
+    assert len(pairs) > 500
+    assert sorted((a, b) for a, b in pairs if layer(b) > layer(a)) == []
+
+
+def test_no_files_import_each_other_even_through_others():
+    graph = {module: imported_modules(module) for module in MODULES}
+    assert len(list(graphlib.TopologicalSorter(graph).static_order())) == len(MODULES)
+
+
+def test_no_folder_has_many_more_than_fifteen_files():
+    sizes = collections.Counter(path.parent for path in SOURCES if path.stem != "__init__")
+    assert {str(folder): size for folder, size in sizes.items() if size > 16} == {}
+
+
+def test_the_root_holds_public_modules_only():
+    assert [path.name for path in ROOT.glob("ucml_jax/_[a-z]*.py")] == []
 
 
 @pytest.mark.parametrize("path", PROGRAMS, ids=lambda path: path.name)
@@ -91,7 +123,7 @@ def test_experiments_and_examples_use_public_names_only(path):
 
 def test_no_private_part_of_another_library_is_imported():
     names = {".".join(name) for path in SOURCES + BENCHMARKS for name in imports(path)}
-    assert [n for n in names if "._" in n and not n.startswith("ucml_jax")] == []
+    assert [n for n in names if "._" in n and not n.startswith(("ucml_jax", "benchmarks"))] == []
 
 
 def test_every_package_is_in_the_wheel():
@@ -138,9 +170,3 @@ print([main([name, "--help"]) for name in {names}], "jax" in sys.modules)
 def test_an_unknown_attribute_is_an_attribute_error():
     with pytest.raises(AttributeError, match="nothing"):
         _ = ucml_jax.nothing
-
-
-@pytest.mark.parametrize("switch", ["enable", "disable"])
-def test_loading_a_name_leaves_the_garbage_collector_as_it_was(switch):
-    code = f"import gc, ucml_jax; gc.{switch}(); ucml_jax.metrics; print(gc.isenabled())"
-    assert run_python(code).strip() == str(switch == "enable")

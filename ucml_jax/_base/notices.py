@@ -1,7 +1,7 @@
 """What readers, estimators and reports tell a user: shares, rows and notices."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
 
@@ -9,6 +9,35 @@ from ucml_jax._base.text import listing, printable
 
 DRIFT = "Drift"
 _MOST_DRIFT = 8
+
+Kind: TypeAlias = Literal[
+    "reading", "column", "leak", "validation", "training", "threshold", "drift", "other"
+]
+
+
+class Notice(str):
+    """A sentence on what was found or done. It is a string, with a kind to filter by.
+
+    Args:
+        kind: `"reading"` for how a file was read, `"column"` for a column that was left out or
+            changed, `"leak"`, `"validation"` for the folds and their scores, `"training"` for a
+            fit's sample, limits or status, `"threshold"`, `"drift"`, or `"other"`.
+        text: The sentence.
+
+    >>> notices = [Notice("leak", "Possible leak: 'paid'."), Notice("column", "'id' is left out.")]
+    >>> [notice for notice in notices if notice.kind == "leak"]
+    ["Possible leak: 'paid'."]
+    """
+
+    kind: Kind
+
+    def __new__(cls, kind: Kind, text: str) -> Self:
+        notice = super().__new__(cls, text)
+        notice.kind = kind
+        return notice
+
+    def __getnewargs__(self) -> tuple[Kind, str]:  # type: ignore[override]
+        return self.kind, str(self)
 
 
 def percent(share: float) -> str:

@@ -10,7 +10,7 @@ import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from ucml_jax._base.lazy import IMPORT_TIME
+from ucml_jax import _IMPORT_TIME as IMPORT_TIME
 
 _PACKAGE = Path(__file__).parents[2]
 _DISTRIBUTIONS = {"sklearn": "scikit-learn", "imblearn": "imbalanced-learn"}
@@ -40,7 +40,9 @@ def source_hashes(modules: Iterable[str]) -> dict[str, str]:
                 found[name] += f" as loaded at {IMPORT_TIME} {id(sys.modules[name].__spec__)}"
             waiting += [target for _, target in _imports(source, name, path.stem == "__init__")]
         elif path := _file_of(parent := name.rpartition(".")[0]):
-            bound = _imports(path.read_bytes(), parent, True) if path.stem == "__init__" else ()
+            stub = path.with_suffix(".pyi")  # It lists a lazy package's names.
+            listing = (stub if stub.is_file() else path).read_bytes()
+            bound = _imports(listing, parent, True) if path.stem == "__init__" else ()
             waiting += [to for alias, to in bound if f"{parent}.{alias}" == name] or [parent]
     return dict(sorted(found.items()))
 

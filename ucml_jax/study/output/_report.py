@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ucml_jax._base.files import write_text
+from ucml_jax._base.text import print_status as print_status
 from ucml_jax.study.output._table import TextTable, markdown_paragraph, markdown_text, wrapped
 
 _MAX_NAMED = 3

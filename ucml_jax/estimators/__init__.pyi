@@ -1,0 +1,35 @@
+from ._classifiers.auto import AutoClassifier
+from ._classifiers.base import MethodClassifier
+from ._classifiers.deep import DeepUCMLClassifier
+from ._classifiers.ematmhks import EMatMHKSClassifier
+from ._classifiers.registry import METHODS, estimator_class
+from ._classifiers.ucml import UCMLClassifier
+from ._fitting.calibration import Calibration, platt_scaling
+from ._fitting.thresholds import Threshold, choose_threshold
+from ._model.drift import check_drift
+from ._model.fitted import FittedModel
+from ._storage.model_file import load, save
+from ._tables.files import fit_file, read_test_file
+from ._tables.predictions import Predictions, predict_file
+
+__all__ = [
+    "METHODS",
+    "AutoClassifier",
+    "Calibration",
+    "DeepUCMLClassifier",
+    "EMatMHKSClassifier",
+    "FittedModel",
+    "MethodClassifier",
+    "Predictions",
+    "Threshold",
+    "UCMLClassifier",
+    "check_drift",
+    "choose_threshold",
+    "estimator_class",
+    "fit_file",
+    "load",
+    "platt_scaling",
+    "predict_file",
+    "read_test_file",
+    "save",
+]

@@ -1,0 +1,30 @@
+from . import analysis, flags, methods, output, paper, protocol, running
+from ._experiment import Experiment
+from ._inputs import load_methods, load_trials
+from .analysis import TTestResult, corrected_t_test
+from .methods import Contender, contenders, method_names
+from .protocol import Protocol, Trial
+from .running import Results, evaluate, read_store
+
+__all__ = [
+    "Contender",
+    "Experiment",
+    "Protocol",
+    "Results",
+    "TTestResult",
+    "Trial",
+    "analysis",
+    "contenders",
+    "corrected_t_test",
+    "evaluate",
+    "flags",
+    "load_methods",
+    "load_trials",
+    "method_names",
+    "methods",
+    "output",
+    "paper",
+    "protocol",
+    "read_store",
+    "running",
+]
