@@ -37,3 +37,24 @@ def test_clashing_parameters_are_refused():
     clash = transforms.Transform(fit=print, apply=print, params={"ridge": 1.0})
     with pytest.raises(InputError, match="ridge"):
         transforms.compose(clash, ucml.method())
+
+
+def test_patterns_are_scaled_as_a_whole_unless_each_entry_is_asked_for(strict):
+    x = np.float32(np.random.default_rng(0).normal(5, [[1, 0.01, 0], [9, 3, 2]], size=(30, 2, 3)))
+    mask = np.arange(30) >= 10
+    x[~mask] *= 100
+    seen = x[mask].astype(float)
+
+    def scaled(scaler, rows):
+        data = training_set(rows, np.arange(30) % 5 == 0, mask=mask)
+        state = jax.jit(scaler.fit)(jax.random.key(0), data, {})
+        return np.asarray(scaler.apply(state, data.x))[mask].reshape(seen.shape)
+
+    whole = (seen - seen.mean(0)) / np.sqrt(seen.var(0).mean())
+    np.testing.assert_allclose(scaled(transforms.standardize, x), whole, atol=1e-5)
+    flat = x.reshape(30, 6)
+    np.testing.assert_allclose(scaled(transforms.standardize_whole, flat), whole, atol=1e-5)
+    each = scaled(transforms.standardize_columns, x).std(0)
+    np.testing.assert_allclose(each, [[1, 1, 0], [1, 1, 1]], atol=1e-4)
+    unit = (seen - seen.min()) / np.ptp(seen)
+    np.testing.assert_allclose(scaled(transforms.min_max, x), unit, atol=1e-5)

@@ -12,7 +12,16 @@ from ucml_jax._core.arrays import check_row_shape, keep_rows, safe_sqrt
 from ucml_jax._core.method import Composed, Method, Params, accept, prepared, same_width
 from ucml_jax._core.training_set import Bounds, TrainingSet
 
-__all__ = ["Composed", "Scaling", "Transform", "compose", "min_max", "standardize"]
+__all__ = [
+    "Composed",
+    "Scaling",
+    "Transform",
+    "compose",
+    "min_max",
+    "standardize",
+    "standardize_columns",
+    "standardize_whole",
+]
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -112,7 +121,8 @@ def _reciprocal(x: jax.Array) -> jax.Array:
     return jnp.where(x == 0, 0, 1 / jnp.where(x == 0, 1, x))
 
 
-def _fit_standardize(key: jax.Array, data: TrainingSet, params: Params) -> Scaling:
+def _moments(data: TrainingSet, whole: bool) -> Scaling:
+    """Each column's mean, and its own deviation or the root mean square of them all."""
     # Measured from one of the rows, a constant column has a deviation of exactly zero.
     origin = data.x[jnp.argmax(data.mask)]
     count = jnp.maximum(data.mask.sum(), 1).astype(data.x.dtype)
@@ -120,14 +130,33 @@ def _fit_standardize(key: jax.Array, data: TrainingSet, params: Params) -> Scali
     mean = shifted.sum(0) / count
     # Dividing by a power of two is exact, and keeps the squares from overflowing or vanishing.
     largest = jax.lax.stop_gradient(abs(shifted).max(0))
+    if whole:
+        largest = jnp.full_like(largest, largest.max())
     unit = jnp.ldexp(jnp.ones_like(largest), jnp.frexp(largest)[1])
     variance = (keep_rows(data.mask, (shifted - mean[None]) / unit[None]) ** 2).sum(0) / count
+    if whole:
+        variance = jnp.full_like(variance, variance.mean())
     return Scaling(origin + mean, _reciprocal(safe_sqrt(variance) * unit))
+
+
+def _fit_standardize(key: jax.Array, data: TrainingSet, params: Params) -> Scaling:
+    return _moments(data, whole=data.x.ndim > 2)
+
+
+def _fit_columns(key: jax.Array, data: TrainingSet, params: Params) -> Scaling:
+    return _moments(data, whole=False)
+
+
+def _fit_whole(key: jax.Array, data: TrainingSet, params: Params) -> Scaling:
+    return _moments(data, whole=True)
 
 
 def _fit_min_max(key: jax.Array, data: TrainingSet, params: Params) -> Scaling:
     low = keep_rows(data.mask, data.x, jnp.inf).min(0)
     high = keep_rows(data.mask, data.x, -jnp.inf).max(0)
+    if data.x.ndim > 2:
+        low = jnp.full_like(low, low.min())
+        high = jnp.full_like(high, high.max())
     return Scaling(low, _reciprocal(high - low))
 
 
@@ -137,7 +166,16 @@ def _scale(state: Scaling, x: jax.Array) -> jax.Array:
 
 
 standardize = Transform(fit=_fit_standardize, apply=_scale)
-"""Gives each column of the training rows mean 0 and deviation 1."""
+"""`standardize_columns` for rows [n, dim], and `standardize_whole` for patterns [n, p, q]."""
+
+standardize_columns = Transform(fit=_fit_columns, apply=_scale)
+"""Gives each column of the training rows, or each entry of a pattern, mean 0 and deviation 1."""
+
+standardize_whole = Transform(fit=_fit_whole, apply=_scale)
+"""Subtracts the mean training pattern, and divides by one number, so that the mean variance is 1.
+
+A pixel that is nearly always blank stays small, where a deviation of its own would magnify it.
+"""
 
 min_max = Transform(fit=_fit_min_max, apply=_scale)
-"""Maps each column of the training rows onto [0, 1]."""
+"""Maps each column of the training rows onto [0, 1], and patterns [n, p, q] as a whole."""

@@ -135,10 +135,14 @@ def known_name(name_or_path: str | os.PathLike[str]) -> str | None:
     return names[position]
 
 
-def read_named(name: str) -> tuple[Table, str]:
-    """Gives a named data set's table, and the hash that identifies its content."""
+def read_named(name: str) -> tuple[Table, str, tuple[int, int] | None]:
+    """Gives a named data set's table, the hash of its content, and the shape of any patterns."""
     if name in IMAGES:
-        return _read_digits(name)
+        return *_read_digits(name), (8, 8)
+    return *_read_table(name), None
+
+
+def _read_table(name: str) -> tuple[Table, str]:
     if name in _MIXED:
         return _MIXED[name].table(name), sha256_of(_MIXED[name].path(name))
     if name in DERIVED:
@@ -179,8 +183,7 @@ def _read_digits(name: str) -> tuple[Table, str]:
         rows, labels = rows[kept], labels[kept]
     else:
         labels = np.where(labels == name[-1], labels, "other")
-    pixels = rows[:, :64].reshape(-1, 8, 8).transpose(0, 2, 1).reshape(-1, 64)
-    frame = pd.DataFrame(pixels, columns=[f"pixel_{i}_{j}" for j in range(8) for i in range(8)])
+    frame = pd.DataFrame(rows[:, :64], columns=[f"pixel_{i}_{j}" for i, j in np.ndindex(8, 8)])
     frame["digit"] = labels
     digest = hashlib.sha256(rows.astype(np.uint8).tobytes() + name.encode()).hexdigest()
     table = Table(name=name, frame=frame, description="scikit-learn's digits", target="digit")
