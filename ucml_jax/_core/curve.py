@@ -1,6 +1,7 @@
 """The ROC curve and its areas, on the host.
 
-`metrics` has the same areas for traced rows. These take weights, and are float64 without compiling.
+`metrics` has the same areas for traced, masked rows. These are for reports and thresholds, which
+need weights and float64, and cannot wait to compile a program for each number of rows.
 """
 
 from typing import NamedTuple, Self
@@ -24,10 +25,20 @@ class Curve(NamedTuple):
 
     def roc_auc(self) -> float:
         """The chance that a positive outscores a negative, with a tie counting one half."""
-        return float(np.trapezoid(self.tp, self.fp) / (self.tp[-1] * self.fp[-1]))
+        return float(roc_area(self.tp, self.fp))
 
     def average_precision(self) -> float:
         """The mean, over positives, of the precision among the rows that score at least as high."""
-        flagged = (self.tp + self.fp)[1:]
-        precision = self.tp[1:] / np.where(flagged > 0, flagged, 1)
-        return float(np.diff(self.tp) @ precision / self.tp[-1])
+        return float(precision_recall_area(self.tp, self.fp))
+
+
+def roc_area(tp: np.ndarray, fp: np.ndarray) -> np.ndarray:
+    """ROC AUC from running counts [..., step] that start at zero."""
+    return np.trapezoid(tp, fp) / (tp[..., -1] * fp[..., -1])
+
+
+def precision_recall_area(tp: np.ndarray, fp: np.ndarray) -> np.ndarray:
+    """Average precision from running counts [..., step] that start at zero."""
+    flagged = (tp + fp)[..., 1:]
+    precision = tp[..., 1:] / np.where(flagged > 0, flagged, 1)
+    return np.vecdot(np.diff(tp), precision) / tp[..., -1]
