@@ -18,7 +18,8 @@ class FieldTable(NamedTuple):
     package: str
     item: str
     target: str
-    positive: object  # The target's value in a positive row. `None` stands for a gap.
+    # The target's value in a positive row, or a test of the column. `None` stands for a gap.
+    positive: object
     drop: str = ""  # The columns that name rows or give the target away, between spaces.
     codes: str = ""  # The columns whose numbers are names.
     dates: str = ""
@@ -39,6 +40,7 @@ class FieldTable(NamedTuple):
         frame = frame if self.positive is None else frame.dropna(subset=self.target)
         target = frame[self.target]
         positive = target.isna() if self.positive is None else target == self.positive
+        positive = self.positive(target) if callable(self.positive) else positive
         frame = frame.drop(columns=["rownames", self.target, *self.drop.split()])
         frame = frame.apply(self._typed).assign(Class=np.where(positive, "positive", "negative"))
         mark_text_columns(frame, frame.select_dtypes("string"))
