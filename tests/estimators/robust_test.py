@@ -27,7 +27,7 @@ def test_one_far_cell_does_not_erase_its_column(classifier, value):
     x[row, 0] = value
     assert clean > 0.7
     assert precision(model, (x, y), test) > clean - 0.03
-    assert any(f"'x0' has '{value}' in row {row}" in notice for notice in model.notices_)
+    assert any("'x0' has 1 cell far" in notice for notice in model.notices_)
 
 
 @pytest.mark.slow
@@ -52,7 +52,7 @@ def test_a_code_in_many_rows_leaves_the_other_values_apart(values, share):
     plain, robust = Encoder.fit(x), Encoder.fit(x, robust=True)
     assert plain.transform(x)[~is_code].std() < 0.01
     assert robust.transform(x)[~is_code].std() > 0.1
-    assert "'-999'" in robust.notices[0]
+    assert f"{is_code.sum()} cells far" in robust.notices[0]
 
 
 @pytest.mark.parametrize("draw", ["normal", "random", "poisson"])

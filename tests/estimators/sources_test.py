@@ -203,9 +203,9 @@ def test_labels_match_across_types(tmp_path):
     assert str(report.evaluate(text, table, y)) == str(report.evaluate(text, table, y.astype(str)))
 
 
-def test_an_index_in_another_order_warns():
+def test_an_index_in_another_order_is_refused():
     table, y = simple()
-    with pytest.warns(UserWarning, match="X and y have the same index in different orders"):
+    with pytest.raises(InputError, match="X and y have the same index in different orders"):
         EMatMHKSClassifier().fit(table, pd.Series(y)[::-1])
     with warnings.catch_warnings(action="error"):
         EMatMHKSClassifier().fit(table[::-1], pd.Series(y)[::-1])

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from ucml_jax._base.notices import percent
+from ucml_jax._base.notices import Notice, percent
 from ucml_jax._base.text import listing, quote
 from ucml_jax._core.curve import Curve
 from ucml_jax.data._read.frames import TypedColumn
@@ -38,7 +38,7 @@ class _Sample(NamedTuple):
         return (tp * n - fp * p) / np.sqrt(spread)
 
 
-def leak_notices(columns: Iterable[TypedColumn], y: np.ndarray, label: object) -> list[str]:
+def leak_notices(columns: Iterable[TypedColumn], y: np.ndarray, label: object) -> list[Notice]:
     """Names the columns that alone almost tell the rows of `label`, where `y` is true.
 
     The rows must be in their file's order.
@@ -63,7 +63,7 @@ def leak_notices(columns: Iterable[TypedColumn], y: np.ndarray, label: object) -
     if others := list(found)[_MOST_NOTICES:]:
         notices.append(f"{LEAK}s: also {listing(others)}.")
     remedy = "Leave out, with --drop, any column that is not known before the outcome is."
-    return [*notices, remedy] if found else []
+    return [Notice("leak", text) for text in (*notices, remedy)] if found else []
 
 
 def _follows_order(column: TypedColumn) -> bool:

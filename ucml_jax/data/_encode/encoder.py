@@ -9,15 +9,17 @@ import numpy as np
 
 from ucml_jax._base import limits
 from ucml_jax._base.errors import InputError
-from ucml_jax._base.text import count, listing, match_columns
+from ucml_jax._base.notices import Notice
+from ucml_jax._base.text import count, listing, match_columns, quote
 from ucml_jax.data._encode import saved_encoder
-from ucml_jax.data._encode.expansion import apply_knots, expand, measure
+from ucml_jax.data._encode.expansion import draw_in, expand, measure
 from ucml_jax.data._encode.moments import blocks
 from ucml_jax.data._read.frames import Frame, TypedColumn, as_frame
 from ucml_jax.data._read.options import parse_options
 from ucml_jax.data._types import columns as _columns
 from ucml_jax.data._types.columns import Column
 from ucml_jax.data._types.frame_reader import FrameReader, saved_options
+from ucml_jax.data._types.robust import MIN_SHARED_ROWS
 
 # Encoded values stop at this many deviations, so that their squares are finite in float32.
 _LARGEST = 1e6
@@ -75,9 +77,11 @@ class Encoder:
 
         Args:
             table: Training rows only.
-            robust: Draw in the values that lie far from the rest of their column, and scale by
-                rank a column that spans many orders of magnitude.
-            mark_gaps: Add an indicator for each column of numbers or dates that has gaps.
+            robust: Encode as the estimators do. Far values are drawn in, now and in later rows, and
+                a column that spans many orders of magnitude is scaled by rank. No level of fewer
+                than five rows and no single row's value is kept, so `to_dict` may be shared.
+            mark_gaps: Add an indicator for each column of numbers or dates that has gaps. With
+                `robust`, a frequent code such as -999 also gets one, and loses its magnitude.
             declared_levels: Give a categorical column the levels of its dtype, so that all parts of
                 a table have one width. Otherwise they are learnt from the rows, as for other text.
             read_options: Any of `read_table`'s `missing`, `text`, `thousands`, `decimal`,
@@ -94,7 +98,7 @@ class Encoder:
                 f"{count(len(frame.columns), 'column')}. It needs at least one of each."
             )
         reader = FrameReader.for_training(frame, read_options or {})
-        columns = reader.learn_columns(mark_gaps, declared_levels)
+        columns = reader.learn_columns(mark_gaps, declared_levels, robust)
         if calendar:
             columns = tuple(dataclasses.replace(c, calendar=c.kind == "date") for c in columns)
         if not any(column.width for column in columns):
@@ -118,8 +122,9 @@ class Encoder:
             An encoder with the same kinds, lest a text column pass for an ID on fewer rows.
         """
         reader = self._reader(as_frame(table))
+        least_rows = MIN_SHARED_ROWS if self.robust else 1
         columns = tuple(
-            _columns.text_column(column.name, *reader.levels(index, column), is_refit=True)
+            _columns.text_column(column.name, *reader.levels(index, column), True, least_rows)
             if column.kind == "text" and not reader.declares(index, column)
             else column
             for index, column in enumerate(self.columns)
@@ -143,20 +148,21 @@ class Encoder:
         """
         frame = as_frame(table)
         matrix, unseen = expand(self.columns, self._reader(frame), level_codes)
-        found: dict[type[Warning], str] = {}
+        found: list[tuple[type[Warning], str]] = []
         if mismatch := self._names_mismatch(frame):
-            found[UserWarning] = f"{mismatch}, so the columns are matched by position."
+            found.append((UserWarning, f"{mismatch}, so the columns are matched by position."))
         if unseen:
-            levels = "; ".join(unseen)
-            found[UnseenLevelWarning] = (
-                f"Levels not seen in training are treated as unknown: {levels}."
-            )
-        for category, message in found.items():
+            rare = ", or too rare there to keep," * any(column.pooled for column in self.columns)
+            message = f"Levels not seen in training{rare} are treated as unknown"
+            found.append((UnseenLevelWarning, f"{message}: {'; '.join(unseen)}."))
+        if far := draw_in(self.columns, matrix):
+            message = "Cells far outside training's range are drawn in to its edge"
+            found.append((UserWarning, f"{message}: {'; '.join(far[:_MOST_NOTICES])}."))
+        for category, message in found:
             if notices is None:
                 warnings.warn(message, category, stacklevel=2)
             else:
-                notices.append(message)
-        apply_knots(self.columns, matrix)
+                notices.append(Notice("column", message))
         scale = np.where(self.scale > 0, self.scale, np.nan)
         for block in blocks(matrix[:, : self.width]):
             with np.errstate(over="ignore", invalid="ignore"):
@@ -211,13 +217,23 @@ class Encoder:
         return tuple(name for column in self.columns for name in column.encoded_names)
 
     @property
-    def notices(self) -> tuple[str, ...]:
+    def notices(self) -> tuple[Notice, ...]:
         """What was left out or cut short, as sentences for the user."""
         varying = {name for name, scale in zip(self.sources, self.scale, strict=True) if scale}
         groups = {
             _columns.ID_NOTICE: lambda c: not c.width,
-            "No effect, being constant or empty": lambda c: c.width and c.name not in varying,
-            f"Only the {limits.MAX_LEVELS} commonest levels are told apart": lambda c: c.capped,
+            "No effect, being constant or empty": lambda c: (
+                c.width and c.name not in varying and not c.pooled
+            ),
+            f"No effect, having no value that {MIN_SHARED_ROWS} rows share": lambda c: (
+                c.pooled and c.name not in varying
+            ),
+            f"Only the {limits.MAX_LEVELS} commonest levels are told apart": lambda c: (
+                c.capped and c.width == limits.MAX_LEVELS
+            ),
+            f"Levels of fewer than {MIN_SHARED_ROWS} rows are not kept": lambda c: (
+                c.pooled and c.name in varying
+            ),
             "Scaled by rank, as the values span many orders of magnitude": lambda c: c.by_rank,
         }
         shared = [
@@ -225,11 +241,21 @@ class Encoder:
             for reason, applies in groups.items()
             if (names := [column.name for column in self.columns if applies(column)])
         ]
+        if codes := [
+            f"{' and '.join(map(column.spelled, column.sentinels))} in {quote(column.name)}"
+            for column in self.columns
+            if column.sentinels
+        ]:
+            more = f" and {len(codes) - _MOST_NOTICES:,} more" * (len(codes) > _MOST_NOTICES)
+            shared.append(
+                "Taken as a code without a magnitude, being frequent and apart from the other "
+                f"values: {', '.join(codes[:_MOST_NOTICES])}{more}."
+            )
         own = [column for column in self.columns if column.notice]
         notices = [*shared, *(column.notice for column in own[:_MOST_NOTICES])]
         if others := [column.name for column in own[_MOST_NOTICES:]]:
             notices.append(f"There are such cells in {listing(others)} too.")
-        return tuple(notices)
+        return tuple(Notice("column", notice) for notice in notices)
 
     def to_dict(self) -> dict[str, Any]:
         """Gives the encoder as strict JSON values, from which `from_dict` restores it exactly."""

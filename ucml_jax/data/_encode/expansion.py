@@ -7,17 +7,15 @@ import numpy as np
 
 from ucml_jax._base import limits
 from ucml_jax._base.errors import InputError
+from ucml_jax._base.text import count, quote
 from ucml_jax.data._encode.moments import moments
 from ucml_jax.data._types.columns import Column
 from ucml_jax.data._types.frame_reader import FrameReader
-from ucml_jax.data._types.robust import robust_scalings
+from ucml_jax.data._types.robust import robust_scaling
 
 # That of a 0/1 column with as many gaps as values. A smaller one would make a rare gap an outlier.
 _INDICATOR_SCALE = 0.5
-_OUTLIER = (
-    "far from its other values, so it is drawn in towards them. If it stands for a gap, name it in "
-    "--missing or read_options."
-)
+_FAR_DAYS = 3650
 
 
 def expand(
@@ -49,12 +47,25 @@ def expand(
         elif column.kind == "empty":
             matrix[:, start] = np.nan
         elif column.kind != "unused":
-            matrix[:, start] = values = reader.numbers(index, column.kind)
-            if column.marks_gaps:
-                matrix[:, start + 1] = np.isnan(values)
-            if column.calendar:
-                matrix[:, start + 1 + column.marks_gaps : start + column.width] = _calendar(values)
+            for place, part in enumerate(_parts(column, reader.numbers(index, column.kind)), start):
+                matrix[:, place] = part
     return matrix, unseen
+
+
+def _parts(column: Column, values: np.ndarray) -> list[np.ndarray]:
+    """The encoded columns of a number or a date."""
+    gaps = [np.isnan(values)] if column.marks_gaps else []
+    codes = [_equals(values, sentinel) for sentinel in column.sentinels]
+    if codes:
+        values = np.where(np.any(codes, axis=0), np.nan, values)
+    return [values, *gaps, *codes, *(_calendar(values).T if column.calendar else ())]
+
+
+def _equals(values: np.ndarray, sentinel: float) -> np.ndarray:
+    """A code such as -999.9 may have been stored in either precision."""
+    return abs(values - sentinel) <= (
+        0 if sentinel.is_integer() else min(1e-3, abs(sentinel) / 1e7)
+    )
 
 
 def _calendar(days: np.ndarray) -> np.ndarray:
@@ -65,11 +76,26 @@ def _calendar(days: np.ndarray) -> np.ndarray:
     return np.where(np.isnan(days)[:, None], np.nan, parts)
 
 
-def apply_knots(columns: tuple[Column, ...], matrix: np.ndarray) -> None:
-    """Maps the columns that are scaled robustly, in place."""
-    for column, start in zip(columns, _starts(columns), strict=False):
+def draw_in(columns: tuple[Column, ...], matrix: np.ndarray) -> list[str]:
+    """Clips and maps the robustly scaled columns in place, and reports the cells that lie far."""
+    starts, far = _starts(columns), []
+    bounded = [index for index, column in enumerate(columns) if column.bounds]
+    if bounded and len(matrix):
+        places = [starts[index] for index in bounded]
+        low, high = np.transpose([columns[index].bounds for index in bounded])
+        is_past = (np.fmin.reduce(matrix)[places] < low) | (np.fmax.reduce(matrix)[places] > high)
+        for at in np.flatnonzero(is_past):
+            column, values = columns[bounded[at]], matrix[:, places[at]]
+            clipped = values.clip(low[at], high[at])
+            slack = _FAR_DAYS if column.kind == "date" else high[at] - low[at]
+            if (is_far := abs(values - clipped) > slack).any():
+                first = column.spelled(values[is_far.argmax()])
+                far.append(f"{is_far.sum():,} in {quote(column.name)} ({first})")
+            values[:] = clipped
+    for column, start in zip(columns, starts, strict=False):
         if column.knots:
             matrix[:, start] = np.interp(matrix[:, start], *column.knots)
+    return far
 
 
 def measure(
@@ -78,32 +104,33 @@ def measure(
     """The columns, with their knots and with the empty ones marked, and the means and scales."""
     (matrix, _), starts = expand(columns, reader), _starts(columns)
     if robust:
-        columns = _with_knots(columns, reader, matrix)
-        apply_knots(columns, matrix)
+        columns = tuple(
+            _scaled(column, matrix[:, start]) if column.kind in ("number", "date") else column
+            for column, start in zip(columns, starts, strict=False)
+        )
+        draw_in(columns, matrix)
     present, mean, scale = moments(matrix)
     for column, start in zip(columns, starts, strict=False):
-        if column.marks_gaps and scale[start + 1]:
-            scale[start + 1] = _INDICATOR_SCALE
+        indicators = scale[start + 1 : start + 1 + column.marks_gaps + len(column.sentinels)]
+        indicators[indicators > 0] = _INDICATOR_SCALE
     columns = tuple(
-        Column(column.name, "empty") if column.width == 1 and not present[start] else column
+        Column(column.name, "empty", pooled=column.pooled)
+        if column.width == 1 and not present[start]
+        else column
         for column, start in zip(columns, starts, strict=False)
     )
     return columns, mean, scale
 
 
-def _with_knots(
-    columns: tuple[Column, ...], reader: FrameReader, matrix: np.ndarray
-) -> tuple[Column, ...]:
-    starts, learnt = _starts(columns), list(columns)
-    ordered = [index for index, column in enumerate(columns) if column.kind in ("number", "date")]
-    scalings = robust_scalings(matrix, (starts[index] for index in ordered))
-    for index, (knots, by_rank, outlier) in zip(ordered, scalings, strict=True):
-        if knots or columns[index].knots:
-            notice = "" if outlier is None else f"{reader.cell(index, outlier)}, {_OUTLIER}"
-            learnt[index] = dataclasses.replace(
-                columns[index], knots=knots, by_rank=by_rank, notice=notice
-            )
-    return tuple(learnt)
+def _scaled(column: Column, values: np.ndarray) -> Column:
+    bounds, knots, by_rank, outliers = robust_scaling(values, column.kind)
+    notice = (
+        f"Column {quote(column.name)} has {count(outliers, 'cell')} far from the rest, drawn in "
+        "towards it. If that stands for a gap, name it in --missing or read_options."
+    )
+    return dataclasses.replace(
+        column, bounds=bounds, knots=knots, by_rank=by_rank, notice=notice if outliers else ""
+    )
 
 
 def _starts(columns: tuple[Column, ...]) -> list[int]:

@@ -3,7 +3,6 @@
 import dataclasses
 import datetime
 import json
-import warnings
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, Self, TypeAlias
@@ -124,17 +123,20 @@ def mark_text_columns(frame: pd.DataFrame, names: Iterable[str]) -> None:
         frame.attrs[_TEXT_COLUMNS] = json.dumps(names)
 
 
-def warn_if_misaligned(table: Any, **per_row: Any) -> None:
-    """Warns of a pandas argument that has the table's index in another order."""
+def check_aligned(table: Any, **per_row: Any) -> None:
+    """Refuses a pandas argument that has the table's index in another order."""
     for name, values in per_row.items():
         if isinstance(table, pd.DataFrame) and isinstance(values, pd.Series | pd.DataFrame):
             ours, theirs = table.index, values.index
             if len(ours) == len(theirs) and not ours.equals(theirs) and ours.isin(theirs).all():
-                warnings.warn(
-                    f"X and {name} have the same index in different orders, and are paired by "
-                    f"position. To pair them by index, give {name}.loc[X.index].",
-                    stacklevel=3,
+                raise InputError(
+                    f"X and {name} have the same index in different orders. Give "
+                    f"{name}.loc[X.index] to pair them by index, or {name}.to_numpy() to pair "
+                    "them by position."
                 )
+
+
+warn_if_misaligned = check_aligned
 
 
 def _is_record(value: Any) -> bool:

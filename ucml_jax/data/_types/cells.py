@@ -215,8 +215,7 @@ class Cells:
         codes |= (lengths > 15) & are_long_codes(values)
         if codes.any():
             self.source.notices.append(
-                f"Column {quote(self.name)} is read as text, to keep every digit of codes such as "
-                f"{quote(text[int(codes.argmax())])}."
+                f"Column {quote(self.name)} is read as text, to keep every digit of its codes."
             )
         return bool(codes.any())
 

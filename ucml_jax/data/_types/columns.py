@@ -5,6 +5,7 @@ import functools
 import re
 import zlib
 from collections.abc import Callable, Iterable
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -12,9 +13,9 @@ import pandas as pd
 from ucml_jax._base import limits
 from ucml_jax._base.text import level_key, listing, locator, quote, value_key
 from ucml_jax.data._read.levels import MISSING_TEXT, factorize, merge
-from ucml_jax.data._types.robust import Knots
+from ucml_jax.data._types.robust import MIN_SHARED_ROWS, Knots
 
-KINDS = ("number", "date", "text", "empty", "unused")
+Kind = Literal["number", "date", "text", "empty", "unused"]
 CALENDAR = ("weekday", "month", "hour")
 ID_NOTICE = "Left out as ID-like, since most values occur once"
 
@@ -35,25 +36,30 @@ class Column:
             for one that is left out. An empty one is encoded as 0, whatever it holds later.
         levels: The values of a text column that each get an encoded column. "" is a gap.
         capped: Whether training had more levels than those, which are then all coded as none.
-        rare_levels: The CRC-32 of each of those further levels, by which a new one is known. It is
-            empty if they are too many.
+        rare_levels: The CRC-32 of each further level that is kept, sorted and in hexadecimal.
         knots: The map that a number or date passes through before it is centred, if any.
         by_rank: Whether that map gives the normal quantile of a value's rank.
         marks_gaps: Whether a second encoded column is 1 where a number or date is missing.
         notice: What the user should know about this column's training cells.
         calendar: Whether a date's weekday, month and hour follow as further encoded columns.
+        pooled: Whether training had levels of too few rows to keep, which count as new ones.
+        sentinels: Codes such as -999. Each has an indicator after that of gaps, and no magnitude.
+        bounds: The range to which a number or date is clipped. It holds all training rows.
     """
 
     name: str
-    kind: str
+    kind: Kind
     levels: tuple[str, ...] = ()
     capped: bool = False
-    rare_levels: frozenset[int] = dataclasses.field(default=frozenset(), repr=False)
+    rare_levels: str = dataclasses.field(default="", repr=False)
     knots: Knots | None = dataclasses.field(default=None, repr=False)
     by_rank: bool = False
     marks_gaps: bool = False
     notice: str = ""
     calendar: bool = False
+    pooled: bool = False
+    sentinels: tuple[float, ...] = ()
+    bounds: tuple[float, float] | None = dataclasses.field(default=None, repr=False)
 
     @property
     def is_needed(self) -> bool:
@@ -69,14 +75,15 @@ class Column:
     @property
     def width(self) -> int:
         """The number of encoded columns."""
-        ordered = 1 + self.marks_gaps + len(CALENDAR) * self.calendar
+        ordered = 1 + self.marks_gaps + len(self.sentinels) + len(CALENDAR) * self.calendar
         return {"text": len(self.levels), "unused": 0}.get(self.kind, ordered)
 
     @property
     def encoded_names(self) -> list[str]:
         """Their names."""
         own = [f"{self.name}={level}" for level in self.levels]
-        parts = [*["is missing"] * self.marks_gaps, *CALENDAR * self.calendar]
+        codes = [f"is {self.spelled(value)}" for value in self.sentinels]
+        parts = [*["is missing"] * self.marks_gaps, *codes, *CALENDAR * self.calendar]
         return own or [self.name, *(f"{self.name} {part}" for part in parts)][: self.width]
 
     @functools.cached_property
@@ -85,7 +92,12 @@ class Column:
 
     @functools.cached_property
     def _rare_codes(self) -> dict[int, int]:
-        return {c: code for code, c in enumerate(sorted(self.rare_levels), len(self.levels) + 1)}
+        checksums = np.unique(np.frombuffer(bytes.fromhex(self.rare_levels), ">u4")).tolist()
+        return {checksum: code for code, checksum in enumerate(checksums, len(self.levels) + 1)}
+
+    def spelled(self, value: float) -> str:
+        """A number, or a date that is given as days since 1970, for a message."""
+        return str(np.datetime64(int(value // 1), "D")) if self.kind == "date" else f"{value:.7g}"
 
     def without_gaps(self, texts: Iterable[str], missing: Iterable[str]) -> list[str]:
         """Empties the user's spellings of a gap, and the usual ones that are not trained levels."""
@@ -122,7 +134,8 @@ class Column:
         return table[codes], f"{np.isin(codes, new).sum():,} in {quote(self.name)} ({examples})"
 
     def _is_rare(self, text: str) -> bool:
-        return self.capped and (not self.rare_levels or _checksum(text) in self.rare_levels)
+        are_too_many = self.capped and not self.rare_levels and not self.pooled
+        return are_too_many or _checksum(text) in self._rare_codes
 
 
 def is_id_name(name: str) -> bool:
@@ -156,17 +169,41 @@ def declared_column(name: str, levels: Iterable[str]) -> Column | None:
     return Column(name, "text", distinct) if 0 < len(distinct) <= limits.MAX_LEVELS else None
 
 
-def text_column(name: str, codes: np.ndarray, texts: list[str], is_refit: bool = False) -> Column:
+def text_column(
+    name: str, codes: np.ndarray, texts: list[str], is_refit: bool = False, least_rows: int = 1
+) -> Column:
     """A text column with its commonest levels. On a refit it never passes for an ID."""
     _, rows = merge(codes, texts, level_key)
     if list(rows) == [""]:
         return Column(name, "empty")
     if not is_refit and _names_rows(name, len(rows) - ("" in rows), len(codes) - rows.get("", 0)):
         return Column(name, "unused")
-    ranked = sorted(rows, key=lambda text: (-rows[text], level_key(text)))
-    common, rare = ranked[: limits.MAX_LEVELS], ranked[limits.MAX_LEVELS :]
-    checksums = frozenset(map(_checksum, rare if len(rare) <= _MOST_RARE_LEVELS else ()))
-    return Column(name, "text", tuple(sorted(common, key=level_key)), bool(rare), checksums)
+    kept = [text for text, size in rows.items() if size >= least_rows]
+    kept.sort(key=lambda text: (-rows[text], level_key(text)))
+    pooled = len(set(rows) - {""}) > len(set(kept) - {""})
+    if not any(kept):
+        return Column(name, "empty", pooled=True)
+    common, rare = kept[: limits.MAX_LEVELS], kept[limits.MAX_LEVELS :]
+    checksums = sorted(set(map(_checksum, rare if len(rare) <= _MOST_RARE_LEVELS else ())))
+    others = sum(size for text, size in rows.items() if text) - sum(rows[t] for t in common if t)
+    return Column(
+        name,
+        "text",
+        tuple(sorted(common, key=level_key)),
+        capped=bool(rare) or others >= least_rows,
+        rare_levels=np.array(checksums, ">u4").tobytes().hex(),
+        pooled=pooled,
+    )
+
+
+def without_small_levels(column: Column, codes: np.ndarray, texts: list[str]) -> Column:
+    """Keeps the places of declared levels, but not the names of those that few rows have."""
+    sizes = np.bincount(column.level_codes(texts)[codes], minlength=len(column.levels) + 1)[1:]
+    levels = tuple(
+        level if size >= MIN_SHARED_ROWS else f"(rare level {place + 1})"
+        for place, (level, size) in enumerate(zip(column.levels, sizes, strict=True))
+    )
+    return dataclasses.replace(column, levels=levels, pooled=levels != column.levels)
 
 
 def _checksum(text: str) -> int:

@@ -3,7 +3,6 @@
 import dataclasses
 import datetime
 import numbers
-import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
@@ -20,7 +19,14 @@ from ucml_jax.data._read.levels import factorize, is_na_a_level
 from ucml_jax.data._read.options import Options, parse_options
 from ucml_jax.data._read.source import Source
 from ucml_jax.data._types.cells import Cells, are_long_codes, without_markers
-from ucml_jax.data._types.columns import Column, declared_column, number_column, text_column
+from ucml_jax.data._types.columns import (
+    Column,
+    declared_column,
+    number_column,
+    text_column,
+    without_small_levels,
+)
+from ucml_jax.data._types.robust import MIN_SHARED_ROWS, find_sentinels
 
 _SAVED = ("missing", "thousands", "decimal", "date_format", "day_first")
 
@@ -66,9 +72,12 @@ class FrameReader:
         options = dataclasses.replace(options, text=(*frame.text, *text))
         return cls(frame, names, range(len(names)), options)
 
-    def learn_columns(self, mark_gaps: bool, declared_levels: bool) -> tuple[Column, ...]:
+    def learn_columns(
+        self, mark_gaps: bool, declared_levels: bool, robust: bool = False
+    ) -> tuple[Column, ...]:
         """Decides each column's kind and levels, and notes its decimal mark or date order."""
         text, columns = set(self.options.text), []
+        least_rows = MIN_SHARED_ROWS if robust else 1
         for index, name in enumerate(self.names):
             levels = self._declared(index)
             values, notice = (
@@ -76,15 +85,25 @@ class FrameReader:
             )
             if values is None:
                 column = declared_column(name, levels or ()) if declared_levels else None
-                column = column or self._text_column(index)
+                if column and robust:
+                    column = without_small_levels(column, *self.levels(index, column))
+                column = column or self._text_column(index, least_rows)
             else:
                 column = (
                     Column(name, "date")
                     if values.dtype.kind == "M"
                     else number_column(name, values)
                 )
-                if mark_gaps and column.width and 0 < np.isnan(values).sum() < len(values):
-                    column = dataclasses.replace(column, marks_gaps=True)
+                if column.kind == "date":
+                    values = (values - np.datetime64(0, "us")) / np.timedelta64(1, "D")
+                present = np.count_nonzero(~np.isnan(values))
+                if column.width and 0 < present < min(least_rows, len(values)):
+                    column = Column(name, "empty", pooled=True)
+                elif mark_gaps and column.width and present:
+                    sentinels = find_sentinels(values, column.kind) if robust else ()
+                    column = dataclasses.replace(
+                        column, marks_gaps=bool(present < len(values)), sentinels=sentinels
+                    )
             columns.append(dataclasses.replace(column, notice=notice) if notice else column)
         return tuple(columns)
 
@@ -114,10 +133,6 @@ class FrameReader:
         """Whether a column's levels are those of its dtype."""
         return tuple(dict.fromkeys(self._declared(index) or ())) == column.levels
 
-    def cell(self, index: int, row: int) -> str:
-        """Names a cell's column, value and row."""
-        return self._cells(index).place(row)
-
     def _stored(self, index: int) -> Stored:
         stored = self.frame.columns[self.positions[index]]
         if isinstance(stored, pa.ChunkedArray) and pa.types.is_nested(stored.type):
@@ -136,10 +151,11 @@ class FrameReader:
             stored = self._spelled(index, ".")
         return factorize(stored)
 
-    def _text_column(self, index: int) -> Column:
+    def _text_column(self, index: int, least_rows: int) -> Column:
         codes, texts = self._distinct(index)
         column = Column(self.names[index], "text", ("NA",) if is_na_a_level(texts) else ())
-        return text_column(column.name, codes, column.without_gaps(texts, self.options.missing))
+        texts = column.without_gaps(texts, self.options.missing)
+        return text_column(column.name, codes, texts, least_rows=least_rows)
 
     def _infer(self, index: int) -> tuple[np.ndarray | None, str]:
         """A column's numbers or dates, or `None` if it is text, and any notice."""
@@ -147,15 +163,7 @@ class FrameReader:
         if values is not None and (stored.dtype.kind == "f" or not are_long_codes(values)):
             return values, ""
         cells = self._cells(index)
-        try:
-            values = cells.convert("")
-        except InputError as error:
-            # Strings that a file would be refused for. Unlike a file's, they are text by type.
-            if not pa.types.is_string(cells.cells.type) or _holds_mostly_numbers(stored):
-                raise
-            notice = f"{error} Until then, the column is taken as text."
-            warnings.warn(notice, stacklevel=4)
-            return None, notice
+        values = cells.convert("")
         self.options = dataclasses.replace(self.options, day_first=cells.source.day_first)
         if not isinstance(values, np.ndarray) or values.dtype == object:
             return None, " ".join(cells.source.notices)
@@ -203,12 +211,6 @@ class FrameReader:
 def saved_options(options: Options) -> dict[str, Any]:
     """The options that were set, and that also hold for later tables."""
     return {name: value for name in _SAVED if (value := getattr(options, name))}
-
-
-def _holds_mostly_numbers(stored: Stored) -> bool:
-    """Whether a mixture of objects has more numbers than anything else."""
-    present = stored[~pd.isna(stored)] if isinstance(stored, np.ndarray) else ()
-    return sum(isinstance(cell, numbers.Number) for cell in present) > len(present) / 2
 
 
 def _nested(name: str) -> InputError:
