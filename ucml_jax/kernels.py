@@ -29,13 +29,17 @@ from ucml_jax._core.arrays import (
     shuffled,
 )
 from ucml_jax._core.method import Method, Params, require, require_count
+from ucml_jax._core.microaggregation import cluster_rows, draw_landmarks
 from ucml_jax._core.nystroem import DISTANCES, inverse_root, shuffle_classes
 from ucml_jax._core.training_set import TrainingSet
 
-__all__ = ["KERNELS", "FeatureMap", "kernelize", "nystroem"]
+__all__ = ["KERNELS", "LANDMARKS", "FeatureMap", "kernelize", "nystroem"]
 
 KERNELS = tuple(DISTANCES)
 """exp(-γ·d / mean d), where d is the squared Euclidean, the Manhattan or the Euclidean distance."""
+
+LANDMARKS = ("rows", "averages")
+"""Training rows, or means of at least five distinct rows and random points around those."""
 
 # The bandwidth, the features' mean and their scale are measured on this many random rows.
 _SAMPLE = 512
@@ -45,7 +49,7 @@ class FeatureMap(NamedTuple):
     """A fitted map: φ(x) = exp(-rate·d(x, landmarks)) · mixing - centre.
 
     Attributes:
-        landmarks: Training rows [m, dim].
+        landmarks: Training rows, or averages of them [m, dim].
         rate: γ over the mean distance.
         mixing: A multiple of the inverse root [m, m] of the landmarks' kernel. Its rows and
             columns are zero for the landmarks that a small training set could not supply.
@@ -59,7 +63,11 @@ class FeatureMap(NamedTuple):
 
 
 def nystroem(
-    kernel: str = "laplacian", *, gamma: float = 0.5, num_landmarks: int = 256
+    kernel: str = "laplacian",
+    *,
+    gamma: float = 0.5,
+    num_landmarks: int = 256,
+    landmarks: str = "rows",
 ) -> transforms.Transform:
     """The Nyström map (Williams and Seeger, 2001), with landmarks that favour the minority.
 
@@ -72,16 +80,17 @@ def nystroem(
         kernel: One of `KERNELS`.
         gamma: The default of the numeric parameter γ. Larger is more local.
         num_landmarks: The default of the structural parameter that counts the features.
+        landmarks: One of `LANDMARKS`. With `"averages"`, the map holds no training row.
 
     Returns:
         A transform whose state is a `FeatureMap`.
     """
     check_name("kernel", kernel, KERNELS)
-    fit, apply = _FUNCTIONS[kernel]
+    check_name("landmarks", landmarks, LANDMARKS)
     params = {"gamma": gamma, "num_landmarks": num_landmarks}
     return transforms.Transform(
-        fit=fit,
-        apply=apply,
+        fit=_FITS[kernel, landmarks],
+        apply=_APPLIES[kernel],
         params=params,
         structural=("num_landmarks",),
         check=_check,
@@ -95,6 +104,7 @@ def kernelize(
     *,
     gamma: float = 0.5,
     num_landmarks: int = 256,
+    landmarks: str = "rows",
     scaler: transforms.Transform | None = transforms.standardize,
 ) -> Method:
     """Runs a method on `nystroem` features.
@@ -104,19 +114,25 @@ def kernelize(
         kernel: One of `KERNELS`.
         gamma: The default of γ, as in `nystroem`.
         num_landmarks: The default number of features.
+        landmarks: One of `LANDMARKS`, as in `nystroem`.
         scaler: Fitted on the training rows and applied before the kernel.
 
     Returns:
         The kernel method, which has the parameters `gamma` and `num_landmarks` too.
     """
-    mapped = transforms.compose(nystroem(kernel), method)
+    mapped = transforms.compose(nystroem(kernel, landmarks=landmarks), method)
     return transforms.compose(scaler, mapped.with_params(gamma=gamma, num_landmarks=num_landmarks))
 
 
-def _fit(kernel: str, key: jax.Array, data: TrainingSet, params: Params) -> FeatureMap:
+def _fit(kernel: str, kind: str, key: jax.Array, data: TrainingSet, params: Params) -> FeatureMap:
     x, count = keep_rows(data.mask, as_rows(data.x)), params["num_landmarks"]
-    chosen, real = shuffle_classes(key, _minority(data), data.mask).minibatch(count)
-    landmarks = keep_rows(real, x[chosen])
+    classes = shuffle_classes(key, _minority(data), data.mask)
+    if kind == "rows":
+        chosen, real = classes.minibatch(count)
+        landmarks = keep_rows(real, x[chosen])
+    else:
+        landmarks = draw_landmarks(jax.random.fold_in(key, 2), cluster_rows(x, classes, count), x)
+        real = jnp.ones(count, bool)
     sample = shuffled(jax.random.fold_in(key, 1), data.mask)[:_SAMPLE]
     share = data.mask[sample].astype(x.dtype) / data.mask[sample].sum().clip(1).astype(x.dtype)
     apart = DISTANCES[kernel](jnp.concatenate([landmarks, x[sample]]), landmarks)
@@ -159,6 +175,9 @@ def _check(params: Params) -> None:
 
 
 # Made once, so that equal maps compare equal and share a compiled program.
-_FUNCTIONS = {
-    name: (functools.partial(_fit, name), functools.partial(_apply, name)) for name in KERNELS
+_FITS = {
+    (kernel, kind): functools.partial(_fit, kernel, kind)
+    for kernel in KERNELS
+    for kind in LANDMARKS
 }
+_APPLIES = {kernel: functools.partial(_apply, kernel) for kernel in KERNELS}
