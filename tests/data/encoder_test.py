@@ -257,3 +257,9 @@ def test_categories_of_any_string_type_encode_as_their_trimmed_text(dtype, rows)
     padded = clean.assign(c=pd.Categorical.from_codes([1, -1, 0] * (rows // 3), levels))
     np.testing.assert_array_equal(encoder.transform(padded), encoder.transform(clean))
     assert Encoder.fit(padded).columns[0].levels[:3] == ("a", "b", "unused")
+
+
+def test_unscaled_rows_are_only_filled_and_one_hot_encoded():
+    encoder = Encoder.fit({"size": [1.0, 5.0], "colour": ["red", "blue"]})
+    rows = encoder.transform({"size": [None, 1e9], "colour": ["red", "blue"]}, scaled=False)
+    assert rows.tolist() == [[3, 0, 1], [1e9, 1, 0]]

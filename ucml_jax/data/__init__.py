@@ -1,7 +1,7 @@
 """Readers, named data sets and column encoding. Nothing here imports JAX or scikit-learn."""
 
 from ucml_jax.data._datasets.dataset import Dataset
-from ucml_jax.data._datasets.load import load
+from ucml_jax.data._datasets.load import from_arrays, load
 from ucml_jax.data._datasets.load_all import load_all
 from ucml_jax.data._datasets.named import DATASET_GROUPS, PAPER_DATASETS, dataset_names
 from ucml_jax.data._describe import describe
@@ -20,6 +20,7 @@ __all__ = [
     "UnseenLevelWarning",
     "dataset_names",
     "describe",
+    "from_arrays",
     "load",
     "load_all",
     "read_chunks",

@@ -133,7 +133,12 @@ class Encoder:
         return dataclasses.replace(self, columns=columns, mean=mean, scale=scale)
 
     def transform(
-        self, table: Any, *, notices: list[str] | None = None, level_codes: bool = False
+        self,
+        table: Any,
+        *,
+        notices: list[str] | None = None,
+        level_codes: bool = False,
+        scaled: bool = True,
     ) -> np.ndarray:
         """Encodes rows. Each row's result depends on it alone, and not on what holds it.
 
@@ -142,6 +147,7 @@ class Encoder:
             notices: A list to which to add what would otherwise be warnings.
             level_codes: Append each text column's level as an unscaled whole number, which also
                 tells the rare levels apart. A level that training lacked is 0.
+            scaled: Centre and scale the columns. Otherwise gaps are only filled with the mean.
 
         Returns:
             A float64 array [rows, width], or wider with the codes.
@@ -163,6 +169,10 @@ class Encoder:
                 warnings.warn(message, category, stacklevel=2)
             else:
                 notices.append(Notice("column", message))
+        if not scaled:
+            own = matrix[:, : self.width]
+            np.copyto(own, self.mean, where=np.isnan(own))
+            return matrix
         scale = np.where(self.scale > 0, self.scale, np.nan)
         for block in blocks(matrix[:, : self.width]):
             with np.errstate(over="ignore", invalid="ignore"):
