@@ -31,7 +31,7 @@ LAYERS = [
     "data._read",
     "data._types",
     "data._encode",
-    "data._datasets",
+    "data._datasets data._related",
     "data",
     "baselines",
     "estimators._model",

@@ -1,0 +1,128 @@
+"""Prints the tables of docs/validation.md: AutoClassifier with no options, on related rows.
+
+    scripts/run scripts/related_rows.py [NAME ...]
+
+Each table's test rows are new entities or later dates. The names are those of `CASES`.
+"""
+
+import sys
+import warnings
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from catboost import CatBoostClassifier
+from imblearn.over_sampling import SMOTE
+from sklearn.metrics import average_precision_score
+
+from ucml_jax import data, enable_compilation_cache
+from ucml_jax.estimators import AutoClassifier
+
+
+class Case(NamedTuple):
+    """Training rows, the rows of the future, and the `groups` or `time` that an expert would give."""
+
+    x: pd.DataFrame
+    y: np.ndarray
+    new: pd.DataFrame
+    truth: np.ndarray
+    structure: dict[str, Any]
+
+
+def shuffled(name: str) -> tuple[pd.DataFrame, np.ndarray]:
+    table = data.load(name)
+    order = np.random.default_rng(0).permutation(len(table.y))
+    return table.features.iloc[order].reset_index(drop=True), table.y[order]
+
+
+def customers(has_id: bool) -> Case:
+    """800 customers of `churn` with five rows each, whose usage varies by 10%."""
+    x, y = shuffled("churn")
+    owner = np.repeat(np.arange(len(y)), 5)
+    x, y = x.iloc[owner].reset_index(drop=True), y[owner]
+    usage = [name for name in x if name.startswith("total_")]
+    x[usage] = (x[usage] * np.random.default_rng(1).normal(1, 0.1, x[usage].shape)).round(2)
+    if has_id:
+        x["customer"] = [f"c{number}" for number in owner]
+    old = owner < 800
+    return Case(x[old], y[old], x[~old], y[~old], {"groups": owner[old]})
+
+
+def repeated(copies: Callable[[np.ndarray], np.ndarray]) -> Case:
+    """3,000 rows of `lending`, some of them several times."""
+    x, y = shuffled("lending")
+    rows = np.repeat(np.arange(3000), copies(y[:3000]))
+    return Case(x.iloc[rows], y[rows], x[3000:], y[3000:], {"groups": rows})
+
+
+def interpolated() -> Case:
+    """The numbers of those rows, after SMOTE has made five times as many positives."""
+    x, y = shuffled("lending")
+    x = x.select_dtypes("number")
+    sampler = SMOTE(sampling_strategy={1: 5 * int(y[:3000].sum())}, random_state=0)
+    return Case(*sampler.fit_resample(x[:3000], y[:3000]), x[3000:], y[3000:], {})
+
+
+def flights() -> Case:
+    """January to March, and then the next quarter."""
+    table = data.load("flights")
+    x = table.features
+    old, new = (x["month"] <= 3).to_numpy(), x["month"].between(4, 6).to_numpy()
+    dates = pd.to_datetime(x[["month", "day"]].assign(year=2013))
+    x = x.drop(columns=["month", "day"]).assign(date=dates)
+    return Case(x[old], table.y[old], x[new], table.y[new], {"time": dates[old]})
+
+
+def covid() -> Case:
+    """Up to day 50, and then the later days."""
+    table = data.load("covid")
+    x = table.features
+    old = (x["pan_day"] <= 50).to_numpy()
+    return Case(x[old], table.y[old], x[~old], table.y[~old], {"time": x["pan_day"][old]})
+
+
+CASES: dict[str, Callable[[], Case]] = {
+    "customers": lambda: customers(has_id=True),
+    "customers_without_id": lambda: customers(has_id=False),
+    "oversampled": lambda: repeated(lambda y: 1 + 4 * y),
+    "repeated": lambda: repeated(lambda y: 1 + (np.random.default_rng(1).random(len(y)) < 0.3)),
+    "smote": interpolated,
+    "flights": flights,
+    "covid": covid,
+}
+
+
+def catboost_precision(case: Case) -> float:
+    text = [name for name in case.x if case.x[name].dtype.kind not in "fiM"]
+    old, new = (
+        rows.astype(dict.fromkeys(text, object)).fillna(dict.fromkeys(text, ""))
+        for rows in (case.x, case.new)
+    )
+    model = CatBoostClassifier(cat_features=text, verbose=False, allow_writing_files=False)
+    return average_precision_score(case.truth, model.fit(old, case.y).predict_proba(new)[:, 1])
+
+
+def auto_figures(case: Case, **structure: Any) -> tuple[str, AutoClassifier]:
+    """The reported and the true average precision, the true recall and the share of alerts."""
+    model = AutoClassifier(threshold="recall=80%").fit(case.x, case.y, **structure)
+    held_out = model.held_out_decision_function_
+    tested = ~np.isnan(held_out)
+    reported = average_precision_score(np.asarray(case.y)[tested], held_out[tested])
+    margins = model.decision_function(case.new)
+    true = average_precision_score(case.truth, margins)
+    recall, alerts = (margins[case.truth == 1] > 0).mean(), (margins > 0).mean()
+    return f"{reported:.3f} | {true:.3f} | {recall:.0%} | {alerts:.0%}", model
+
+
+def main(names: list[str]) -> None:
+    enable_compilation_cache()
+    warnings.simplefilter("ignore")
+    print("| Table | Reported AP | True AP | True recall | Rows flagged | CatBoost's AP |")
+    for name in names or CASES:
+        case = CASES[name]()
+        print(f"| {name} | {auto_figures(case)[0]} | {catboost_precision(case):.3f} |", flush=True)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
