@@ -159,6 +159,7 @@ def _wrapped(method: Method, pairwise: bool) -> Method:
         workspace=parts.workspace,
         threshold=0.0,
         multiclass=True,
+        logits=False,
     )
 
 

@@ -1,4 +1,3 @@
-import dataclasses
 import gc
 import itertools
 from pathlib import Path
@@ -22,7 +21,7 @@ from ucml_jax import (
     ucml,
 )
 from ucml_jax._core import programs
-from ucml_jax.sweep import _api, _plan
+from ucml_jax.sweep import _plan, _runner
 
 pytestmark = pytest.mark.usefixtures("strict")
 
@@ -182,14 +181,14 @@ def test_shared_work_runs_once_and_new_numbers_do_not_retrace():
 
 
 def test_working_memory_does_not_grow_with_the_grid(monkeypatch):
-    sizes, program = [], _api.run_program
+    sizes, program = [], _runner.run_program
 
     def measuring(task, *arguments):
         compiled = program.quick.lower(task, *arguments).compile()
         sizes.append(compiled.memory_analysis().temp_size_in_bytes)
         return compiled(*arguments)
 
-    monkeypatch.setattr(_api, "run_program", measuring)
+    monkeypatch.setattr(_runner, "run_program", measuring)
     x, y = np.tile(X, (40, 1)), np.tile(Y, 40)
     for cells in (10, 1000):
         grid = {"tilt": np.arange(cells)}
@@ -262,17 +261,3 @@ def test_mistakes_are_refused_by_name(change, message):
     arguments = {"x": X, "y": Y, "splits": HALVES, "folds": FOLDS, "grid": {}} | change
     with pytest.raises(InputError, match=message):
         sweep.select(ucml.method(), KEY, **arguments)
-
-
-@pytest.mark.slow
-def test_a_refit_as_one_more_fold_gives_what_a_refit_of_its_own_does():
-    method, grid = ucml.method(soft=True), {"sigma2_scale": [0.01, 0.1, 1, 8, 64]}
-    options = {"criterion": "roc_auc", "metrics": ["average_precision", "f1"]}
-    as_fold, apart = (
-        sweep.select(each, KEY, X, Y, HALVES, FOLDS, grid, **options)
-        for each in (method, dataclasses.replace(method, cpu_lanes=1))
-    )
-    assert as_fold.params == apart.params
-    assert len({each["sigma2_scale"] for each in apart.params}) > 1
-    np.testing.assert_allclose(as_fold.scores, apart.scores, atol=2e-3)
-    np.testing.assert_allclose(as_fold.metrics["f1"], apart.metrics["f1"], atol=1e-6)

@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import chex
 import jax
@@ -12,6 +12,8 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from ucml_jax._base.errors import InputError
+
+Array = TypeVar("Array", np.ndarray, jax.Array)
 
 # Recent GPUs would otherwise multiply float32 with a 10-bit mantissa.
 einsum = functools.partial(jnp.einsum, precision=jax.lax.Precision.HIGHEST)
@@ -88,13 +90,17 @@ def keep_rows(mask: jax.Array, x: jax.Array, fill: ArrayLike = 0) -> jax.Array:
     return jnp.where(mask.reshape(mask.shape + (1,) * (x.ndim - mask.ndim)), x, fill)
 
 
-def pad_to(array: np.ndarray, shape: Sequence[int]) -> np.ndarray:
-    """Pads a host array with zeros at the end of each axis; a short `shape` is the leading ones.
+def pad_to(array: Array, shape: Sequence[int], fill: Any = 0) -> Array:
+    """Pads a NumPy or JAX array at the end of each axis; a short `shape` is the leading ones.
 
     >>> pad_to(np.ones((1, 2), int), [2]).tolist()
     [[1, 1], [0, 0]]
     """
-    padded = np.zeros((*shape, *array.shape[len(shape) :]), array.dtype)
+    sizes = (*shape, *array.shape[len(shape) :])
+    if isinstance(array, jax.Array):
+        widths = [(0, size - length) for size, length in zip(sizes, array.shape, strict=True)]
+        return jnp.pad(array, widths, constant_values=fill)
+    padded = np.full(sizes, fill, array.dtype) if fill else np.zeros(sizes, array.dtype)
     padded[tuple(map(slice, array.shape))] = array
     return padded
 

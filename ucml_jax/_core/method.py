@@ -3,7 +3,7 @@
 import dataclasses
 import math
 import numbers
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any, NamedTuple, Self
 
 import jax
@@ -47,7 +47,7 @@ class Method:
         prepare: `(key, TrainingSet, params) -> state`: the work that a grid shares. It sees only
             the parameters in `prepare_params`. By default the state is the training set itself.
         fit: `(state, params) -> (model, info)`. `info` is a named tuple, a dict or `None`;
-            sweeps report its `status` and its other scalars.
+            sweeps report its `status`, its other scalars, and vectors whose names end in `_curve`.
         score: `(model, x) -> scores [n]`, higher for the minority. With `multiclass`, scores
             [n, classes], of which the highest names the class; a tie goes to the lowest label.
         params: Each parameter's default. Make them relative to the training rows, so that one
@@ -55,7 +55,8 @@ class Method:
             many axes, of any size: so `[[1.0]]` can stand for a matrix of ones, by broadcasting.
         threshold: A row is called positive when its score is at least this. `multiclass` has none.
         structural: The parameters that change shapes or code. They arrive as Python values and
-            compile once per value; all others arrive as traced floats, or arrays of them.
+            compile once per value; all others arrive as traced floats, or arrays of them. One whose
+            default holds no numbers, such as a string or `None`, is structural in any case.
         prepare_params: The parameters that `prepare` reads.
         check: `(params) -> None`, run on the host; raises `InputError` for invalid values.
             It sees an array as nested tuples.
@@ -66,6 +67,15 @@ class Method:
         width: `(params, dim) -> count` of the columns in those copies, if it maps its rows.
         multiclass: It takes any number of classes, as integer labels. A method without it is
             refused more than two.
+        logits: Its scores are logits, so their sigmoid, or their softmax over the classes, gives
+            its probabilities.
+        scalers: The transforms that `transforms.compose` put in front, outermost first. `None`
+            stands for the choice of no scaler. A study scales the rows only if this is empty.
+        pad_columns: For a method whose fits cost far less than compiling it, so that studies pad
+            small tables to share its programs. `(method, swept_names, dim, width)` returns the
+            record that gives the same scores once columns of zeros widen the rows from `dim` to
+            `width`, or `None` if there is none. A record that is made from this one inherits the
+            function, so it must look at the `method` that it is given.
     """
 
     prepare: Callable[[jax.Array, TrainingSet, Params], Any] = _unprepared
@@ -80,6 +90,14 @@ class Method:
     workspace: Callable[[Params, Any, int], int] = _no_workspace
     width: Callable[[Params, int], int] = same_width
     multiclass: bool = False
+    logits: bool = False
+    scalers: tuple[Any, ...] = dataclasses.field(default=(), compare=False)
+    pad_columns: Callable[["Method", Collection[str], int, int], "Method | None"] | None = None
+
+    def __post_init__(self) -> None:
+        untraceable = [name for name, value in self.params.items() if not _is_numeric(value)]
+        if missing := [name for name in untraceable if name not in self.structural]:
+            object.__setattr__(self, "structural", (*self.structural, *missing))
 
     def with_params(self, **values: Any) -> Self:
         """Changes the defaults of some parameters.
@@ -91,6 +109,8 @@ class Method:
             A copy of the method, which shares its compiled programs.
         """
         params = {name: _plain(value) for name, value in {**self.params, **values}.items()}
+        for name in (*self.structural, *self.prepare_params):
+            check_name("parameter in structural or prepare_params", name, self.params)
         for name in values:
             check_name("parameter", name, self.params)
             if name not in self.structural:
@@ -154,7 +174,17 @@ def prepared(method: Method, key: jax.Array, data: TrainingSet, params: Params) 
     check_classes(method, data.bounds.num_classes)
     if method.multiclass:
         data = dataclasses.replace(data, y=data.y.astype(np.int32))
-    return method.prepare(key, data, {name: params[name] for name in method.prepare_params})
+    declared = {name: params[name] for name in method.prepare_params}
+    try:
+        return method.prepare(key, data, declared)
+    except KeyError as error:
+        for name in method.params.keys() - declared.keys():
+            if error.args == (name,):
+                raise InputError(
+                    f"prepare reads the parameter {name}, but sees only those that the Method "
+                    f"declares: add {name!r} to its prepare_params."
+                ) from error
+        raise
 
 
 @program(0, 1)
@@ -171,6 +201,12 @@ def _plain(value: Any) -> Any:
     return tuple(map(_plain, value)) if type(value) in (list, tuple) else value
 
 
+def _is_numeric(value: Any) -> bool:
+    if isinstance(value, list | tuple):
+        return all(map(_is_numeric, value))
+    return isinstance(value, numbers.Real) or (hasattr(value, "dtype") and value.dtype.kind != "U")
+
+
 def _check_numbers(name: str, params: Params, rank: int) -> None:
     cells = np.array(params[name], object)  # Rows of unequal length stay tuples.
     are_finite = all(isinstance(cell, numbers.Real) and math.isfinite(cell) for cell in cells.flat)
@@ -182,6 +218,11 @@ def listed_axes(grid: Grid | None) -> dict[str, list[Any]]:
     """The grid's values by name. An axis that is empty or no list is refused, as is a vast grid."""
     axes = {}
     for name, values in (grid or {}).items():
+        if hasattr(values, "rvs"):
+            raise InputError(
+                f"The grid for {name} is a distribution. Draw a list of settings from it with "
+                "sweep.draw, and pass that as the grid."
+            )
         if isinstance(values, str) or not np.iterable(values):
             raise InputError(f"The grid for {name} must be a list of values, not {values!r}.")
         listed = list(values)

@@ -22,11 +22,18 @@ class Status(enum.IntEnum):
     COST_CAPPED = 2
     MAX_STEPS = 3
     COLLAPSED = 4
+    FEW_NEIGHBOURS = 5
+    NO_BORDER = 6
+    DENSE_SOLVER = 7
+    ALL_POSITIVE = 8
+    FOLDS_FAILED = 9
     NON_FINITE = 10
     NO_VARIANCE = 11
     MISSING_CLASS = 12
     INDEFINITE = 13
     INVALID_INPUT = 14
+    NO_ROOM = 15
+    ASYMMETRIC = 16
 
     @property
     def label(self) -> str:
@@ -48,13 +55,34 @@ _ADVICE = {
     Status.OK: "The fit converged.",
     Status.FEW_SETS: "There were no more sets than classes, so each set was projected alone.",
     Status.COST_CAPPED: "The cost was lowered to keep the eigenvalues real; the model is usable.",
-    Status.MAX_STEPS: "The solver hit its step limit: raise max_steps or c, or use Newton's.",
+    Status.MAX_STEPS: "The solver hit its step limit: raise max_steps or the penalty.",
     Status.COLLAPSED: "The weights shrank to almost zero, so the bias alone decides: lower c.",
+    Status.FEW_NEIGHBOURS: (
+        "A class had too few rows for k neighbours, so the sampler used those that it has: lower k."
+    ),
+    Status.NO_BORDER: (
+        "No row of a class lay on the border or in a cluster of its own, so the sampler used plain "
+        "SMOTE."
+    ),
+    Status.DENSE_SOLVER: (
+        "A definition of S, D or H left the fast solver's structure, so the dense solver ran. The "
+        "model is exact, but its cost is cubic in sets × columns."
+    ),
+    Status.ALL_POSITIVE: (
+        "Every score lies from 0 to 1 and the threshold is 0, so every row was called positive. If "
+        "the score is a probability, give the Method threshold=0.5."
+    ),
+    Status.FOLDS_FAILED: (
+        "Some inner folds could not be scored, so the setting was chosen on those that ran, or is "
+        "the nearest to the defaults if none did."
+    ),
     Status.NON_FINITE: "A value was not finite: check the data for NaN, and scale its columns.",
     Status.NO_VARIANCE: "All training rows are equal, so there is nothing to learn from.",
     Status.MISSING_CLASS: "The training rows must hold every class.",
     Status.INDEFINITE: "S - D + ridge is not positive definite: lower D or raise the ridge.",
     Status.INVALID_INPUT: "A label, a membership or a parameter is outside its range: correct it.",
+    Status.NO_ROOM: "The rows exceed the training set's bounds: build it with training_set.",
+    Status.ASYMMETRIC: "S, D or H is not symmetric: define it as (A + A.T) / 2.",
 }
 
 

@@ -1,4 +1,4 @@
-"""Fitting and scoring any `Method` over splits and a grid, as one compiled program.
+"""Fitting and scoring any `Method` over splits and settings, as one compiled program.
 
 >>> import jax, numpy as np
 >>> from ucml_jax import splits, sweep, ucml
@@ -13,5 +13,26 @@
 
 from ucml_jax.sweep._api import run, select
 from ucml_jax.sweep._results import Result, Selection
+from ucml_jax.sweep._search import (
+    Distribution,
+    choice,
+    draw,
+    integers,
+    log_integers,
+    log_uniform,
+    uniform,
+)
 
-__all__ = ["Result", "Selection", "run", "select"]
+__all__ = [
+    "Distribution",
+    "Result",
+    "Selection",
+    "choice",
+    "draw",
+    "integers",
+    "log_integers",
+    "log_uniform",
+    "run",
+    "select",
+    "uniform",
+]

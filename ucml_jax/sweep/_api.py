@@ -1,4 +1,4 @@
-"""The host side of a sweep: checking the input, calling a program and labelling its output."""
+"""A sweep over settings, and nested selection among them."""
 
 from collections.abc import Iterable
 from typing import Literal
@@ -7,23 +7,15 @@ import jax
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ucml_jax._base.errors import InputError, check_name
-from ucml_jax._core.arrays import pad_to
-from ucml_jax._core.method import Axes, Grid, Method, check_classes, checked_axes
-from ucml_jax._core.metric_names import Metric, Metrics, macro_form, named_metrics
-from ucml_jax._core.programs import release_programs_if_crowded
-from ucml_jax._core.training_set import (
-    class_labels,
-    float_rows,
-    num_classes,
-    sample_weights,
-)
-from ucml_jax.metrics import MULTICLASS_NAMES, NAMES
+from ucml_jax._base.errors import InputError
+from ucml_jax._core.method import Method
+from ucml_jax._core.metric_names import Metric, Metrics
+from ucml_jax._core.status import Status
+from ucml_jax.metrics import NAMES
 from ucml_jax.splits import Splits
-from ucml_jax.sweep._indices import Data, flattened, laid_out, spread_scores, widened
-from ucml_jax.sweep._plan import choose_widths, distance_from_defaults, make_plan
-from ucml_jax.sweep._programs import Cell, Task, refits_as_fold, run_program, select_program
-from ucml_jax.sweep._results import Result, Selection, check_criterion, setting
+from ucml_jax.sweep._results import Result, Selection, best_index, cause
+from ucml_jax.sweep._runner import Runner
+from ucml_jax.sweep._settings import GridOrList, checked_settings
 
 
 def run(
@@ -32,19 +24,20 @@ def run(
     x: ArrayLike,
     y: ArrayLike,
     splits: Splits,
-    grid: Grid | None = None,
+    grid: GridOrList | None = None,
     *,
     metrics: Metrics = NAMES,
+    seeds: int | Iterable[int] | None = None,
     keep_scores: bool = False,
     weight: ArrayLike | None = None,
     x_per_split: bool = False,
-    bucket: bool | Literal["coarse"] = False,
+    bucket: bool | Literal["coarse", "auto"] = False,
     chunk_size: int | None = None,
     memory_budget: int | None = None,
 ) -> Result:
-    """Fits every setting of a grid on each training part, and scores it on the test part.
+    """Fits every setting of a grid or a list on each training part, and scores the test part.
 
-    Splits are shared out over the local devices. A cell that fails gets its status and NaN, and
+    Splits are shared out over the local devices. A fit that fails gets its status and NaN, and
     leaves the others as they are.
 
     Args:
@@ -53,15 +46,20 @@ def run(
         x: Rows [n, dim] or patterns [n, p, q].
         y: Labels [n]: 1 for the minority, else 0; or several classes, numbered from 0.
         splits: Masks [split, n] or [split, fold, n].
-        grid: Values by parameter name. Every combination is fitted.
-        metrics: Names from `metrics.NAMES` or `metrics.MULTICLASS_NAMES`, or `{"name": f}`, where
-            `f(y, scores, mask)` returns one number under `jit`. By default, all that suit `y`.
+        grid: Values by parameter name. Every combination is fitted. Or a list of settings, such as
+            those of `draw`, which gives one axis.
+        metrics: Names from `metrics.NAMES`, `MULTICLASS_NAMES` or `FURTHER_NAMES`, or
+            `{"name": f}`, where `f(y, scores, mask)` returns one number under `jit`. By default,
+            all of the first two lists that suit `y`.
+        seeds: Repeat every fit for this many seeds, or for these, along the axis `seed`. Seed s
+            gives the results of the key `fold_in(key, s)`.
         keep_scores: Also return every test row's score.
         weight: Sample weights [n] for training, where the method takes them.
         x_per_split: `x` has a leading split axis, as when each split is encoded on its own.
         bucket: Pad to one of a few sizes, so that similar data reuses the compiled program.
-            `"coarse"` pads small tables of two classes much further, to one of five sizes, and
-            leaves others as they are. That suits a method whose fits cost far less than compiling.
+            `"coarse"` pads small tables of two classes much further, and leaves others as they are.
+            That suits a method whose fits cost far less than compiling. `"auto"` does so, and pads
+            the columns too, only for a method whose `pad_columns` allows it.
         chunk_size: The most fits to run side by side; by default, what suits the device.
         memory_budget: Bytes of working memory per device, which limits the chunks. The default is
             1 GiB in all on a CPU and half of a GPU's memory. One fit always runs.
@@ -69,20 +67,11 @@ def run(
     Returns:
         Each metric and status over the splits and the grid's axes.
     """
-    axes, labels = checked_axes(method, grid), class_labels(y)
-    check_classes(method, num_classes(labels))
-    wanted = _checked(metrics, labels, axes)
-    size, [(indices, bounds)] = laid_out([splits], labels, bucket)
-    data = _data(x, labels, weight, len(indices.split) if x_per_split else None, size)
-    plan = make_plan(method, axes, data.x.dtype)
-    widths = choose_widths(method, plan, data.x, bounds, chunk_size, memory_budget)
-    task = Task(method, bounds, widths, wanted, keep_scores)
-    flat = flattened(indices)
-    release_programs_if_crowded()
-    cells = jax.device_get(run_program(task, key, data, plan, flat))
-    if keep_scores:
-        cells = cells._replace(scores=spread_scores(cells.scores, flat.test, labels))
-    return _labelled(task, axes, indices.split.shape, cells)
+    settings = checked_settings(method, grid)
+    runner = Runner(method, key, settings, y, seeds, chunk_size, memory_budget)
+    wanted = runner.checked_metrics(metrics)
+    data, [layout] = runner.lay_out(x, weight, [splits], x_per_split, bucket)
+    return runner.sweep(data, layout, wanted, keep_scores)
 
 
 def select(
@@ -92,20 +81,22 @@ def select(
     y: ArrayLike,
     splits: Splits,
     folds: Splits,
-    grid: Grid,
+    grid: GridOrList,
     *,
     criterion: Metric = "balanced_f1",
     metrics: Metrics = NAMES,
+    seeds: int | Iterable[int] | None = None,
     weight: ArrayLike | None = None,
     x_per_split: bool = False,
-    bucket: bool | Literal["coarse"] = False,
+    bucket: bool | Literal["coarse", "auto"] = False,
     chunk_size: int | None = None,
     memory_budget: int | None = None,
 ) -> Selection:
     """Nested cross-validation: picks a setting inside each training part, refits it and tests it.
 
     The best mean `criterion` over the folds wins, and a tie goes to the setting nearest the
-    method's defaults. A setting that failed or collapsed in a fold loses to any that did not.
+    method's defaults. Means are over the folds that ran, and a setting that failed in more folds
+    than another, or collapsed, loses to it.
 
     Args:
         method: The method. Parameters outside the grid keep its defaults.
@@ -114,10 +105,13 @@ def select(
         y: Labels [n]: 1 for the minority, else 0; or several classes, numbered from 0.
         splits: Masks [split, n].
         folds: Masks [split, fold, n] inside the training parts, from `splits.folds(within=...)`.
-        grid: The values to choose from, by parameter name.
-        criterion: The metric to choose by, of which higher is better: a built-in name, one from
-            `metrics`, or a function. Among several classes `f1` stands for `macro_f1`, and so on.
+        grid: The values to choose from, by parameter name; or a list of settings, as from `draw`.
+        criterion: The metric to choose by: a built-in name, one from `metrics`, or a function.
+            The highest value wins, unless `metrics.lower_is_better` says otherwise. Among several
+            classes `f1` stands for `macro_f1`, and so on.
         metrics: What to compute on the test parts, as in `run`.
+        seeds: As in `run`. A split's setting is chosen on the mean over folds and seeds, and then
+            refitted with each seed.
         weight: As in `run`.
         x_per_split: As in `run`.
         bucket: As in `run`.
@@ -127,83 +121,54 @@ def select(
     Returns:
         Each split's chosen setting, test metrics and scores, and the folds' results.
     """
-    axes, labels = checked_axes(method, grid), class_labels(y)
-    check_classes(method, num_classes(labels))
-    wanted = _checked(metrics, labels, axes)
-    if isinstance(criterion, str):
-        choices = {name: name for name in _names(labels)} | dict(wanted)
-        criterion = macro_form(criterion, choices)
-        check_criterion(criterion, tuple(choices))
-        judge = _checked({criterion: choices[criterion]}, labels, axes)
-    else:
-        judge = _checked({"criterion": criterion}, labels, ())
-    size, parts = laid_out([splits, folds], labels, bucket)
-    (outer_rows, outer_bounds), (inner_rows, inner_bounds) = parts
-    if inner_rows.split.shape[:-1] != outer_rows.split.shape:
+    settings = checked_settings(method, grid)
+    runner = Runner(method, key, settings, y, seeds, chunk_size, memory_budget)
+    wanted = runner.checked_metrics(metrics)
+    judge = runner.checked_criterion(criterion, wanted)
+    data, [outer, inner] = runner.lay_out(x, weight, [splits, folds], x_per_split, bucket)
+    if np.ndim(splits.train) != 2 or np.shape(folds.train)[:-2] != (len(splits.train),):
         raise InputError("select needs splits [split, n] and their folds [split, fold, n].")
     if ((folds.train | folds.test) & ~splits.train[:, None]).any():
         raise InputError("A fold has rows outside its split's training part, which would leak.")
-    data = _data(x, labels, weight, len(splits.train) if x_per_split else None, size)
-    plan = make_plan(method, axes, data.x.dtype)
-    widths = choose_widths(method, plan, data.x, inner_bounds, chunk_size, memory_budget)
-    outer = Task(method, outer_bounds, widths, wanted, True)
-    inner = Task(method, inner_bounds, widths, judge, False)
-    distance, indices = distance_from_defaults(method, axes), (outer_rows, inner_rows)
-    if refits_as_fold(inner, plan, indices):
-        bounds = jax.tree.map(max, outer_bounds, inner_bounds)
-        outer, inner = outer._replace(bounds=bounds), inner._replace(bounds=bounds)
-        train = widened(inner_rows.train, outer_rows.train.shape[-1])
-        indices = outer_rows, inner_rows._replace(train=train)
-    release_programs_if_crowded()
-    validation, chosen, final = jax.device_get(
-        select_program(outer, inner, key, data, plan, distance, indices)
-    )
+
+    validation = runner.sweep(data, inner, judge, keep_scores=False)
+    [name] = judge
+    chosen = [best_index(validation, name, split) for split in range(len(splits.train))]
+    params = [settings.at(index) for index in chosen]
+    final = runner.refit(data, outer, wanted, params)
+
+    status = final.status.copy()
+    messages = []
+    for split, index in enumerate(chosen):
+        problem = _validation_problem(validation, name, split, index)
+        codes = [Status(code) for code in np.unique(status[split]) if code]
+        messages.append(" ".join(filter(None, [*(code.advice for code in codes), problem])))
+        if problem:
+            has_failed = status[split] >= Status.NON_FINITE
+            status[split] = np.where(has_failed, status[split], Status.FOLDS_FAILED)
     return Selection(
-        params=[setting(axes, cell) for cell in chosen],
-        metrics={name: final.metrics[name] for name, _ in wanted},
-        status=final.status,
-        scores=spread_scores(final.scores, outer_rows.test, labels),
-        validation=_labelled(inner, axes, inner_rows.split.shape, validation),
+        params=params,
+        metrics={name: final.metrics[name] for name in wanted},
+        status=status,
+        messages=messages,
+        scores=final.scores,
+        validation=validation,
     )
 
 
-def _data(
-    x: ArrayLike, y: np.ndarray, weight: ArrayLike | None, num_splits: int | None, size: int
-) -> Data:
-    rows = float_rows(x, len(y))[None] if num_splits is None else float_rows(x, len(y), axis=1)
-    if len(rows) != (num_splits or 1):
-        raise InputError(f"x holds {len(rows)} tables, but there are {num_splits} splits.")
-    weights = sample_weights(weight, len(y)).astype(rows.dtype)
-    if size == len(y):
-        return Data(rows, y, weights)
-    return Data(pad_to(rows, [len(rows), size]), pad_to(y, [size]), pad_to(weights, [size]))
-
-
-def _names(y: np.ndarray) -> list[str]:
-    """The built-in metrics that these labels have."""
-    recalls = [f"recall_{label}" for label in range(num_classes(y))]
-    return list(dict.fromkeys([*(NAMES if y.dtype == bool else ()), *MULTICLASS_NAMES, *recalls]))
-
-
-def _checked(
-    metrics: Metrics, y: np.ndarray, axes: Iterable[str]
-) -> tuple[tuple[str, Metric], ...]:
-    names = _names(y)
-    asked = names if metrics is NAMES and y.dtype != bool else metrics
-    found = named_metrics(asked, reserved=["split", "fold", "status", *axes])
-    for name in (metric for metric in found.values() if isinstance(metric, str)):
-        check_name("metric", name, names)
-    return tuple(found.items())
-
-
-def _labelled(task: Task, grid: Axes, leading: tuple[int, ...], cells: Cell) -> Result:
-    sizes = zip(("split", "fold"), leading, strict=False)
-    axes = {name: tuple(range(size)) for name, size in sizes} | grid
-    shape = [len(labels) for labels in axes.values()]
-    values = {name: cells.metrics[name].reshape(shape) for name, _ in task.metrics}
-    scores = None if cells.scores is None else cells.scores.reshape(*shape, *cells.scores.shape[2:])
-    info = {name: field.reshape(shape) for name, field in cells.info.items()}
-    status = cells.status.reshape(shape)
-    return Result(
-        method=task.method, axes=axes, metrics=values, status=status, info=info, scores=scores
-    )
+def _validation_problem(validation: Result, criterion: str, split: int, index: int) -> str:
+    """What kept a split's chosen setting from being judged on all its folds, if anything."""
+    leading = [
+        name for name in ("fold", "seed") if name in validation.axes.keys() - validation.grid
+    ]
+    fits = np.prod([len(validation.axes[name]) for name in leading])
+    status = validation.status[split].reshape(fits, -1)[:, index]
+    values = validation.metrics[criterion][split].reshape(fits, -1)[:, index]
+    if np.isnan(values).all():
+        return f"No inner fold could be scored, so nothing was tuned. {cause(status)}"
+    if failures := np.count_nonzero(status >= Status.NON_FINITE):
+        return (
+            f"{failures} of the {fits} inner fits of the chosen setting failed, so it was chosen "
+            f"on the others. {cause(status)}"
+        )
+    return ""

@@ -1,27 +1,26 @@
 """Turning split masks into padded row indices of one shape."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
-from ucml_jax._base.errors import InputError, check_name
+from ucml_jax._base.errors import InputError
 from ucml_jax._core.arrays import pad_to
 from ucml_jax._core.training_set import Bounds, bounds_of, bucket_size
 from ucml_jax.splits import Splits
 
-# The most rows of a table and the bounds, for a few programs that serve most small data sets.
-_COARSE = (
-    (1024, Bounds(32, 48)),
-    (2560, Bounds(64, 24)),
-    (2560, Bounds(32, 80)),
-    (4608, Bounds(16, 160)),
-    (6144, Bounds(128, 32)),
-)
-# The shares of those rows that a training or test part is padded to.
-_SHARES = (1 / 9, 1 / 4, 9 / 16, 7 / 8, 1)
+# Coarse padding rounds a small table's sizes up by these steps, so that few programs serve all.
+_ROW_STEP = 1536
+_RATIO_STEP = 32
+_PARTS_OF_A_TABLE = 9  # The usual shares of a split or a fold lie well between two ninths.
+_LEAST_BOUNDS = Bounds(32, 64)
+# Beyond these, fitting the padding would cost more than compiling.
+_MOST_ROWS = 6144
+_MOST_BALANCED_ROWS = 4096
+_MOST_COLUMNS = 64
 
 
 class Data(NamedTuple):
@@ -39,11 +38,14 @@ class Indices(NamedTuple):
     test: Any
     split: Any
     fold: Any
+    seed: Any = None
+    params: Any = None  # Numeric values of its own, by name.
 
 
 def split_indices(splits: Splits, y: np.ndarray, bucket: bool) -> tuple[Indices, Bounds]:
     """Indices with the leading axes of `splits`, and the static sizes that hold for them all."""
-    train, test = np.asarray(splits.train), np.asarray(splits.test)
+    train = np.asarray(splits.train)
+    test = np.asarray(splits.test)
     shaped = train.shape == test.shape and train.ndim in (2, 3) and train.shape[-1] == len(y)
     if not (shaped and train.size and train.dtype == test.dtype == bool):
         raise InputError(f"Splits must be boolean masks [split, {len(y)}] or [split, fold, n].")
@@ -55,35 +57,56 @@ def split_indices(splits: Splits, y: np.ndarray, bucket: bool) -> tuple[Indices,
     return indices, bounds_of(y, train, bucket)
 
 
-def laid_out(
-    splits: Sequence[Splits], y: np.ndarray, bucket: bool | str
-) -> tuple[int, list[tuple[Indices, Bounds]]]:
-    """The rows that the table is padded to, and the indices and bounds of each of the splits."""
-    if isinstance(bucket, str):
-        check_name("bucket", bucket, ["coarse"])
-    is_fine = bool(bucket) and bucket != "coarse"
-    parts = [split_indices(each, y, is_fine) for each in splits]
-    for size, limit in _COARSE if bucket == "coarse" and y.dtype == bool else ():
-        if len(y) <= size and all(np.less_equal(bounds, limit).all() for _, bounds in parts):
-            return size, [(_coarse(indices, len(y), size), limit) for indices, _ in parts]
-    return bucket_size(len(y)) if is_fine else len(y), parts
+def coarse_layout(
+    parts: Sequence[tuple[Indices, Bounds]], y: np.ndarray
+) -> tuple[int, list[tuple[Indices, Bounds]]] | None:
+    """The padded rows of a small table of two classes, and its parts at coarse sizes."""
+    if y.dtype != bool or len(y) > _MOST_ROWS:
+        return None
+    minority, ratio = np.max([bounds for _, bounds in parts], axis=0).tolist()
+    bounds = _LEAST_BOUNDS
+    if minority > bounds.minority or ratio > bounds.ratio:
+        bounds = Bounds(max(16, 1 << (minority - 1).bit_length()), ratio + -ratio % _RATIO_STEP)
+    if bounds.minority * bounds.ratio > _MOST_BALANCED_ROWS:
+        return None
+    size = len(y) + -len(y) % _ROW_STEP
 
-
-def _coarse(indices: Indices, length: int, size: int) -> Indices:
     def padded(rows: np.ndarray) -> np.ndarray:
-        share = next(share for share in _SHARES if rows.shape[-1] <= share * length)
-        return widened(rows, math.ceil(share * size))
+        ninths = math.ceil(_PARTS_OF_A_TABLE * rows.shape[-1] / len(y))
+        return pad_to(rows, [*rows.shape[:-1], math.ceil(size * ninths / _PARTS_OF_A_TABLE)], -1)
 
-    return indices._replace(train=padded(indices.train), test=padded(indices.test))
+    return size, [
+        (i._replace(train=padded(i.train), test=padded(i.test)), bounds) for i, _ in parts
+    ]
 
 
-def widened(rows: np.ndarray, width: int) -> np.ndarray:
-    """Pads the last axis of row indices."""
-    return pad_to(rows + 1, [*rows.shape[:-1], width]) - 1
+def coarse_width(shape: tuple[int, ...]) -> int | None:
+    """The columns that rows of this shape are padded to, a power of four, if they are narrow."""
+    if len(shape) != 1 or shape[0] > _MOST_COLUMNS:
+        return None
+    return max(16, 4 ** math.ceil(math.log2(max(shape[0], 1)) / 2))
+
+
+def checked_seeds(seeds: int | Iterable[int]) -> tuple[int, ...]:
+    """The seeds that a count or a list stands for."""
+    given: Any = range(seeds) if isinstance(seeds, int | np.integer) else seeds
+    listed = list(given) if np.iterable(given) else []
+    if not listed or not all(isinstance(s, int | np.integer) and 0 <= s < 2**32 for s in listed):
+        raise InputError(
+            f"seeds must be a positive count, or a list of 32-bit unsigned integers, not {seeds!r}."
+        )
+    return tuple(map(int, listed))
+
+
+def with_seeds(indices: Indices, seeds: tuple[int, ...]) -> Indices:
+    """Repeats each split or fold along a further leading axis, once for each seed."""
+    axis = indices.split.ndim
+    repeated = jax.tree.map(lambda a: np.stack([a] * len(seeds), axis), indices)
+    return repeated._replace(seed=np.broadcast_to(np.array(seeds, np.uint32), repeated.split.shape))
 
 
 def flattened(indices: Indices) -> Indices:
-    """Merges the split and fold axes."""
+    """Merges the split, fold and seed axes."""
     return jax.tree.map(lambda a: a.reshape(-1, *a.shape[indices.split.ndim :]), indices)
 
 

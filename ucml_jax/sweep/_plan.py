@@ -3,6 +3,7 @@
 import dataclasses
 import itertools
 import math
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -12,6 +13,7 @@ from ucml_jax._base.errors import InputError
 from ucml_jax._core.arrays import chunk_elements, on_cpu
 from ucml_jax._core.method import Axes, Method, two_class_threshold
 from ucml_jax._core.training_set import Bounds
+from ucml_jax.sweep._settings import Settings
 
 _CPU_BUDGET = 2**30
 
@@ -19,21 +21,21 @@ _CPU_BUDGET = 2**30
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
 class Stage:
-    """The settings that `prepare`, or `fit`, runs through: each structure with each cell."""
+    """The settings that `prepare`, or `fit`, runs through: each structure with each of `swept`."""
 
     fixed: dict[str, Any]  # Numbers outside the grid.
-    cells: dict[str, Any]  # Each numeric grid parameter's value in every cell.
+    swept: dict[str, Any]  # Each swept numeric parameter's value in every setting.
     structures: tuple[tuple[tuple[str, Any], ...], ...] = dataclasses.field(
         metadata={"static": True}
     )
 
     @property
-    def num_cells(self) -> int:
-        return max((len(values) for values in self.cells.values()), default=1)
+    def num_settings(self) -> int:
+        return max((len(values) for values in self.swept.values()), default=1)
 
 
 class Plan(NamedTuple):
-    """A grid as the program's input. `order` maps the grid's flat cells to the program's own."""
+    """A grid as the program's input. `order` maps the grid's flat indices to the program's own."""
 
     prepare: Stage
     fit: Stage
@@ -51,8 +53,9 @@ class Widths(NamedTuple):
 
 
 def make_plan(method: Method, axes: Axes, dtype: np.dtype) -> Plan:
-    """Sorts the parameters into the two stages."""
-    stages, nesting = [], []
+    """Sorts the parameters of a grid into the two stages."""
+    stages = []
+    nesting = []
     for early in (True, False):
         names = [name for name in method.params if (name in method.prepare_params) == early]
         structural = [name for name in names if name in method.structural]
@@ -62,8 +65,8 @@ def make_plan(method: Method, axes: Axes, dtype: np.dtype) -> Plan:
         mesh = np.indices([len(axes[name]) for name in swept])
         stages.append(
             Stage(
-                fixed={n: dtype.type(method.params[n]) for n in numeric if n not in axes},
-                cells={
+                fixed={n: np.asarray(method.params[n], dtype) for n in numeric if n not in axes},
+                swept={
                     n: _stacked(n, axes[n], dtype)[at.ravel()]
                     for n, at in zip(swept, mesh, strict=True)
                 },
@@ -77,26 +80,50 @@ def make_plan(method: Method, axes: Axes, dtype: np.dtype) -> Plan:
     return Plan(stages[0], stages[1], order, dtype.type(two_class_threshold(method)))
 
 
-def _stacked(name: str, values: tuple[Any, ...], dtype: np.dtype) -> np.ndarray:
+def plans_for(
+    method: Method, settings: Settings, dtype: np.dtype
+) -> Iterator[tuple[np.ndarray, Plan]]:
+    """Plans, each with the flat indices of its settings: one for a grid, or for each structure."""
+    if settings.listed is None:
+        plan = make_plan(method, settings.values, dtype)
+        yield np.arange(len(plan.order)), plan
+        return
+    for places, plan, swept in by_structure(method, settings, dtype):
+        plan = plan._replace(order=np.arange(len(places), dtype=np.int32))
+        if not swept:  # These settings are all the same.
+            yield places, plan._replace(order=np.zeros_like(plan.order))
+        elif swept.keys() & set(method.prepare_params):
+            yield places, plan._replace(prepare=dataclasses.replace(plan.prepare, swept=swept))
+        else:
+            yield places, plan._replace(fit=dataclasses.replace(plan.fit, swept=swept))
+
+
+def by_structure(
+    method: Method, settings: Settings, dtype: np.dtype
+) -> Iterator[tuple[np.ndarray, Plan, dict[str, np.ndarray]]]:
+    """Groups a list by its structural values.
+
+    Each group has its indices, the plan of one fit, and the numeric values, which that plan lacks.
+    """
+    structural = [name for name in settings.values if name in method.structural]
+    numeric = [name for name in settings.values if name not in structural]
+    groups: dict[tuple[Any, ...], list[int]] = {}
+    for index in range(settings.listed or 0):
+        structure = tuple(settings.values[name][index] for name in structural)
+        groups.setdefault(structure, []).append(index)
+    for structure, places in groups.items():
+        params = {n: value for n, value in method.params.items() if n not in numeric}
+        params.update(zip(structural, structure, strict=True))
+        plan = make_plan(dataclasses.replace(method, params=params), {}, dtype)
+        values = {n: _stacked(n, [settings.values[n][i] for i in places], dtype) for n in numeric}
+        yield np.array(places), plan, values
+
+
+def _stacked(name: str, values: Sequence[Any], dtype: np.dtype) -> np.ndarray:
     try:
         return np.array(np.broadcast_arrays(*values) if np.ndim(values[0]) else values, dtype)
     except ValueError:
         raise InputError(f"The grid's arrays for {name} differ in shape. Give one shape.") from None
-
-
-def distance_from_defaults(method: Method, axes: Axes) -> np.ndarray:
-    """How far each flat cell is from the method's defaults, on a log scale; it breaks ties."""
-
-    def distance(name: str, value: Any) -> float:
-        default = method.params[name]
-        if name in method.structural:
-            return float(value != default)
-        if np.ndim(value):
-            return float(not np.array_equal(value, default))
-        return abs(math.log(value / default) if value * default > 0 else value - default)
-
-    along = [[distance(name, value) for value in values] for name, values in axes.items()]
-    return np.ravel(sum(np.ix_(*along))).astype(np.float32)
 
 
 def choose_widths(
@@ -113,12 +140,14 @@ def choose_widths(
         memory_budget = limit // 2 if limit else _CPU_BUDGET // jax.local_device_count()
     # An estimate: some dozens of copies of the rows, and a few chunks of pairwise values.
     pairs = itertools.product(plan.prepare.structures, plan.fit.structures)
-    structures, dim = [dict(a + b) for a, b in pairs], x[0, 0].size
+    structures = [dict(a + b) for a, b in pairs]
+    dim = x[0, 0].size
     own = max(method.workspace(structure, bounds, dim) for structure in structures)
-    cells = x.shape[1] * max(method.width(structure, dim) for structure in structures)
-    per_fit = x.itemsize * (own + 32 * cells + 8 * min(chunk_elements(), x.shape[1] ** 2))
+    values = x.shape[1] * max(method.width(structure, dim) for structure in structures)
+    per_fit = x.itemsize * (own + 32 * values + 8 * min(chunk_elements(), x.shape[1] ** 2))
     room = max(1, memory_budget // per_fit)
-    prepares, fits = plan.prepare.num_cells, plan.fit.num_cells
+    prepares = plan.prepare.num_settings
+    fits = plan.fit.num_settings
     if chunk_size is None and on_cpu():
         fit = min(fits, method.cpu_lanes, room)
         return Widths(1, max(1, min(prepares, room - fit)), fit, 1)

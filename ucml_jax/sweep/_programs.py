@@ -1,4 +1,4 @@
-"""The two compiled programs: a grid over splits, and nested selection."""
+"""The compiled program of a sweep: the settings of a plan on each of many splits."""
 
 import functools
 from collections.abc import Callable
@@ -8,11 +8,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh, PartitionSpec
-from jax.typing import ArrayLike
 
 from ucml_jax import metrics
 from ucml_jax._base.errors import InputError
-from ucml_jax._core.arrays import chunked_vmap, keep_rows, map_chunks
+from ucml_jax._core.arrays import chunked_vmap, keep_rows, map_chunks, pad_to
 from ucml_jax._core.method import Method, Params, prepared
 from ucml_jax._core.metric_names import Metric, one_number
 from ucml_jax._core.programs import program
@@ -20,9 +19,6 @@ from ucml_jax._core.status import Status, has_failed, info_fields, status_of
 from ucml_jax._core.training_set import Bounds, TrainingSet
 from ucml_jax.sweep._indices import Data, Indices
 from ucml_jax.sweep._plan import Plan, Stage, Widths
-
-# Validation scores closer than this are a tie, so that rounding never decides.
-_TIE = 1e-6
 
 
 class Task(NamedTuple):
@@ -35,7 +31,7 @@ class Task(NamedTuple):
     keep_scores: bool
 
 
-class Cell(NamedTuple):
+class Outcome(NamedTuple):
     """One fit's test metrics, `Status` code, scalar info and, if they are kept, test scores."""
 
     metrics: dict[str, Any]
@@ -45,102 +41,14 @@ class Cell(NamedTuple):
 
 
 @program(0)
-def run_program(task: Task, key: jax.Array, data: Data, plan: Plan, splits: Indices) -> Cell:
-    """Cells [split, grid cell]."""
+def run_program(task: Task, key: jax.Array, data: Data, plan: Plan, splits: Indices) -> Outcome:
+    """Outcomes [split, setting]."""
 
-    def run_split(shared: tuple[Any, ...], split: Indices) -> Cell:
+    def run_split(shared: tuple[Any, ...], split: Indices) -> Outcome:
         key, data, plan = shared
-        return _Split(task, key, data, plan, split).all_cells()
+        return _Split(task, key, data, plan, split).all_settings()
 
     return _over_devices(run_split, (key, data, plan), splits, task.widths.splits)
-
-
-@program(0, 1)
-def select_program(
-    outer: Task,
-    inner: Task,
-    key: jax.Array,
-    data: Data,
-    plan: Plan,
-    distance: ArrayLike,
-    splits: tuple[Indices, Indices],
-) -> tuple[Cell, jax.Array, Cell]:
-    """Per split: the validation cells [fold, grid cell], the chosen cell and its test result."""
-    fold_width = min(inner.widths.splits, splits[1].split.shape[1])
-
-    def run_split(shared: tuple[Any, ...], pair: tuple[Indices, Indices]) -> tuple[Any, ...]:
-        (key, data, plan, distance), (split, folds) = shared, pair
-        if refits_as_fold(inner, plan, pair):
-            return _select_in_one_loop(outer, inner, key, data, plan, distance, split, folds)
-        validation = chunked_vmap(
-            lambda fold: _Split(inner, key, data, plan, fold).all_cells(), folds, fold_width
-        )
-        chosen = best_cell(validation.metrics[inner.metrics[0][0]], validation.status, distance)
-        return validation, chosen, _Split(outer, key, data, plan, split).one_cell(chosen)
-
-    shared = key, data, plan, distance
-    return _over_devices(run_split, shared, splits, inner.widths.splits // fold_width)
-
-
-def refits_as_fold(inner: Task, plan: Plan, splits: tuple[Indices, Indices]) -> bool:
-    """Whether the final fit can run as one more fold, so that the method is compiled only once.
-
-    That takes a grid whose cells all run side by side, and enough of them to share the test rows.
-    """
-    cells, (outer, folds) = len(plan.order), (each.test.shape[-1] for each in splits)
-    is_one_chunk = 1 < cells == plan.fit.num_cells == inner.widths.fit
-    return is_one_chunk and inner.widths.splits == 1 and cells * folds >= outer
-
-
-def _select_in_one_loop(
-    outer: Task,
-    inner: Task,
-    key: jax.Array,
-    data: Data,
-    plan: Plan,
-    distance: ArrayLike,
-    split: Indices,
-    folds: Indices,
-) -> tuple[Cell, jax.Array, Cell]:
-    """After the folds, every cell takes the chosen setting and scores a part of the test rows."""
-    cells, (count, size), length = len(plan.order), folds.test.shape, len(split.test)
-    parts = jnp.pad(split.test, (0, cells * size - length), constant_values=-1)
-    each = folds._replace(test=jnp.repeat(folds.test[:, None], cells, axis=1))
-    last = split._replace(test=parts.reshape(cells, size))
-    steps = jax.tree.map(lambda a, b: jnp.concatenate([a, b[None]]), each, last)
-    task, criterion = inner._replace(keep_scores=True), inner.metrics[0][0]
-
-    def step(seen: tuple[jax.Array, ...], at: tuple[jax.Array, Indices]) -> tuple[Any, Any]:
-        number, rows = at
-        chosen = best_cell(seen[0][:count], seen[1][:count], distance)
-        places = jnp.where(number < count, plan.order, plan.order[chosen])
-        settings = {name: values[places] for name, values in plan.fit.cells.items()}
-        found = _Split(task, key, data, plan, rows).side_by_side(settings, rows.test)
-        news = zip(seen, (found.metrics[criterion], found.status), strict=True)
-        return tuple(old.at[number].set(new) for old, new in news), (found, chosen)
-
-    unseen = tuple(jnp.zeros((count + 1, cells), dtype) for dtype in (data.x.dtype, jnp.int32))
-    found, chosen = jax.lax.scan(step, unseen, (jnp.arange(count + 1), steps))[1]
-    scores = jnp.concatenate(list(found.scores[-1]), axis=-1)[..., :length].T
-    info = jax.tree.map(lambda a: a[-1, 0], found.info) | {"status": found.status[-1].max()}
-    final = _Split(outer, key, data, plan, split)
-    validation = jax.tree.map(lambda a: a[:count], found._replace(scores=None))
-    return validation, chosen[-1], final.cell_of(scores, info, final.test)
-
-
-@jax.jit
-def best_cell(values: jax.Array, status: jax.Array, distance: ArrayLike) -> jax.Array:
-    """The cell with the best mean of `values` [fold, cell], ties going to the least `distance`.
-
-    A fold that no cell could score is left out. A cell that failed in another fold comes last,
-    behind those that collapsed to a constant score.
-    """
-    counted = jnp.isfinite(values).any(1)
-    mean = keep_rows(counted, values).sum(0) / jnp.maximum(counted.sum(), 1).astype(values.dtype)
-    collapsed = keep_rows(counted, status == int(Status.COLLAPSED), False).any(0)
-    standing = jnp.where(jnp.isnan(mean), 0, jnp.where(collapsed, 1, 2))
-    mean = jnp.where(standing == standing.max(), jnp.nan_to_num(mean), -jnp.inf)
-    return jnp.argmin(jnp.where(mean >= mean.max() - _TIE, distance, jnp.inf))
 
 
 def _over_devices(function: Callable[[Any, Any], Any], shared: Any, splits: Any, width: int) -> Any:
@@ -169,7 +77,12 @@ class _Split:
     """One training part and its test part, while a program is being traced."""
 
     def __init__(self, task: Task, key: jax.Array, data: Data, plan: Plan, rows: Indices) -> None:
-        self.task, self.method, self.plan = task, task.method, plan
+        self.task = task
+        self.method = task.method
+        self.plan = plan
+        self.own_params = rows.params or {}
+        if rows.seed is not None:
+            key = jax.random.fold_in(key, rows.seed)
         self.key = jax.random.fold_in(jax.random.fold_in(key, rows.split), rows.fold)
         source = jnp.minimum(rows.split, len(data.x) - 1)
 
@@ -179,61 +92,49 @@ class _Split:
             x, y, weight = (keep_rows(mask, c, jnp.zeros((), c.dtype)) for c in columns)
             return TrainingSet(x, y, mask, weight, task.bounds)
 
-        self.part, self.train, self.test = part, part(rows.train), part(rows.test)
+        self.train = part(rows.train)
+        self.test = part(rows.test)
 
-    def all_cells(self) -> Cell:
-        """Every cell of the grid, in its flat order."""
-        plan, widths = self.plan, self.task.widths
+    def all_settings(self) -> Outcome:
+        """Every setting of the plan, in its flat order."""
+        plan = self.plan
+        widths = self.task.widths
 
-        def fit_all(state: Any, early: Params) -> Cell:
+        def fit_all(state: Any, early: Params) -> Outcome:
             return _over_stage(
                 plan.fit,
-                lambda params: self._fit(state, {**early, **params}),
-                lambda fitted, _: self._test(fitted, self.test),
+                lambda params: self._fit(state, {**early, **params, **self.own_params}),
+                lambda fitted, _: self._measure(*fitted),
                 widths.fit,
                 widths.score,
             )
 
-        cells = _over_stage(plan.prepare, self._prepare, fit_all, widths.prepare, widths.score)
-        return jax.tree.map(lambda a: a.reshape(len(plan.order), *a.shape[2:])[plan.order], cells)
-
-    def side_by_side(self, settings: dict[str, jax.Array], tests: jax.Array) -> Cell:
-        """A cell for each of these numeric settings of `fit`, each on test rows of its own."""
-        early, late = (s.fixed | dict(s.structures[0]) for s in (self.plan.prepare, self.plan.fit))
-        state = self._prepare(early)
-        fitted = jax.vmap(lambda cell: self._fit(state, early | late | cell))(settings)
-        return chunked_vmap(
-            lambda a: self._test(a[0], self.part(a[1])), (fitted, tests), self.task.widths.score
-        )
-
-    def one_cell(self, cell: jax.Array) -> Cell:
-        """The cell at a traced flat index."""
-        plan = self.plan
-        early, late = divmod(plan.order[cell], len(plan.fit.structures) * plan.fit.num_cells)
-
-        def prepare_and_fit(params: dict[str, Any]) -> Cell:
-            state = self._prepare(params)
-            return _at(
-                plan.fit, late, lambda more: self._test(self._fit(state, params | more), self.test)
-            )
-
-        return _at(plan.prepare, early, prepare_and_fit)
+        found = _over_stage(plan.prepare, self._prepare, fit_all, widths.prepare, widths.score)
+        return jax.tree.map(lambda a: jax.lax.collapse(a, 0, 2)[plan.order], found)
 
     def _prepare(self, params: Params) -> Any:
-        return prepared(self.method, self.key, self.train, params)
+        return prepared(self.method, self.key, self.train, {**params, **self.own_params})
 
     def _fit(self, state: Any, params: Params) -> tuple[Any, dict[str, jax.Array]]:
-        """The model, and the scalar fields of its info."""
+        """The model, and the scalars and curves of its info."""
         model, info = self.method.fit(state, params)
-        scalars = {n: jnp.asarray(v) for n, v in info_fields(info).items() if jnp.isscalar(v)}
-        return model, scalars | {"status": jnp.asarray(status_of(info), jnp.int32)}
+        kept = {
+            name: jnp.asarray(value)
+            for name, value in info_fields(info).items()
+            if jnp.isscalar(value) or (name.endswith("_curve") and value is not None)
+        }
+        return model, kept | {"status": jnp.asarray(status_of(info), jnp.int32)}
 
-    def _test(self, fitted: tuple[Any, dict[str, jax.Array]], test: TrainingSet) -> Cell:
-        return self.cell_of(self._scores(fitted[0], test.x), fitted[1], test)
-
-    def cell_of(self, scores: jax.Array, info: dict[str, jax.Array], test: TrainingSet) -> Cell:
-        """Measures a fit's test scores, unless it failed."""
-        train, status = self.train, info["status"]
+    def _measure(self, model: Any, info: dict[str, jax.Array]) -> Outcome:
+        """Scores the test part, and measures the scores unless the fit failed."""
+        train = self.train
+        test = self.test
+        scores = self._scores(model, test.x)
+        status = info["status"]
+        if not (self.method.multiclass or self.method.logits):
+            status = jnp.where(
+                (status == 0) & self._ignores_threshold(scores), int(Status.ALL_POSITIVE), status
+            )
         finite = jnp.isfinite(keep_rows(test.mask, scores)).all()
         if scores.ndim == 1:
             has_all_classes = train.y.any() & (train.mask & ~train.y).any()
@@ -245,9 +146,16 @@ class _Split:
         def unless_failed(value: jax.Array) -> jax.Array:
             return jnp.where(has_failed(status), jnp.nan, value.astype(scores.dtype))
 
-        kept = {name: unless_failed(value) for name, value in self._metrics(scores, test).items()}
+        kept = {name: unless_failed(value) for name, value in self._metrics(scores).items()}
         rest = {name: value for name, value in info.items() if name != "status"}
-        return Cell(kept, status, rest, unless_failed(scores.T) if self.task.keep_scores else None)
+        kept_scores = unless_failed(scores.T) if self.task.keep_scores else None
+        return Outcome(kept, status, rest, kept_scores)
+
+    def _ignores_threshold(self, scores: jax.Array) -> jax.Array:
+        """Whether the scores look like probabilities, which a threshold of 0 cannot divide."""
+        in_range = (scores >= 0) & (scores <= 1)
+        has_negatives = (self.test.mask & ~self.test.y).any()
+        return (self.plan.threshold == 0) & has_negatives & (in_range | ~self.test.mask).all()
 
     def _scores(self, model: Any, x: jax.Array) -> jax.Array:
         """Test scores [n] for two classes, whatever the method, and [n, classes] for more."""
@@ -257,19 +165,29 @@ class _Split:
             raise InputError(f"The method's score must have the shape {shape}, not {scores.shape}.")
         return scores[:, 1] - scores[:, 0] if self.method.multiclass and count == 2 else scores
 
-    def _metrics(self, scores: jax.Array, test: TrainingSet) -> dict[str, jax.Array]:
-        y, mask, threshold = test.y, test.mask, self.plan.threshold
+    def _metrics(self, scores: jax.Array) -> dict[str, jax.Array]:
+        y = self.test.y
+        mask = self.test.mask
+        predicted = scores >= self.plan.threshold if scores.ndim == 1 else None
         names = {metric for _, metric in self.task.metrics if isinstance(metric, str)}
         values = {}  # The compiler drops those that are not asked for.
         if names and scores.ndim == 1:
-            values = metrics.evaluate(y, scores, threshold, mask)
+            values = metrics.evaluate(y, scores, self.plan.threshold, mask)
         if names - values.keys():
-            predicted = scores >= threshold if scores.ndim == 1 else None
             values = metrics.evaluate_classes(y, scores, mask, predicted) | values
+
+        def input_of(metric: Metric) -> jax.Array:
+            match metrics.input_of(metric):
+                case "labels":
+                    return scores.argmax(1).astype(y.dtype) if predicted is None else predicted
+                case "probabilities":
+                    return jax.nn.sigmoid(scores) if scores.ndim == 1 else jax.nn.softmax(scores)
+            return scores
+
         return {
             name: values[f]
             if isinstance(f, str)
-            else jnp.asarray(one_number(name, f(y, scores, mask)))
+            else jnp.asarray(one_number(name, f(y, input_of(f), mask)))
             for name, f in self.task.metrics
         }
 
@@ -288,24 +206,29 @@ def _over_stage(
     """
 
     def for_structure(base: dict[str, Any]) -> Any:
-        if not stage.cells:
+        if not stage.swept:
             return jax.tree.map(lambda a: a[None], second(first(base), base))
         if width == 1:
-            return jax.lax.map(lambda cell: second(first(base | cell), base | cell), stage.cells)
+            return jax.lax.map(lambda own: second(first(base | own), base | own), stage.swept)
 
-        def chunk(cells: dict[str, jax.Array]) -> Any:
-            results = jax.vmap(lambda cell: first(base | cell))(cells)
-            return chunked_vmap(lambda a: second(a[0], base | a[1]), (results, cells), second_width)
+        def chunk(swept: dict[str, jax.Array]) -> Any:
+            results = jax.vmap(lambda own: first(base | own))(swept)
+            return chunked_vmap(lambda a: second(a[0], base | a[1]), (results, swept), second_width)
 
-        return map_chunks(chunk, stage.cells, width)
+        return map_chunks(chunk, stage.swept, width)
 
     parts = [for_structure(stage.fixed | dict(structure)) for structure in stage.structures]
-    return jax.tree.map(lambda *arrays: jnp.concatenate(arrays), *parts)
+    return jax.tree.map(lambda *arrays: jnp.concatenate(arrays), *with_equal_info(parts))
 
 
-def _at(stage: Stage, index: jax.Array, function: Callable[[dict[str, Any]], Any]) -> Any:
-    """`function(params)` for the setting of a stage at a traced index."""
-    structure, cell = divmod(index, stage.num_cells)
-    numbers = stage.fixed | {name: values[cell] for name, values in stage.cells.items()}
-    branches = [functools.partial(function, numbers | dict(each)) for each in stage.structures]
-    return jax.lax.switch(structure, branches)
+def with_equal_info(parts: list[Outcome]) -> list[Outcome]:
+    """Keeps the info that all structures have, and pads their curves to one length with NaN."""
+    infos: list[dict[str, Any]] = [{} for _ in parts]
+    for name in set.intersection(*(set(part.info) for part in parts)):
+        fields = [part.info[name] for part in parts]
+        if name.endswith("_curve"):
+            length = max(field.shape[-1] for field in fields)
+            fields = [pad_to(field * 1.0, [*field.shape[:-1], length], np.nan) for field in fields]
+        for info, field in zip(infos, fields, strict=True):
+            info[name] = field
+    return [part._replace(info=info) for part, info in zip(parts, infos, strict=True)]

@@ -1,6 +1,7 @@
 """UCML as a `Method`, with parameters that are relative to the training rows."""
 
 import dataclasses
+from collections.abc import Collection
 from typing import NamedTuple
 
 import jax
@@ -97,6 +98,7 @@ def method(
         cpu_lanes=8,
         workspace=_workspace,
         multiclass=multiclass,
+        pad_columns=_pad_columns,
     )
     for step in filter(None, (early, late)):
         record = step.add_to(record, in_prepare=step is early)
@@ -173,6 +175,18 @@ def _workspace(params: Values, bounds: Bounds | ClassBounds, dim: int) -> int:
     if params["solver"] == "dense" or params["ablation"] in ("nowei", "noboth"):
         return repeated + 8 * (sets * dim) ** 2
     return repeated + (8 * sets**2 if params["n_components"] else 0)
+
+
+def _pad_columns(record: Method, swept: Collection[str], dim: int, width: int) -> Method | None:
+    """Columns of zeros change nothing in the fast solver but the mean that its ridge is a share of.
+
+    That is known of our own functions only, and not of a transform or a part of the user's.
+    """
+    if record not in (method(), method(soft=True)) or set(swept) - {"sigma2_scale", "cost_scale"}:
+        return None
+    if record.params["solver"] == "dense" or record.params["ablation"] in ("nowei", "noboth"):
+        return None
+    return record.with_params(ridge=record.params["ridge"] * width / dim)
 
 
 @dataclasses.dataclass(frozen=True)
