@@ -1,8 +1,8 @@
 """Fuzzy-weighted Ho-Kashyap machines on matrix patterns (Zhu and Wang, 2017, and its family).
 
 The score of a pattern A is uᵀA v + bias. EMatMHKS weights each training row by an entropy
-membership; MatMHKS, MHKS and the plain machine are other settings of the same code. The paper is
-<https://doi.org/10.1016/j.patrec.2017.01.014>.
+membership; MatMHKS, MHKS and their relatives are other settings of the same code. Ranks above 1
+and the penalty on roughness are our own. The paper is <https://doi.org/10.1016/j.patrec.2017.01.014>.
 """
 
 from ucml_jax._core.neighbours import nearest_neighbours
@@ -26,7 +26,7 @@ from ucml_jax.hokashyap._problem import (
     make_problem,
     objective,
 )
-from ucml_jax.hokashyap._record import C_VALUES, MEMBERSHIPS, method
+from ucml_jax.hokashyap._record import C_VALUES, MEMBERSHIPS, method, one_class
 from ucml_jax.hokashyap._steps import hk_step, newton_step
 
 __all__ = [
@@ -54,6 +54,7 @@ __all__ = [
     "newton_step",
     "objective",
     "objective_history",
+    "one_class",
     "solve",
     "uniform_membership",
 ]

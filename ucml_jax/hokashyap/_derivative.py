@@ -10,7 +10,7 @@ from jax.flatten_util import ravel_pytree
 
 from ucml_jax._core import linalg
 from ucml_jax._core.arrays import einsum
-from ucml_jax.hokashyap._problem import Model, Problem, margins, penalty
+from ucml_jax.hokashyap._problem import Model, Problem, as_columns, best_errors, margins, penalty
 from ucml_jax.hokashyap._steps import with_ridge
 
 _inverse = linalg.unbatched(jnp.linalg.inv)
@@ -28,12 +28,12 @@ def minimum_tangents(
 
     def loss(weights: jax.Array, problem: Problem, c: jax.Array) -> jax.Array:
         moved = as_model(weights, model.u)
-        slack = jax.nn.relu(1 - margins(problem, moved))
-        return (problem.membership * slack**2).sum() + c * penalty(moved)
+        errors = best_errors(problem, 1 - margins(problem, moved))
+        return (problem.membership * errors**2).sum() + penalty(problem, moved, c)
 
     hessian = jax.hessian(loss)(weights, *inputs)
     if not is_vector:
-        hessian += _scale_curvature(model, jnp.diagonal(hessian)[:-1].mean())
+        hessian += jnp.diagonal(hessian)[:-1].mean() * _factoring_curvature(model)
     _, (value, gradient) = jax.jvp(
         lambda *inputs: jax.value_and_grad(loss)(weights, *inputs), inputs, tangents
     )
@@ -41,13 +41,20 @@ def minimum_tangents(
     return as_model(-einsum("ab,b->a", inverse, gradient), jnp.zeros_like(model.u)), value
 
 
-def _scale_curvature(model: Model, size: jax.Array) -> jax.Array:
+def _factoring_curvature(model: Model) -> jax.Array:
     """A term for the Hessian that leaves the derivative as it is, and its system well conditioned.
 
-    (a·u, v/a) scores as (u, v) does, so only c curves J along a, and rounding swallows a small c.
-    But every solution has p‖u‖² = q‖v‖², so it never moves along the normal of that surface.
+    For any invertible G, (u G, v G⁻ᵀ) scores as (u, v) does. Only c curves J along G, so rounding
+    swallows a small c, and nothing curves it where G is a rotation. But every solution has
+    p·uᵀu = q·vᵀv, and we take the derivative that does not rotate. Together those say that
+    p·uᵀdu = q·dvᵀv, so the solution never moves along the normal of any of these equations.
     """
-    u, v, _ = model
-    normal = jnp.append(jnp.concatenate([len(u) * u, -len(v) * v]), 0)
-    length = (normal**2).sum()
-    return size * jnp.outer(normal, normal / jnp.where(length > 0, length, 1))
+    u = as_columns(model.u)
+    v = as_columns(model.v)
+    rank = u.shape[1]
+    identity = jnp.eye(rank, dtype=u.dtype)
+    by_u = len(u) * einsum("pi,jr->ijpr", u, identity).reshape(rank**2, -1)
+    by_v = -len(v) * einsum("qj,ir->ijqr", v, identity).reshape(rank**2, -1)
+    normals = jnp.concatenate([by_u, by_v, jnp.zeros((rank**2, 1), u.dtype)], axis=1)
+    lengths = (normals**2).sum(1, keepdims=True)
+    return einsum("ka,kb->ab", normals, normals / jnp.where(lengths > 0, lengths, 1))

@@ -1,5 +1,6 @@
 """Running a solver's steps to convergence."""
 
+import dataclasses
 import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -10,7 +11,8 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from ucml_jax._base.errors import InputError, check_name
-from ucml_jax._core.arrays import all_finite, keep_rows
+from ucml_jax._core import linalg
+from ucml_jax._core.arrays import all_finite, einsum, holds, keep_rows
 from ucml_jax._core.status import Status, first_status, has_failed
 from ucml_jax.hokashyap._derivative import minimum_tangents
 from ucml_jax.hokashyap._problem import (
@@ -18,16 +20,18 @@ from ucml_jax.hokashyap._problem import (
     Params,
     Problem,
     State,
+    check_params,
+    check_rows,
+    column_moments,
     flat_weights,
-    holds_for_params,
-    holds_for_rows,
     init,
     make_problem,
     objective,
 )
-from ucml_jax.hokashyap._steps import hk_step, hk_stepper, newton_step
+from ucml_jax.hokashyap._smoothing import DIRECTIONS, smoothed_model, smoothed_problem
+from ucml_jax.hokashyap._steps import hk_step, newton_step, qr, v_matrix
 
-SOLVERS = {"hk": hk_step, "newton": newton_step}
+SOLVERS = ("hk", "newton")
 
 # A model has collapsed when its weights move a typical score by less than this. The margin is 1.
 _COLLAPSE = 1e-6
@@ -58,6 +62,11 @@ def fit(
     mask: ArrayLike | None = None,
     start: str = "svd",
     weighting: str = "loss",
+    rank: int = 1,
+    smoothness: ArrayLike | None = None,
+    smooth_along: str = "both",
+    loss: str = "squared_hinge",
+    penalise_bias: bool = False,
 ) -> tuple[Model, Info]:
     """Minimises J = Σ s_i (y_i (uᵀA_i v + bias) - 1 - b_i)² + c (p‖u‖² + q‖v‖²) with b ≥ 0.
 
@@ -68,11 +77,20 @@ def fit(
         s: Memberships [n], none negative; all 1 by default.
         params: c and the stopping rule.
         solver: `"hk"` takes the Ho-Kashyap steps of `hk_step`. `"newton"` reaches the same or a
-            lower J in far fewer steps, and is differentiable in the patterns, s and c.
+            lower J in far fewer steps, and is differentiable in the patterns, s, c and the
+            smoothness.
         mask: Which rows are real.
         start: See `init`.
         weighting: `"loss"` weights each row's error by s. `"features"` multiplies its pattern by s
             instead, as the first author's code does; that collapses on non-negative data.
+        rank: The score is a sum of this many bilinear terms, or of min(p, q) if that is fewer. The
+            paper's is 1, and any other is our extension.
+        smoothness: Our penalty on roughness: ‖u‖² becomes ‖u‖² + smoothness·‖DᵀD u‖², and ‖v‖²
+            likewise, where D takes the differences of neighbouring entries. It may be traced.
+        smooth_along: `"columns"` smooths only u, which runs down a pattern's columns, `"rows"`
+            only v, and `"both"` both.
+        loss: `"squared"` keeps b at 0, which gives the least-squares machines.
+        penalise_bias: Whether the bias is penalised as an entry of v is, as in the proximal SVM.
 
     Returns:
         The model, for `decision_function`, and how the fit went.
@@ -84,21 +102,31 @@ def fit(
     >>> print(((hokashyap.decision_function(model, patterns) > 0) == y).all(), info.status)
     True 0
     """
-    holds_for_rows(patterns, y, s, mask)
-    holds_for_params(params)
-    return _fit((patterns, y, s, mask), params, solver, start, weighting)
+    check_rows(patterns, y, s, mask)
+    check_params(params)
+    _check_smoothness(smoothness)
+    posed = (("weighting", weighting), ("loss", loss), ("penalise_bias", penalise_bias))
+    solved = (("solver", solver), ("start", start), ("rank", rank), ("smooth_along", smooth_along))
+    return _fit((patterns, y, s, mask), params, smoothness, posed, solved)
 
 
-@functools.partial(jax.jit, static_argnums=(2, 3, 4))
+@functools.partial(jax.jit, static_argnums=(3, 4))
 def _fit(
-    rows: tuple, params: Params, solver: str, start: str, weighting: str
+    rows: tuple, params: Params, smoothness: ArrayLike | None, posed: tuple, solved: tuple
 ) -> tuple[Model, Info]:
-    return solve(make_problem(*rows, weighting=weighting), params, solver=solver, start=start)
+    return solve(make_problem(*rows, **dict(posed)), params, smoothness=smoothness, **dict(solved))
 
 
-@functools.partial(jax.jit, static_argnames=("solver", "start"))
+@functools.partial(jax.jit, static_argnames=("solver", "start", "rank", "smooth_along"))
 def solve(
-    problem: Problem, params: Params, *, solver: str = "hk", start: str = "svd"
+    problem: Problem,
+    params: Params,
+    *,
+    solver: str = "hk",
+    start: str = "svd",
+    rank: int = 1,
+    smoothness: ArrayLike | None = None,
+    smooth_along: str = "both",
 ) -> tuple[Model, Info]:
     """`fit` on a ready `Problem`, which many values of c can share.
 
@@ -107,37 +135,59 @@ def solve(
         params: The solver's numbers.
         solver: `"hk"` or `"newton"`, as in `fit`.
         start: See `init`.
+        rank: As in `fit`.
+        smoothness: As in `fit`. Matrix patterns that were reshaped to vectors keep their
+            neighbours, which gives a smooth vector machine.
+        smooth_along: As in `fit`.
 
     Returns:
         The model, for `decision_function`, and how the fit went.
     """
     check_name("solver", solver, SOLVERS)
-    numbers = params._replace(c=jnp.asarray(params.c, problem.gram.dtype))
-    result, steps, status = _iterate(problem, numbers, solver, start)
+    check_name("smooth_along", smooth_along, DIRECTIONS)
+    dtype = problem.signed.dtype
+    numbers = params._replace(c=jnp.asarray(params.c, dtype))
+    if smoothness is None:
+        (model, value), steps, status = _iterate(problem, numbers, solver, start, rank)
+    else:
+        smoothness = jnp.asarray(smoothness, dtype)
+        blurred = smoothed_problem(problem, smoothness, smooth_along)
+        (model, value), steps, status = _iterate(blurred, numbers, solver, start, rank)
+        model = smoothed_model(model, problem, smoothness, smooth_along)
     signs = problem.signed[-1] * problem.membership
+    is_valid = (problem.membership >= 0).all() & check_params(params)
     failure = first_status(
         (~all_finite(problem.signed), Status.NON_FINITE),
-        (~((problem.membership >= 0).all() & holds_for_params(params)), Status.INVALID_INPUT),
-        (~all_finite(problem.gram), Status.NON_FINITE),
+        (~(is_valid & _check_smoothness(smoothness)), Status.INVALID_INPUT),
+        (~all_finite(column_moments(problem)), Status.NON_FINITE),
         (~((signs > 0).any() & (signs < 0).any()), Status.MISSING_CLASS),
-        (~all_finite(result), Status.NON_FINITE),
+        (~all_finite((model, value)), Status.NON_FINITE),
     )
     status = jnp.maximum(status, failure)
-    model, value = jax.tree.map(lambda leaf: jnp.where(has_failed(status), 0, leaf), result)
+    model, value = jax.tree.map(lambda leaf: jnp.where(has_failed(status), 0, leaf), (model, value))
     return model, Info(steps, value, status)
 
 
-@functools.partial(jax.custom_jvp, nondiff_argnums=(2, 3))
-def _iterate(problem: Problem, params: Params, solver: str, start: str) -> _Outcome:
-    tolerance = jnp.asarray(params.tolerance, problem.gram.dtype)
+def _check_smoothness(smoothness: ArrayLike | None) -> Any:
+    message = "smoothness must be a finite number, zero or more."
+    return smoothness is None or holds(lambda s: (s >= 0) & (s < np.inf), message, smoothness)
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(2, 3, 4))
+def _iterate(problem: Problem, params: Params, solver: str, start: str, rank: int) -> _Outcome:
+    tolerance = jnp.asarray(params.tolerance, problem.signed.dtype)
     max_steps = jnp.asarray(params.max_steps).astype(jnp.int32)
-    spread, step = _column_variances(problem), _stepper(problem, params, solver)
+    means, squares = column_moments(problem)
+    spread = jnp.maximum(squares - means**2, 0)[:-1]  # Puts the weights in units of the score.
+    narrow, narrow_params, widened = _in_span_of_rows(problem, params)
+    first = init(narrow, narrow_params, start=start, rank=rank)
+    step = _stepper(narrow, first, narrow_params, solver)
 
     def advance(carry: tuple[State, jax.Array, jax.Array]) -> tuple[State, jax.Array, jax.Array]:
         old, steps, _ = carry
         new = step(old)
-        weights = flat_weights(new.model)
-        moves = (weights - flat_weights(old.model)) ** 2
+        weights = flat_weights(widened(new.model))
+        moves = (weights - flat_weights(widened(old.model))) ** 2
         size = (spread * weights[:-1] ** 2).sum()
         # b alone can stand still for the first steps, while no margin exceeds 1 yet.
         settled = (spread * moves[:-1]).sum() <= tolerance**2 * size
@@ -154,13 +204,36 @@ def _iterate(problem: Problem, params: Params, solver: str, start: str) -> _Outc
     state, steps, status = jax.lax.while_loop(
         lambda carry: (carry[2] == int(Status.MAX_STEPS)) & (carry[1] < max_steps),
         advance,
-        (init(problem, params, start=start), jnp.int32(0), jnp.int32(Status.MAX_STEPS)),
+        (first, jnp.int32(0), jnp.int32(Status.MAX_STEPS)),
     )
+    state = state._replace(model=widened(state.model))
     return (state.model, objective(problem, state, params)), steps, status
 
 
+def _in_span_of_rows(
+    problem: Problem, params: Params
+) -> tuple[Problem, Params, Callable[[Model], Model]]:
+    """Restates a problem on a few long vectors in a basis of their span, where every step's v lies.
+
+    The steps are the same, on n unknowns in place of q. The function gives a model its q again.
+    """
+    p, q = problem.shape
+    n = len(problem.membership)
+    if p > 1 or q <= 2 * n:
+        return problem, params, lambda model: model
+    basis, coordinates = qr(problem.signed[:-1])
+    narrow = problem.with_signed(jnp.concatenate([coordinates, problem.signed[-1:]]))
+    return (
+        dataclasses.replace(narrow, shape=(1, n), grid=(1, n)),
+        params._replace(c=jnp.asarray(params.c) * (q / n)),  # The penalty counts the entries of v.
+        lambda model: model._replace(v=einsum("qn,n->q", basis, model.v)),
+    )
+
+
 @_iterate.defjvp
-def _iterate_jvp(solver: str, start: str, primals: tuple, tangents: tuple) -> tuple[_Outcome, Any]:
+def _iterate_jvp(
+    solver: str, start: str, rank: int, primals: tuple, tangents: tuple
+) -> tuple[_Outcome, Any]:
     if solver != "newton":
         raise InputError(
             'Only solver="newton" has a gradient: the Ho-Kashyap steps never lower b, so they can '
@@ -168,14 +241,20 @@ def _iterate_jvp(solver: str, start: str, primals: tuple, tangents: tuple) -> tu
             "objective_history."
         )
     inputs, moves = ((problem, params.c) for problem, params in (primals, tangents))
-    result, steps, status = _iterate(*primals, solver, start)
+    result, steps, status = _iterate(*primals, solver, start, rank)
     constant = np.zeros((), jax.dtypes.float0)
     return (result, steps, status), (minimum_tangents(result[0], inputs, moves), constant, constant)
 
 
-@functools.partial(jax.jit, static_argnames=("num_steps", "solver", "start"))
+@functools.partial(jax.jit, static_argnames=("num_steps", "solver", "start", "rank"))
 def objective_history(
-    problem: Problem, params: Params, num_steps: int, *, solver: str = "hk", start: str = "svd"
+    problem: Problem,
+    params: Params,
+    num_steps: int,
+    *,
+    solver: str = "hk",
+    start: str = "svd",
+    rank: int = 1,
 ) -> tuple[State, jax.Array]:
     """Takes a fixed number of a solver's steps, to show how it converges.
 
@@ -185,27 +264,27 @@ def objective_history(
         num_steps: The static number of steps.
         solver: `"hk"` or `"newton"`, as in `fit`.
         start: See `init`.
+        rank: As in `fit`.
 
     Returns:
         The last state, and J after each step [num_steps].
     """
     check_name("solver", solver, SOLVERS)
-    step = _stepper(problem, params, solver)
+    first = init(problem, params, start=start, rank=rank)
+    step = _stepper(problem, first, params, solver)
 
     def advance(state: State, _: None) -> tuple[State, jax.Array]:
         state = step(state)
         return state, objective(problem, state, params)
 
-    return jax.lax.scan(advance, init(problem, params, start=start), length=num_steps)
+    return jax.lax.scan(advance, first, length=num_steps)
 
 
-def _stepper(problem: Problem, params: Params, solver: str) -> Callable[[State], State]:
-    if SOLVERS[solver] is hk_step:
-        return hk_stepper(problem, params)
-    return lambda state: SOLVERS[solver](problem, state, params)
-
-
-def _column_variances(problem: Problem) -> jax.Array:
-    """Each feature's weighted variance, which puts the weights in units of the score."""
-    moments = problem.gram / jnp.maximum(problem.gram[-1, -1], jnp.finfo(problem.gram.dtype).tiny)
-    return jnp.maximum(jnp.diagonal(moments) - moments[-1] ** 2, 0)[:-1]
+def _stepper(
+    problem: Problem, first: State, params: Params, solver: str
+) -> Callable[[State], State]:
+    if solver == "newton":
+        return lambda state: newton_step(problem, state, params)
+    is_vector = problem.shape[0] == 1
+    root = linalg.cholesky(v_matrix(problem, first.model, params)) if is_vector else None
+    return lambda state: hk_step(problem, state, params, root=root)

@@ -1,5 +1,6 @@
 """The Ho-Kashyap family as one `Method`."""
 
+import dataclasses
 import inspect
 from collections.abc import Callable
 
@@ -19,6 +20,7 @@ from ucml_jax.hokashyap import _memberships as memberships
 from ucml_jax.hokashyap._fit import SOLVERS, Info, fit, solve
 from ucml_jax.hokashyap._patterns import as_patterns, matrix_shapes
 from ucml_jax.hokashyap._problem import (
+    LOSSES,
     STARTS,
     WEIGHTINGS,
     Model,
@@ -27,6 +29,7 @@ from ucml_jax.hokashyap._problem import (
     decision_function,
     make_problem,
 )
+from ucml_jax.hokashyap._smoothing import DIRECTIONS
 
 C_VALUES = (1e-3, 1e-2, 1e-1, 1.0, 1e1, 1e2, 1e3)
 """The usual grid for c."""
@@ -36,12 +39,30 @@ MEMBERSHIPS = ("entropy", "binned_entropy", "balanced", "uniform", "fsvm", "fsvm
 
 _BALANCING = ("entropy", "balanced", "fsvm_cil")
 
-_VARIANTS: dict[str, Values] = {
-    "ematmhks": {},
-    "matmhks": {},
-    "mhks": {"shape": "vector"},
-    "hk": {"shape": "vector", "c": 1e-6},
+_SMOOTH: Values = {"solver": "newton", "smooth_along": "both", "smoothness": 30.0, "c": 0.1}
+
+# Each variant's membership, and where its other parameters differ from those of EMatMHKS.
+_VARIANTS: dict[str, tuple[str, Values]] = {
+    "ematmhks": ("entropy", {}),
+    "matmhks": ("uniform", {}),
+    "mhks": ("uniform", {"shape": "vector"}),
+    "hk": ("uniform", {"shape": "vector", "c": 1e-6}),
+    "matlssvc": ("uniform", {"loss": "squared"}),
+    "mpsvm": ("balanced", {"shape": "vector", "loss": "squared", "penalise_bias": True}),
+    "smooth_matmhks": ("balanced", {**_SMOOTH, "rank": 4}),
+    "smooth_mhks": ("balanced", {**_SMOOTH, "shape": "vector"}),
 }
+
+_SOLVER_PARAMS: Values = {
+    **Params()._asdict(),
+    "smoothness": 0.0,
+    "shape": None,
+    "rank": 1,
+    "smooth_along": None,
+    "solver": "hk",
+    "start": "svd",
+}
+_OBJECTIVE_PARAMS: Values = {"loss": "squared_hinge", "penalise_bias": False}
 
 # The parameters of the named memberships, which a user's function replaces.
 _MEMBERSHIP_PARAMS: Values = {
@@ -60,7 +81,17 @@ _MEMBERSHIP_CHOICES = {
     "distance": memberships.DISTANCES,
     "decay": memberships.DECAYS,
 }
-_SOLVER_CHOICES = {"weighting": WEIGHTINGS, "solver": tuple(SOLVERS), "start": STARTS}
+_SOLVER_CHOICES = {
+    "weighting": WEIGHTINGS,
+    "solver": SOLVERS,
+    "start": STARTS,
+    "loss": LOSSES,
+}
+_STRUCTURAL = (
+    *("shape", "rank", "smooth_along", "penalise_bias", "max_k", "max_candidates"),
+    *_MEMBERSHIP_CHOICES,
+    *_SOLVER_CHOICES,
+)
 
 
 def method(
@@ -71,15 +102,20 @@ def method(
 ) -> Method:
     """A member of the family as a method record. Sample weights multiply the memberships.
 
-    Its numeric parameters are those of `Params`, the entropy's `k`, FSVM-CIL's `cil_beta`, and
-    `balance`: where a membership balances the classes, a majority row weighs (n₊/n₋)^balance.
-    Its structural ones are `shape`, `membership`, `max_k`, `max_candidates`, `distance`, `decay`,
-    `weighting`, `solver` and `start`. `shape` is (p, q), `"vector"`, or `None` for the patterns'
-    own shape, which for vectors is the squarest of `matrix_shapes`.
+    Its numeric parameters are those of `Params`, `smoothness`, the entropy's `k`, FSVM-CIL's
+    `cil_beta`, and `balance`: where a membership balances the classes, a majority row weighs
+    (n₊/n₋)^balance. Its structural ones are `shape`, `membership`, `max_k`, `max_candidates`,
+    `distance` and `decay`, and the other keywords of `fit`, such as `rank`. `shape` is (p, q),
+    `"vector"`, or `None` for the patterns' own shape, which for vectors is the squarest of
+    `matrix_shapes`. The papers' variants have `smooth_along=None`, which leaves smoothing out of
+    their programs: set it together with `smoothness`.
 
     Args:
         variant: Sets the defaults. `"ematmhks"` has the entropy membership and `"matmhks"` none.
             `"mhks"` is the latter on vectors, and `"hk"` is that with almost no regulariser.
+            `"matlssvc"` is the least-squares matrix machine, and `"mpsvm"` the proximal SVM with
+            balanced classes. `"smooth_matmhks"` is our machine for images, with rank 4 and a
+            penalty on roughness, and `"smooth_mhks"` is its control on vectors.
         scaler: Fitted on the training rows and applied first.
         membership: Replaces the variant's: one of `MEMBERSHIPS`, or `f(x, y, mask) -> s [n]` of the
             scaled rows or patterns, the minority's mask and the real rows' mask. Its keyword-only
@@ -89,26 +125,62 @@ def method(
         The record, whose threshold is 0.
     """
     check_name("variant", variant, _VARIANTS)
+    own_membership, settings = _VARIANTS[variant]
     if membership is None:
-        membership = "entropy" if variant == "ematmhks" else "uniform"
+        membership = own_membership
     is_named = isinstance(membership, str)
     step = None if is_named else user_step("membership", membership, ["x", "y", "mask"])
     named = {**_MEMBERSHIP_PARAMS, "membership": membership} if is_named else {}
     early = named | {"weighting": "loss"}
-    params = {**Params()._asdict(), "shape": None, "solver": "hk", "start": "svd", **early}
-    structural = "shape", "max_k", "max_candidates", *_MEMBERSHIP_CHOICES, *_SOLVER_CHOICES
+    params = {**_SOLVER_PARAMS, **_OBJECTIVE_PARAMS, **early}
     record = Method(
         prepare=WithStep(_prepare, step),
         fit=_fit,
         score=_score,
         params=params,
-        structural=tuple(name for name in structural if name in params),
+        structural=tuple(name for name in _STRUCTURAL if name in params),
         prepare_params=tuple(early),
         check=_check if is_named else _check_solver,
     )
     if step:
         record = step.add_to(record, in_prepare=True)
-    return transforms.compose(scaler, record.with_params(**_VARIANTS[variant]))
+    return transforms.compose(scaler, record.with_params(**settings))
+
+
+def one_class(*, scaler: transforms.Transform | None = transforms.min_max) -> Method:
+    """The one-class machine, which learns from the majority's rows alone.
+
+    It separates them from the origin, as the one-class SVM of Schölkopf et al. does, with a squared
+    slack: the origin stands in for the minority, with the weight of all those rows. A row is called
+    positive when it lies on the origin's side of the majority's margin, as more do at a larger c.
+    It has the parameters of `method`, apart from those of the memberships and the loss.
+    `shape="vector"` gives the machine on vectors.
+
+    Args:
+        scaler: Fitted on all training rows and applied first. It must not centre them, since rows
+            around the origin cannot be separated from it: such a fit is `COLLAPSED`.
+
+    Returns:
+        The record, whose threshold is -1.
+    """
+    record = Method(
+        prepare=_against_origin,
+        fit=_fit,
+        score=_score,
+        params=_SOLVER_PARAMS,
+        threshold=-1.0,
+        structural=tuple(name for name in _STRUCTURAL if name in _SOLVER_PARAMS),
+        check=_check_solver,
+    )
+    return transforms.compose(scaler, record.with_params(solver="newton", c=0.01))
+
+
+def _against_origin(key: jax.Array, data: TrainingSet, params: Values) -> Problem:
+    majority = data.mask & ~data.y
+    s = keep_rows(majority, data.weight)
+    x = jnp.concatenate([data.x, jnp.zeros_like(data.x[:1])])
+    is_origin = jnp.arange(len(x)) == len(data.x)
+    return make_problem(x, is_origin, jnp.append(s, s.sum()), jnp.append(majority, True))
 
 
 def _prepare(step: UserStep | None, key: jax.Array, data: TrainingSet, params: Values) -> Problem:
@@ -120,7 +192,8 @@ def _prepare(step: UserStep | None, key: jax.Array, data: TrainingSet, params: V
 
 
 def _own_membership(step: UserStep, data: TrainingSet, params: Values) -> jax.Array:
-    function, rows = step.bind(params), (keep_rows(data.mask, data.x), data.y & data.mask)
+    function = step.bind(params)
+    rows = keep_rows(data.mask, data.x), data.y & data.mask
     # By name where it has that name, since `entropy_membership` takes k before its mask.
     is_named = "mask" in inspect.signature(function).parameters
     s = function(*rows, mask=data.mask) if is_named else function(*rows, data.mask)
@@ -141,7 +214,9 @@ def _rebalanced_membership(data: TrainingSet, params: Values) -> jax.Array:
 
 
 def _membership(data: TrainingSet, thinning: jax.Array, params: Values) -> jax.Array:
-    x, y, mask = as_vectors(data.x), data.y, data.mask
+    x = as_vectors(data.x)
+    y = data.y
+    mask = data.mask
     search = {name: params[name] for name in ("max_k", "max_candidates")}
     search["majority_weight"] = thinning
     match params["membership"]:
@@ -165,14 +240,22 @@ def _membership(data: TrainingSet, thinning: jax.Array, params: Values) -> jax.A
 
 
 def _fit(problem: Problem, params: Values) -> tuple[Model, Info]:
-    shape, dim = params["shape"], len(problem.gram) - 1
+    shape = params["shape"]
+    dim = len(problem.signed) - 1
     if shape == "vector":
         shape = (1, dim)
     elif shape is None:
         squarest = min(matrix_shapes(dim), key=sum)
         shape = problem.shape if problem.shape[0] > 1 else squarest
     numbers = Params(*(params[name] for name in Params._fields))
-    return solve(problem.reshaped(shape), numbers, solver=params["solver"], start=params["start"])
+    posed = {name: params[name] for name in _OBJECTIVE_PARAMS if name in params}
+    problem = dataclasses.replace(problem.reshaped(shape), **posed)
+    solved = {name: params[name] for name in ("solver", "start", "rank")}
+    if params["smooth_along"]:
+        solved |= {name: params[name] for name in ("smoothness", "smooth_along")}
+    else:  # `check` cannot refuse a traced smoothness, so the fit does.
+        numbers = numbers._replace(c=jnp.where(params["smoothness"] == 0, numbers.c, jnp.nan))
+    return solve(problem, numbers, **solved)
 
 
 def _score(model: Model, x: jax.Array) -> jax.Array:
@@ -181,7 +264,17 @@ def _score(model: Model, x: jax.Array) -> jax.Array:
 
 def _check_solver(params: Values) -> None:
     for name, choices in _SOLVER_CHOICES.items():
-        check_name(name, params[name], choices)
+        if name in params:
+            check_name(name, params[name], choices)
+    require(is_count(params["rank"]), "rank", params, "a positive integer")
+    require(params["smoothness"] >= 0, "smoothness", params, "zero or more")
+    if params["smooth_along"] is not None:
+        check_name("smooth_along", params["smooth_along"], DIRECTIONS)
+    elif params["smoothness"] > 0:
+        raise InputError(
+            "A smoothness needs a direction: set smooth_along to both, columns or rows."
+        )
+    require(params.get("penalise_bias", False) in (True, False), "penalise_bias", params, "a bool")
     for name in ("c", "tolerance", "initial_margin"):
         require(params[name] > 0, name, params, "positive")
     require(0 < params["rho"] < 1, "rho", params, "between 0 and 1")

@@ -7,71 +7,88 @@ import jax.numpy as jnp
 
 from ucml_jax._core import linalg
 from ucml_jax._core.arrays import einsum
-from ucml_jax.hokashyap._problem import Model, Params, Problem, State, margins, state_of
+from ucml_jax.hokashyap._problem import (
+    Model,
+    Params,
+    Problem,
+    State,
+    as_columns,
+    best_errors,
+    margins,
+    ridges,
+    state_of,
+)
 
 _MAX_HALVINGS = 20
 # Up to this size, a system is solved in less time than a call to LAPACK takes to start.
 _TINY = 9
 
+_Contraction = Callable[[jax.Array, jax.Array], jax.Array]
 
-def hk_step(problem: Problem, state: State, params: Params) -> State:
+qr = linalg.unbatched(lambda a: tuple(jnp.linalg.qr(a)))
+
+
+def hk_step(
+    problem: Problem, state: State, params: Params, *, root: jax.Array | None = None
+) -> State:
     """One round of the fuzzy-weighted Ho-Kashyap updates, with W = diag(s):
 
         Y_i = y_i [uᵀA_i, 1]        (v; bias) = (YᵀWY + c·diag(qI, 0))⁻¹ YᵀW (1 + b)
         e = Y (v; bias) - 1 - b     b ← b + ρ (e + |e|)
         Z_i = y_i (A_i v)ᵀ          u = (ZᵀWZ + c p I)⁻¹ ZᵀW (1 + b - y·bias)
 
-    With p = 1 the last line is left out.
+    With p = 1 the last line is left out, and with the squared loss b stays 0. At a rank above 1,
+    u and v are matrices, and Y_i and Z_i list the entries of A_iᵀu and A_i v.
 
     Args:
         problem: From `make_problem`.
         state: From `init` or an earlier step.
         params: c and ρ.
+        root: The Cholesky factor of the first line's matrix. With p = 1 that never changes, so a
+            loop computes it once.
 
     Returns:
         The next state.
     """
-    return hk_stepper(problem, params)(state)
-
-
-def hk_stepper(problem: Problem, params: Params) -> Callable[[State], State]:
-    """`hk_step` for a loop. With p = 1 its matrix is constant, and is factorised here, once."""
-    (p, q), gram = problem.shape, problem.gram
-    root = (
-        linalg.cholesky(with_ridge(gram, _ridge(jnp.asarray(params.c, gram.dtype), q)))
-        if p == 1
-        else None
-    )
-    return lambda state: _hk_step(problem, state, params, root)
-
-
-def _hk_step(problem: Problem, state: State, params: Params, root: jax.Array | None) -> State:
-    (p, q), gram = problem.shape, problem.gram
-    c, rho = jnp.asarray(params.c, gram.dtype), jnp.asarray(params.rho, gram.dtype)
     u = state.model.u
+    b = state.b
 
+    # (v; bias) = (YᵀWY + c·diag(qI, 0))⁻¹ YᵀW (1 + b)
+    target = _given_u(u, state.target)
     if root is None:
-        normal = _given_u(u, _given_u(u, gram).T)
-        right = _solve_ridge(normal, _ridge(c, q), _given_u(u, state.target))
+        solution = _solve(v_matrix(problem, state.model, params), target)
     else:
-        right = linalg.solve_upper(root.T, linalg.solve_lower(root, state.target))
-    model = Model(u, right[:-1], right[-1])
-    errors = margins(problem, model) - 1 - state.b
-    state = state_of(problem, model, state.b + rho * (errors + abs(errors)))
-    if p == 1:
+        solution = linalg.solve_upper(root.T, linalg.solve_lower(root, target))
+    v = solution[:-1].reshape(state.model.v.shape)
+    bias = solution[-1]
+
+    # e = Y (v; bias) - 1 - b,  b ← b + ρ (e + |e|)
+    if problem.loss == "squared_hinge":
+        e = margins(problem, Model(u, v, bias)) - 1 - b
+        b = b + jnp.asarray(params.rho, b.dtype) * (e + abs(e))
+    state = state_of(problem, Model(u, v, bias), b)
+    if len(u) == 1:
         return state
 
-    normal = _given_v(model.v, _given_v(model.v, gram).T)
-    target = _given_v(model.v, state.target) - model.bias * normal[-1]
-    u = _solve_ridge(normal[:-1, :-1], _ridge(c, p)[:-1], target[:-1])
-    return state._replace(model=model._replace(u=u))
+    # u = (ZᵀWZ + c p I)⁻¹ ZᵀW (1 + b - y·bias). With y as a last column of Z, ZᵀW y comes too.
+    zwz = _weighted_square(problem, _given_v, v)
+    target = _given_v(v, state.target) - bias * zwz[-1]
+    u_ridge, _ = ridges(problem, state.model, params.c)
+    u = _solve(with_ridge(zwz, u_ridge)[:-1, :-1], target[:-1]).reshape(u.shape)
+    return state._replace(model=Model(u, v, bias))
+
+
+def v_matrix(problem: Problem, model: Model, params: Params) -> jax.Array:
+    """YᵀWY + c·diag(qI, 0), the matrix in the first line of `hk_step`."""
+    _, v_ridge = ridges(problem, model, params.c)
+    return with_ridge(_weighted_square(problem, _given_u, model.u), v_ridge)
 
 
 def newton_step(problem: Problem, state: State, params: Params) -> State:
     """One sweep of the Newton solver, which never raises J.
 
     With the best b, J is a weighted squared hinge loss. The sweep takes a Newton step with a line
-    search in (v, bias), then in (u, bias), and then rescales u against v to the least penalty.
+    search in (v, bias), then in (u, bias), and then factors u vᵀ anew, with the least penalty.
 
     Args:
         problem: From `make_problem`.
@@ -81,32 +98,33 @@ def newton_step(problem: Problem, state: State, params: Params) -> State:
     Returns:
         The next state.
     """
-    (p, q), (u, v, bias) = problem.shape, state.model
-    c = jnp.asarray(params.c, v.dtype)
-    v, bias = _descend(_given_u(u, problem.signed), problem.membership, v, bias, c)
-    if p > 1:
-        u, bias = _descend(_given_v(v, problem.signed), problem.membership, u, bias, c)
-        left, right = p * (u**2).sum(), q * (v**2).sum()
-        ratio = jnp.where((left > 0) & (right > 0), right / left, 1) ** 0.25
-        u, v = u * ratio, v / ratio
+    u, v, bias = state.model
+    u_ridge, v_ridge = ridges(problem, state.model, params.c)
+    v, bias = _descend(problem, _given_u(u, problem.signed), v, bias, v_ridge)
+    if len(u) > 1:
+        u, bias = _descend(problem, _given_v(v, problem.signed), u, bias, u_ridge)
+        u, v = _least_penalty(u, v)
     model = Model(u, v, bias)
-    return state_of(problem, model, jnp.maximum(margins(problem, model) - 1, 0))
+    excess = margins(problem, model) - 1
+    return state_of(problem, model, excess + best_errors(problem, -excess))
 
 
 def _descend(
-    design: jax.Array, s: jax.Array, w: jax.Array, bias: jax.Array, c: jax.Array
+    problem: Problem, design: jax.Array, w: jax.Array, bias: jax.Array, ridge: jax.Array
 ) -> tuple[jax.Array, jax.Array]:
-    """A damped Newton step on Σ s max(0, 1 - (w; bias)ᵀdesign)² + c·len(w)·‖w‖²."""
-    point, ridge = jnp.append(w, bias), _ridge(c, len(w))
+    """A damped Newton step on Σ s·error(1 - zᵀdesign)² + Σ ridge·z², in z = (w; bias)."""
+    s = problem.membership
+    point = jnp.append(w, bias)
     slack = 1 - einsum("a,an->n", point, design)
-    weighted = design * jnp.where(slack > 0, s, 0)[None, :]
+    before = best_errors(problem, slack)
+    weighted = design * jnp.where((slack > 0) | (problem.loss == "squared"), s, 0)[None, :]
     downhill = einsum("an,n->a", weighted, slack) - ridge * point
-    step = _solve_ridge(einsum("an,bn->ab", weighted, design), ridge, downhill)
+    step = _solve(with_ridge(einsum("an,bn->ab", weighted, design), ridge), downhill)
     rate = einsum("a,an->n", step, design)
 
     def too_long(length: jax.Array) -> jax.Array:
         # Summing each row's change, not two totals, resolves gains far below J's rounding error.
-        before, after = jnp.maximum(slack, 0), jnp.maximum(slack - length * rate, 0)
+        after = best_errors(problem, slack - length * rate)
         change = (s * (after - before) * (after + before)).sum()
         change += (ridge * length * step * (2 * point + length * step)).sum()
         return (change > -1e-4 * length * (downhill * step).sum()) & (length > 0)
@@ -115,31 +133,51 @@ def _descend(
         return jnp.where(length > 2.0**-_MAX_HALVINGS, length / 2, 0)
 
     point = point + jax.lax.while_loop(too_long, halved, jnp.ones((), w.dtype)) * step
-    return point[:-1], point[-1]
+    return point[:-1].reshape(w.shape), point[-1]
+
+
+def _least_penalty(u: jax.Array, v: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """The factors of u vᵀ with the least p‖u‖² + q‖v‖²: its singular vectors, rescaled."""
+    p = len(u)
+    q = len(v)
+    if u.ndim == 1:
+        left = p * (u**2).sum()
+        right = q * (v**2).sum()
+        ratio = jnp.where((left > 0) & (right > 0), right / left, 1) ** 0.25
+        return u * ratio, v / ratio
+    u_basis, u_part = qr(u)
+    v_basis, v_part = qr(v)
+    left, values, right = linalg.svd(einsum("ar,br->ab", u_part, v_part))
+    ratio = jnp.asarray((q / p) ** 0.25, u.dtype)
+    return (
+        einsum("pa,ar,r->pr", u_basis, left, jnp.sqrt(values) * ratio),
+        einsum("qb,rb,r->qr", v_basis, right, jnp.sqrt(values) / ratio),
+    )
 
 
 def _given_u(u: jax.Array, a: jax.Array) -> jax.Array:
-    """Contracts the leading axis [p·q + 1] with u, leaving [q + 1]."""
+    """Contracts the leading axis [p·q + 1] with u, leaving [q·rank + 1]. Of `signed`, it is Yᵀ."""
     if len(u) == 1:
         return a
-    body = a[:-1].reshape(-1, len(u), *a.shape[1:])
-    return jnp.concatenate([einsum("p,qp...->q...", u, body), a[-1:]])
+    body = einsum("pr,qp...->qr...", as_columns(u), a[:-1].reshape(-1, len(u), *a.shape[1:]))
+    return jnp.concatenate([body.reshape(-1, *a.shape[1:]), a[-1:]])
 
 
 def _given_v(v: jax.Array, a: jax.Array) -> jax.Array:
-    """Contracts the leading axis [p·q + 1] with v, leaving [p + 1]."""
-    body = a[:-1].reshape(len(v), -1, *a.shape[1:])
-    return jnp.concatenate([einsum("q,qp...->p...", v, body), a[-1:]])
+    """Contracts that axis with v, leaving [p·rank + 1]. Of `signed`, it is Zᵀ and then y."""
+    body = einsum("qr,qp...->pr...", as_columns(v), a[:-1].reshape(len(v), -1, *a.shape[1:]))
+    return jnp.concatenate([body.reshape(-1, *a.shape[1:]), a[-1:]])
 
 
-def _ridge(c: jax.Array, size: int) -> jax.Array:
-    """c·size for each weight, and 0 for the bias."""
-    return jnp.append(jnp.full(size, c * size), 0)
+def _weighted_square(problem: Problem, given: _Contraction, factor: jax.Array) -> jax.Array:
+    """YᵀWY or ZᵀWZ. Contracting the Gram matrix gives it without a pass over the rows."""
+    if problem.gram is not None:
+        return given(factor, given(factor, problem.gram).T)
+    design = given(factor, problem.signed)
+    return einsum("an,bn->ab", design * problem.membership[None, :], design)
 
 
-def _solve_ridge(gram: jax.Array, ridge: jax.Array, target: jax.Array) -> jax.Array:
-    """Solves (gram + diag(ridge)) w = target."""
-    matrix = with_ridge(gram, ridge)
+def _solve(matrix: jax.Array, target: jax.Array) -> jax.Array:
     if len(matrix) > _TINY:
         return linalg.solve_positive(matrix, target)
     return linalg.solve_many_positive(matrix[..., None], target[:, None, None])[:, 0, 0]
