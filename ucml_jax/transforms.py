@@ -83,7 +83,8 @@ def compose(transform: Transform | None, method: Method) -> Method:
     """Puts a transform in front of a method.
 
     Args:
-        transform: Fitted on the training rows; `None` leaves the method as it is.
+        transform: Fitted on the training rows; `None` says that the rows are to stay unscaled, even
+            in a study.
         method: Trained on the transformed rows.
 
     Returns:
@@ -91,7 +92,7 @@ def compose(transform: Transform | None, method: Method) -> Method:
         classes if `method` does.
     """
     if transform is None:
-        return method
+        return dataclasses.replace(method, scalers=(None, *method.scalers))
     if shared := transform.params.keys() & method.params.keys():
         raise InputError(f"The transform and the method both have {sorted(shared)}: rename one.")
     parts = _Composition(transform, method)
@@ -106,6 +107,7 @@ def compose(transform: Transform | None, method: Method) -> Method:
         workspace=parts.workspace,
         params={**transform.params, **method.params},
         structural=transform.structural + method.structural,
+        scalers=(transform, *method.scalers),
         prepare_params=(*transform.params, *method.prepare_params),
     )
 

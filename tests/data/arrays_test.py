@@ -6,8 +6,7 @@ import pandas as pd
 import pytest
 
 from ucml_jax import InputError
-from ucml_jax.data import Dataset, load, load_all
-from ucml_jax.data._datasets.load import from_arrays
+from ucml_jax.data import Dataset, from_arrays, load, load_all
 
 IMAGES = np.random.default_rng(0).integers(0, 255, (12, 3, 4), dtype=np.uint8)
 RARE = np.arange(12) % 4 == 0

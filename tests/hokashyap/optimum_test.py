@@ -172,7 +172,7 @@ def moved_scores(t, c, smoothness):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("c", "live"), [(0.01, 3), (1.2, 2)])
+@pytest.mark.parametrize(("c", "live"), [(0.01, 3), (2.0, 2)])
 def test_gradients_match_finite_differences_even_with_a_rank_to_spare(x64, c, live):
     gradients, model = jax.jacrev(moved_scores, has_aux=True)(jnp.zeros(4), c, 0.2)
     assert np.linalg.matrix_rank(model.weights, 1e-6) == live

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax.typing import ArrayLike
 
 from ucml_jax._base.errors import InputError
-from ucml_jax._core.arrays import as_float, as_vectors
+from ucml_jax._core.arrays import as_float, as_vectors, pad_to
 
 
 def matrix_shapes(dim: int) -> list[tuple[int, int]]:
@@ -40,9 +40,10 @@ def as_patterns(x: ArrayLike, shape: tuple[int, int]) -> jax.Array:
     Returns:
         Patterns [n, p, q].
     """
-    rows, (p, q) = as_vectors(as_float(x)), shape
+    rows = as_vectors(as_float(x))
+    p, q = shape
     check_room(shape, rows.shape[1])
-    rows = jnp.pad(rows, ((0, 0), (0, p * q - rows.shape[1])))
+    rows = pad_to(rows, [len(rows), p * q])
     return jnp.swapaxes(rows.reshape(len(rows), q, p), 1, 2)
 
 

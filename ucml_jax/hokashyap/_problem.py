@@ -26,6 +26,7 @@ from ucml_jax._core.arrays import (
     holds,
     holds_for_labels,
     keep_rows,
+    pad_to,
 )
 from ucml_jax._core.method import is_count
 from ucml_jax.hokashyap._patterns import check_room
@@ -109,8 +110,7 @@ class Problem:
         check_room(shape, dim)
 
         def widened(a: jax.Array) -> jax.Array:
-            zeros = jnp.zeros((shape[0] * shape[1] - dim, a.shape[1]), a.dtype)
-            return jnp.concatenate([a[:-1], zeros, a[-1:]])
+            return jnp.concatenate([pad_to(a[:-1], [shape[0] * shape[1]]), a[-1:]])
 
         signed = widened(self.signed)
         has_gram = self.gram is not None and len(signed) <= signed.shape[1]
@@ -179,7 +179,7 @@ def make_problem(
         rows = rows * membership[:, None]
         membership = used.astype(x.dtype)
     membership = jnp.where(valid, membership, jnp.nan)  # `solve` makes a status of this.
-    rows = jnp.pad(rows, ((0, 0), (0, 1)), constant_values=1)
+    rows = pad_to(rows, [len(rows), rows.shape[1] + 1], fill=1)
     signed = keep_rows(used, keep_rows(labels.astype(jnp.int32) > 0, rows, -rows)).T
     shape = x.shape[1], x.shape[2]
     return Problem(signed, membership, None, shape, shape, loss, penalise_bias).with_signed(signed)

@@ -1,5 +1,6 @@
 """Arrays and `.npz` files as tables, and the columns of a table as matrix patterns."""
 
+import hashlib
 import math
 import numbers
 import re
@@ -45,6 +46,12 @@ def array_table(
     frame = pd.DataFrame(rows.reshape(len(rows), -1), columns=names).assign(**columns)
     table = Table(name=name, frame=frame, description="arrays", target="y", unused=(*columns,)[1:])
     return table, shape
+
+
+def content_hash(table: Table) -> str:
+    """A hash of a table's values and of its columns' names, which give any pattern's shape."""
+    rows = pd.util.hash_pandas_object(table.frame, index=False).to_numpy()
+    return hashlib.sha256(rows.tobytes() + " ".join(table.frame.columns).encode()).hexdigest()
 
 
 def read_npz(path: Path) -> dict[str, np.ndarray]:

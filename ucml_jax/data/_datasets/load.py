@@ -47,8 +47,9 @@ def load(
     >>> glass.features.shape, int(glass.y.sum())
     ((214, 9), 9)
 
-    A name wins over a file that is called the same; write `./glass5` for the file. The tables of
-    the groups `field` and `field_held_out` load by name too, unless a file or folder has that name.
+    Those names win over a file that is called the same; write `./glass5` for the file. The other
+    members of `DATASET_GROUPS`, and the other classes of its matrix patterns, load by name too,
+    unless a file or folder has that name.
 
     Args:
         name_or_path: The data. An `.npz` file holds the arrays `x` and `y` of `from_arrays`, and
@@ -78,7 +79,12 @@ def load(
                 f"{name} has more than two classes. Name one with --positive to find it against "
                 "the rest, or choose a binary data set."
             )
-        table, digest, shape = named.read_named(name)
+        table, digest, shape, own_positive, own_roles = named.read_named(name)
+        positive = own_positive if positive is None else positive
+        if groups is None and time is None:
+            roles = dataclasses.replace(roles, **own_roles)
+        elif "time" in own_roles:  # That column only repeats a feature.
+            roles = dataclasses.replace(roles, drop=(*roles.drop, own_roles["time"]))
         reading = Options()
     elif (path := Path(name_or_path)).suffix.lower() == ".npz":
         table, shape = arrays.array_table(str(path), **arrays.read_npz(path))
@@ -128,10 +134,8 @@ def from_arrays(
         A copy of the rows, and numbered labels.
     """
     table, shape = arrays.array_table(name, x, y, groups, time)
-    hashes = pd.util.hash_pandas_object(table.frame, index=False).to_numpy()
-    digest = hashlib.sha256(hashes.tobytes() + repr(shape).encode()).hexdigest()
     roles = _with_array_roles(Roles(keep_duplicates_together=keep_duplicates_together), table)
-    origin = _Origin(name, table, digest, shape, {})
+    origin = _Origin(name, table, arrays.content_hash(table), shape, {})
     return _dataset(origin, roles, positive, multiclass, pattern_shape)
 
 

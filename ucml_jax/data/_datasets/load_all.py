@@ -37,7 +37,7 @@ def load_all(sources: Source | Iterable[Source], **options: Any) -> list[Dataset
     groups: Mapping[Any, Iterable[Source]] = {
         name: members
         for name, members in _named.DATASET_GROUPS.items()
-        if not (name.startswith("field") and os.path.exists(name))  # As `load` has it.
+        if name in _named.RESERVED_GROUPS or not os.path.exists(name)
     }
     loaded: dict[str, Dataset] = {}
     for source in dict.fromkeys(name for each in listed for name in groups.get(each, [each])):
