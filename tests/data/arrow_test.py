@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from ucml_jax.data._read.arrow import plain_type
+from ucml_jax.data._read.frames import plain_type
 
 WORDS = ["a", None, "longer than a view holds inline", "a"]
 ID = 10**37 + 1

@@ -238,7 +238,7 @@ def test_parquet_types(tmp_path):
     with pytest.raises(InputError, match=r"'tags'.*nested.*--text=tags"):
         read_table(path)
     frame = read_table(path, text="tags").frame
-    times = [pd.Timestamp("2024-01-02"), pd.Timestamp("2024-01-01 10:00")]
+    times = [pd.Timestamp("2024-01-02"), pd.Timestamp("2024-01-01 10:00Z")]
     assert frame.iloc[0].dropna().tolist() == [str(2**60), 1.25, *times, 90, "['a']"]
     (chunk,) = read_chunks(path, kinds={"price": "number"}, keep=["price", "at"])
     price, at = chunk.kept.iloc[0]

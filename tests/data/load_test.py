@@ -124,7 +124,6 @@ def test_many_classes_are_kept_or_set_against_one(save):
     path = labelled(save, "a", "B", "c", "a", "b", "a")
     rows = read_labelled(path, target="y")
     assert rows.classes == {"a": 3, "B": 2, "c": 1}
-    assert rows.spelled_as(["A", "b"]).tolist() == ["A", "b", "c", "A", "b", "A"]
     assert load(path, target="y", positive="b").y.tolist() == [0, 1, 0, 0, 1, 0]
     with pytest.raises(InputError, match=r"3 classes: 'a' \(3\), 'B' \(2\), 'c' \(1\).*--positive"):
         load(path, target="y")

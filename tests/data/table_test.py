@@ -101,7 +101,7 @@ def test_the_flag_that_an_error_names_mends_it(save, text, message, options):
     [
         ("", "is empty"),
         ("a,b\n,\n", "no rows"),
-        ("a,b\n1,2\n\n3,4,5\n6,7\n", "line 4: the row has 3 fields, but the header has 2"),
+        ("a,b\n1,2\n\n3,4,5\n6,7\n", "line 4: the row has 3 fields, but the table has 2"),
         ('a,b\n1,"x\ny"\n3,4,,5\n6,7\n', "line 4: the row has 4 fields"),
         ("a,b\nu,v\nw,x,y\nu,z\n", "line 3: the row has 3 fields"),
         ("a b\n1 2\n3 4\n", "--separator=space"),

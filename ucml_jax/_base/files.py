@@ -5,6 +5,7 @@ import errno
 import functools
 import hashlib
 import os
+import re
 import shutil
 import time
 import uuid
@@ -20,6 +21,12 @@ Paths: TypeAlias = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 _SCRATCH_PREFIX = ".writing-"
 _DAY_SECONDS = 86_400
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+# How each kind of output begins.
+_OUTPUTS = {
+    "model": rb"(?s)PK\x03\x04.{26}model\.json",
+    "predictions": rb'(.*,)?prediction,probability(,"?(probability_|expected_loss|reason_1).*)?\n',
+    "report": rb"(?s)<!doctype html>.{0,600}<title>Evaluation on ",
+}
 
 
 def as_paths(paths: Paths) -> list[Path]:
@@ -28,14 +35,25 @@ def as_paths(paths: Paths) -> list[Path]:
 
 
 def check_output(
-    name: str, output: str | os.PathLike[str], *inputs: str | os.PathLike[str]
+    name: str, output: str | os.PathLike[str], *inputs: str | os.PathLike[str], kind: str = ""
 ) -> None:
-    """Refuses, before any long work, an output that cannot be written or would replace an input."""
+    """Refuses, before any long work, an output that cannot be written or would replace an input.
+
+    With a `kind` from `_OUTPUTS`, only an empty file or an earlier output of it may be replaced.
+    """
     target = Path(output)
     if target.exists() and not target.is_file():
         raise InputError(f"{name}={output} is not a regular file. Give a file's name.")
     if target.exists() and any(Path(path).exists() and target.samefile(path) for path in inputs):
         raise InputError(f"{name}={output} would overwrite an input. Give another name.")
+    if kind and target.exists():
+        with target.open("rb") as file:
+            start = file.read(1 << 16)
+        if start and not re.match(_OUTPUTS[kind], start):
+            raise InputError(
+                f"{name}={output} exists, and is not an earlier {kind} file. Give another name, "
+                "or delete it first."
+            )
     folder = next(parent for parent in target.resolve().parents if parent.exists())
     if not (folder.is_dir() and os.access(folder, os.W_OK)):
         raise InputError(f"{name}={output} cannot be written in {folder}. Give another folder.")

@@ -15,6 +15,7 @@ _READING = {
 }
 _READING_LISTS = {
     "text": "Columns to read as text although they hold numbers or dates.",
+    "number": "Columns to read as numbers although they look like codes, such as 00009407.",
     "missing": "Further spellings of a missing value, such as unknown,-999.",
 }
 _ROLES = {

@@ -10,6 +10,7 @@ import warnings
 from absl import flags
 
 from ucml_jax import estimators
+from ucml_jax._base.files import check_output
 from ucml_jax.cli import _model_flags
 
 __doc__ += _model_flags.THRESHOLD_RULES
@@ -27,6 +28,8 @@ def define_flags(values: flags.FlagValues) -> None:
 
 def run(values: flags.FlagValues) -> None:
     path, prevalence = _model_flags.required(values, "model"), _model_flags.prevalence(values)
+    if values.output:
+        check_output("--output", values.output, kind="model")
     model = estimators.load(path)
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # The summary has them.
         if values.prevalence is not None:

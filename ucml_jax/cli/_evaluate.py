@@ -40,7 +40,7 @@ def define_flags(values: flags.FlagValues) -> None:
 def run(values: flags.FlagValues, data: str) -> None:
     path = _model_flags.required(values, "model")
     if values.output:
-        check_output("--output", values.output, data, path, values.against or path)
+        check_output("--output", values.output, data, path, values.against or path, kind="report")
     model = _model_flags.load_model(path)
 
     from ucml_jax import report

@@ -60,7 +60,7 @@ def define_flags(values: flags.FlagValues) -> None:
 
 def run(values: flags.FlagValues, *train: str) -> None:
     path = _model_flags.required(values, "model")
-    check_output("--model", path, *train, *filter(None, [values.like]))
+    check_output("--model", path, *train, *filter(None, [values.like]), kind="model")
     shared = {
         "threshold": ("threshold", values.threshold),
         "prevalence": ("prevalence", _model_flags.prevalence(values)),

@@ -45,7 +45,7 @@ def define_flags(values: flags.FlagValues) -> None:
 
 def run(values: flags.FlagValues, data: str) -> None:
     path, output = (_model_flags.required(values, name) for name in ("model", "output"))
-    check_output("--output", output, data, path)
+    check_output("--output", output, data, path, kind="predictions")
     predictions = estimators.predict_file(
         _model_flags.load_model(path),
         data,

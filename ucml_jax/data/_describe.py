@@ -6,25 +6,23 @@ import unicodedata
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
 import pandas as pd
 
 from ucml_jax._base.errors import InputError
-from ucml_jax._base.text import aligned, count, fold, listing, printable, quote
+from ucml_jax._base.text import aligned, count, fold, label_key, listing, printable, quote
 from ucml_jax.data._datasets import named as _named
-from ucml_jax.data._encode.encoder import Encoder
 from ucml_jax.data._leaks import leak_notices
-from ucml_jax.data._read.frames import as_frame
+from ucml_jax.data._read.frames import TypedColumn, as_frame
 from ucml_jax.data._read.levels import tally
-from ucml_jax.data._types import columns as _columns
+from ucml_jax.data._types.columns import Column, learn_columns
 from ucml_jax.data._types.frame_reader import FrameReader
 from ucml_jax.data._types.labelled import (
     Labelled,
     duplicate_codes,
     find_id_columns,
-    label_key,
     split_table,
 )
+from ucml_jax.data._types.robust import MIN_SHARED_ROWS
 from ucml_jax.data._types.roles import parse_arguments
 
 
@@ -58,35 +56,44 @@ def describe(path: str | os.PathLike[str], *, positive: object = None, **options
         "",
     ]
     parts = roles.resolve(table).by_column
-    summaries = [_summarise(name, cells, parts.get(name)) for name, cells in table.frame.items()]
+    labelled = split_table(table, **vars(roles)) if "target" in parts.values() else None
+    features = labelled.features if labelled else table.frame.drop(columns=list(parts))
+    # As an estimator learns them. That needs no matrix, for which the table may be too large.
+    reader = FrameReader.for_training(as_frame(features), {})
+    columns = learn_columns(
+        reader, robust=True, mark_gaps=True, declared_levels=False, calendar=False
+    )
+    uses = parts | {column.name: _use(column, features[column.name]) for column in columns}
+    summaries = [_summarise(name, cells, uses[name]) for name, cells in table.frame.items()]
     lines.append(aligned([_Summary._fields, *summaries], left=(0, 1, 4, 5)))
-    if "target" in parts.values():
-        labelled = split_table(table, **vars(roles))
+    if labelled:
         lines += ["", *_class_lines(labelled, positive)]
-        duplicates, notices = labelled.duplicates, (*labelled.notices, *_leaks(labelled, positive))
+        label = (
+            list(labelled.classes)[-1] if positive is None else labelled.positive_class(positive)
+        )
+        typed = (
+            TypedColumn(column.name, column.kind, column.levels, column.values(reader, index, []))
+            for index, column in enumerate(columns)
+            if column.is_needed
+        )
+        duplicates = labelled.duplicates
+        notices = [notice for notice in labelled.notices if notice.kind != "validation"]
+        notices += leak_notices(typed, labelled.labels == label, label)
     else:
-        binary = [row.column for row in summaries if row.distinct == "2" and row.use == "feature"]
+        binary = [
+            row.column for row in summaries if row.distinct == "2" and row.use not in parts.values()
+        ]
         hint = f" Columns with two values: {listing(binary)}." if binary else ""
         lines += ["", f"Give --target=COLUMN to count the classes.{hint}"]
-        features = table.frame.drop(columns=list(parts))
         duplicates = rows - int(duplicate_codes(features, find_id_columns(features)).max()) - 1
-        notices = table.notices
+        notices = list(table.notices)
     lines += ["", f"Duplicate rows: {duplicates:,}"]
     return "\n".join([*lines, *(f"Note: {notice}" for notice in notices)])
 
 
-def _leaks(rows: Labelled, named: object) -> list[str]:
-    label = list(rows.classes)[-1] if named is None else rows.positive_class(named)
-    frame = as_frame(rows.features)
-    columns = FrameReader.for_training(frame, {}).learn_columns(False, False)
-    # Typing needs no means or scales, and the table may be too large to encode.
-    encoder = Encoder(columns, np.zeros(0), np.zeros(0), by_name=True)
-    return leak_notices(encoder.typed_columns(frame), rows.labels == label, label)
-
-
-def _summarise(name: str, cells: pd.Series, role: str | None) -> _Summary:
+def _summarise(name: str, cells: pd.Series, use: str) -> _Summary:
     kind = {"f": "number", "M": "date"}.get(cells.dtype.kind, "text")
-    key = label_key if role == "target" and cells.dtype != "category" else fold
+    key = label_key if use == "target" and cells.dtype != "category" else fold
     levels = tally(cells.dropna(), key)[1] if kind == "text" else {}
     distinct = len(levels) or cells.nunique()
     if not distinct:
@@ -98,18 +105,28 @@ def _summarise(name: str, cells: pd.Series, role: str | None) -> _Summary:
         values = f"{cells.min().date()} to {cells.max().date()}"
     else:
         values = f"{cells.min():.10g} to {cells.max():.10g}"
-    use = role or _use(name, cells, distinct)
     gaps = cells.isna().sum()
     return _Summary(_shortened(name, 40), kind, f"{gaps:,}", f"{distinct:,}", values, use)
 
 
-def _use(name: str, cells: pd.Series, distinct: int) -> str:
-    column = _columns.learn_column(name, cells)
-    if not column.width:
+def _use(column: Column, cells: pd.Series) -> str:
+    """What a fit makes of a column."""
+    if column.kind == "unused":
         return "left out: ID-like"
-    if distinct <= 1 and column.width == 1:
-        return "no effect: " + ("constant" if distinct else "empty")
-    return f"feature: its {len(column.levels)} commonest levels" if column.capped else "feature"
+    if column.kind == "empty":
+        return "no effect: " + (f"no value in {MIN_SHARED_ROWS} rows" if column.pooled else "empty")
+    is_constant = not column.capped if column.kind == "text" else cells.nunique() == 1
+    if is_constant and column.width == 1:
+        return "no effect: constant"
+    if is_constant and column.kind != "text":
+        return "feature: only its gaps"
+    details = {
+        f"its {len(column.levels)} commonest levels": column.capped or column.pooled,
+        f"{' and '.join(map(column.spelled, column.sentinels))} as a code": column.sentinels,
+        "by rank": column.by_rank,
+        "far values drawn in": column.notice,
+    }
+    return ": ".join(filter(None, ["feature", ", ".join(k for k, v in details.items() if v)]))
 
 
 def _class_lines(rows: Labelled, named: object) -> list[str]:

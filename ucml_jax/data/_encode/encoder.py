@@ -1,29 +1,32 @@
 """Turning a table into the standardised float64 matrix that every method takes."""
 
 import dataclasses
+import math
 import warnings
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Collection, Container, Iterable, Iterator, Mapping
 from typing import Any, Self
 
 import numpy as np
 
 from ucml_jax._base import limits
 from ucml_jax._base.errors import InputError
-from ucml_jax._base.notices import Notice
+from ucml_jax._base.notices import Notice, row_name
 from ucml_jax._base.text import count, listing, match_columns, quote
 from ucml_jax.data._encode import saved_encoder
-from ucml_jax.data._encode.expansion import draw_in, expand, measure
+from ucml_jax.data._encode.expansion import expand, measure
 from ucml_jax.data._encode.moments import blocks
 from ucml_jax.data._read.frames import Frame, TypedColumn, as_frame
-from ucml_jax.data._read.options import parse_options
+from ucml_jax.data._read.options import parse_options, saved_options
 from ucml_jax.data._types import columns as _columns
 from ucml_jax.data._types.columns import Column
-from ucml_jax.data._types.frame_reader import FrameReader, saved_options
+from ucml_jax.data._types.frame_reader import FrameReader
 from ucml_jax.data._types.robust import MIN_SHARED_ROWS
 
 # Encoded values stop at this many deviations, so that their squares are finite in float32.
 _LARGEST = 1e6
 _MOST_NOTICES = 5
+# From so many rows on, a column without any value is a broken feed and not a few gaps.
+_LEAST_EMPTY_ROWS = 10
 
 
 class UnseenLevelWarning(UserWarning):
@@ -84,8 +87,8 @@ class Encoder:
                 `robust`, a frequent code such as -999 also gets one, and loses its magnitude.
             declared_levels: Give a categorical column the levels of its dtype, so that all parts of
                 a table have one width. Otherwise they are learnt from the rows, as for other text.
-            read_options: Any of `read_table`'s `missing`, `text`, `thousands`, `decimal`,
-                `date_format` and `day_first`.
+            read_options: Any of `read_table`'s `missing`, `text`, `number`, `thousands`,
+                `decimal`, `date_format` and `day_first`.
             calendar: Add each date's weekday, month and hour. One with a time zone is taken in UTC.
 
         Returns:
@@ -98,14 +101,13 @@ class Encoder:
                 f"{count(len(frame.columns), 'column')}. It needs at least one of each."
             )
         reader = FrameReader.for_training(frame, read_options or {})
-        columns = reader.learn_columns(mark_gaps, declared_levels, robust)
-        if calendar:
-            columns = tuple(dataclasses.replace(c, calendar=c.kind == "date") for c in columns)
+        columns = _columns.learn_columns(reader, robust, mark_gaps, declared_levels, calendar)
         if not any(column.width for column in columns):
             names = listing(column.name for column in columns)
             raise InputError(f"Every column looks like an ID ({names}). Add some measurements.")
         return cls(
-            *measure(columns, reader, robust),
+            columns,
+            *measure(columns, _typed(columns, reader, [])),
             by_name=frame.names is not None,
             read_options=saved_options(reader.options),
             decimal_comma=reader.decimal == ",",
@@ -122,14 +124,11 @@ class Encoder:
             An encoder with the same kinds, lest a text column pass for an ID on fewer rows.
         """
         reader = self._reader(as_frame(table))
-        least_rows = MIN_SHARED_ROWS if self.robust else 1
         columns = tuple(
-            _columns.text_column(column.name, *reader.levels(index, column), True, least_rows)
-            if column.kind == "text" and not reader.declares(index, column)
-            else column
+            _columns.relearn_column(column, reader, index, self.robust)
             for index, column in enumerate(self.columns)
         )
-        columns, mean, scale = measure(columns, reader, self.robust)
+        mean, scale = measure(columns, _typed(columns, reader, []))
         return dataclasses.replace(self, columns=columns, mean=mean, scale=scale)
 
     def transform(
@@ -152,23 +151,10 @@ class Encoder:
         Returns:
             A float64 array [rows, width], or wider with the codes.
         """
-        frame = as_frame(table)
-        matrix, unseen = expand(self.columns, self._reader(frame), level_codes)
-        found: list[tuple[type[Warning], str]] = []
-        if mismatch := self._names_mismatch(frame):
-            found.append((UserWarning, f"{mismatch}, so the columns are matched by position."))
-        if unseen:
-            rare = ", or too rare there to keep," * any(column.pooled for column in self.columns)
-            message = f"Levels not seen in training{rare} are treated as unknown"
-            found.append((UnseenLevelWarning, f"{message}: {'; '.join(unseen)}."))
-        if far := draw_in(self.columns, matrix):
+        matrix, far = expand(self.columns, self.typed(table, notices=notices), level_codes)
+        if far:
             message = "Cells far outside training's range are drawn in to its edge"
-            found.append((UserWarning, f"{message}: {'; '.join(far[:_MOST_NOTICES])}."))
-        for category, message in found:
-            if notices is None:
-                warnings.warn(message, category, stacklevel=2)
-            else:
-                notices.append(Notice("column", message))
+            _notify(notices, f"{message}: {'; '.join(far[:_MOST_NOTICES])}.")
         if not scaled:
             own = matrix[:, : self.width]
             np.copyto(own, self.mean, where=np.isnan(own))
@@ -181,6 +167,40 @@ class Encoder:
             block[np.isnan(block)] = 0.0
             np.clip(block, -_LARGEST, _LARGEST, out=block)
         return matrix
+
+    def typed(self, table: Any, *, notices: list[str] | None = None) -> Frame:
+        """Types a table's cells once, for several calls of `transform` and `typed_columns`.
+
+        Args:
+            table: Rows with training's columns.
+            notices: As for `transform`.
+
+        Returns:
+            The rows in a form that only this encoder takes.
+        """
+        frame, unseen = as_frame(table), list[str]()
+        if frame.typed_for is self.columns:
+            return frame
+        typed = _typed(self.columns, self._reader(frame), unseen)
+        needed = {
+            c.name: v for c, v in zip(self.columns, typed.columns, strict=True) if c.is_needed
+        }
+        if len(typed) and not typed.is_part:
+            empty = [name for name, v in needed.items() if math.isnan(v[0]) and np.isnan(v).all()]
+            check_filled(self.columns, empty, len(typed))
+        if len(needed) > 1 and len(rows := _empty_rows(needed.values())):
+            first = row_name(typed, rows[0])
+            _notify(
+                notices,
+                f"Scored {count(len(rows), 'row')} without any value (the first is {first}).",
+            )
+        if mismatch := self._names_mismatch(frame):
+            _notify(notices, f"{mismatch}, so the columns are matched by position.")
+        if unseen:
+            rare = ", or too rare there to keep," * any(column.pooled for column in self.columns)
+            message = f"Levels not seen in training{rare} are treated as unknown"
+            _notify(notices, f"{message}: {'; '.join(unseen)}.", UnseenLevelWarning)
+        return typed
 
     def typed_columns(
         self, table: Any, names: Container[str] | None = None
@@ -195,16 +215,14 @@ class Encoder:
             Each column's `name`, `kind`, `levels` and float `values`, in which a gap is NaN. Dates
             are days since 1970, and text has the level codes of `transform`.
         """
-        reader = self._reader(as_frame(table))
+        frame = as_frame(table)
+        reader = None if frame.typed_for is self.columns else self._reader(frame)
         for index, column in enumerate(self.columns):
-            if not column.is_needed or not (names is None or column.name in names):
-                continue
-            if column.kind == "text":
-                codes, texts = reader.levels(index, column)
-                values = np.where(list(map(bool, texts)), column.level_codes(texts), np.nan)[codes]
-            else:
-                values = reader.numbers(index, column.kind)
-            yield TypedColumn(column.name, column.kind, column.levels, values)
+            if column.is_needed and (names is None or column.name in names):
+                values = column.values(reader, index, []) if reader else frame.columns[index]
+                yield TypedColumn(
+                    column.name, column.kind, column.levels, np.asarray(values, float)
+                )
 
     @property
     def width(self) -> int:
@@ -285,6 +303,8 @@ class Encoder:
         return cls(**saved_encoder.from_json(saved))
 
     def _reader(self, frame: Frame) -> FrameReader:
+        if frame.typed_for is not None:
+            raise InputError("These rows were typed by another encoder. Give the table itself.")
         names, decimal = [column.name for column in self.columns], ".,"[self.decimal_comma]
         options = parse_options(self.read_options)
         return FrameReader(frame, names, self._positions(frame, names), options, decimal)
@@ -307,7 +327,7 @@ class Encoder:
         if missing:
             raise InputError(
                 f"Columns used in training are missing: {listing(missing, limit=20)}. "
-                "Add them, with empty cells where the values are unknown."
+                "Add them, or fit a model without them."
             )
         return positions
 
@@ -321,3 +341,39 @@ class Encoder:
         if self.by_name:
             return "Training had column names, but these rows have none"
         return "These rows have column names, but training had none"
+
+
+def check_filled(columns: tuple[Column, ...], empty: Collection[str], rows: int) -> None:
+    """Refuses rows without any value, and many rows that all lack one that training always had."""
+    if not (lacking := [c.name for c in columns if c.complete and c.name in empty]):
+        return
+    if all(column.name in empty for column in columns if column.is_needed):
+        raise InputError("No column that the model uses holds a value. Fill in those you know.")
+    if rows >= _LEAST_EMPTY_ROWS:
+        raise InputError(
+            f"Columns without a gap in training are empty in all {rows:,} rows: "
+            f"{listing(lacking)}. Fill them in, or fit a model without them."
+        )
+
+
+def _typed(columns: tuple[Column, ...], reader: FrameReader, unseen: list[str]) -> Frame:
+    values: Any = reader.plain_matrix() if all(c.kind == "number" for c in columns) else None
+    if values is None:
+        values = [column.values(reader, index, unseen) for index, column in enumerate(columns)]
+    frame = reader.frame
+    return Frame(values, frame.index, tuple(reader.names), is_part=frame.is_part, typed_for=columns)
+
+
+def _empty_rows(columns: Iterable[np.ndarray]) -> np.ndarray:
+    first, *others = columns
+    rows = np.flatnonzero(np.isnan(first))
+    for values in others if len(rows) else ():
+        rows = rows[np.isnan(values[rows])]
+    return rows
+
+
+def _notify(notices: list[str] | None, text: str, category: type[Warning] = UserWarning) -> None:
+    if notices is None:
+        warnings.warn(text, category, stacklevel=4)
+    else:
+        notices.append(Notice("column", text))

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import re
 from collections.abc import Mapping
 from typing import Any, TypedDict, get_args
 
@@ -11,9 +12,8 @@ import numpy as np
 from ucml_jax._base import limits
 from ucml_jax._base.errors import InputError, NewerFileError
 from ucml_jax._base.text import quote
-from ucml_jax.data._read.options import parse_options
+from ucml_jax.data._read.options import parse_options, saved_options
 from ucml_jax.data._types.columns import Column, Kind
-from ucml_jax.data._types.frame_reader import saved_options
 
 
 class _ReadOptions(TypedDict, total=False):
@@ -92,7 +92,8 @@ def _check(columns: tuple[Column, ...], mean: np.ndarray, scale: np.ndarray) -> 
             or not len(set(column.levels)) == len(column.levels) <= limits.MAX_LEVELS
             or len(bytes.fromhex(column.rare_levels)) % 4
             or (is_scaled and column.kind not in ("number", "date"))
-            or (column.calendar and column.kind != "date")
+            or ((column.calendar or column.zone) and column.kind != "date")
+            or not re.fullmatch(r"[\w+:/-]*", column.zone)
             or not 0 < len(values) == len(mapped)
             or (np.diff(values) <= 0).any()
             or (column.bounds and column.bounds[0] > column.bounds[1])

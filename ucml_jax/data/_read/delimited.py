@@ -19,6 +19,7 @@ from pathlib import Path
 from typing import IO, NamedTuple
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
@@ -27,9 +28,10 @@ from ucml_jax._base import limits
 from ucml_jax._base.errors import InputError
 from ucml_jax._base.text import quote
 from ucml_jax.data._read import source as _source
+from ucml_jax.data._read.frames import Frame
 from ucml_jax.data._read.header import looks_numeric, take_head, with_header
 from ucml_jax.data._read.options import Options
-from ucml_jax.data._read.source import PADDING, Batch, Row, Source, extent, take_lines
+from ucml_jax.data._read.source import PADDING, Row, Source, extent, take_lines
 
 # In order of preference: commas also turn up inside numbers and text.
 _SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas"}
@@ -156,12 +158,12 @@ class _Splitter:
                 )
             raise InputError(f"{self.name}, line {self.done + 1}: {fault}.") from None
 
-    def remainder(self, width: int) -> Iterator[Row | Batch]:
+    def remainder(self, width: int) -> Iterator[Row | Frame]:
         """Gives the rest of the file: as whole batches where it is regular, else row by row."""
         while block := take_lines(self.lines, _source.BATCH_CELLS // width, _source.BATCH_BYTES):
             if columns := _regular_columns(block, self.separator, width):
                 self.done += len(block)
-                yield Batch(np.arange(self.done - len(block), self.done) + 1, columns)
+                yield Frame(columns, pd.RangeIndex(self.done - len(block), self.done) + 1)
             else:
                 yield from self.rows(block)
 

@@ -1,4 +1,4 @@
-"""Rows held in memory by any library, as columns of cells that are still to be typed."""
+"""The one form that rows take on their way to an encoder, from a file or from any library."""
 
 import dataclasses
 import datetime
@@ -25,6 +25,14 @@ _TEXT_COLUMNS = "ucml_jax.text_columns"
 FEW_ROWS = 64
 _ONE_TYPE = {"string", "empty", "boolean", "integer", "floating", "mixed-integer-float"}
 _ONE_TYPE |= {"decimal", "bytes", "timedelta", "date", "datetime"}
+_EXACT_DIGITS = 15  # float64 holds every whole number of so many digits.
+_PLAIN = {
+    pa.large_string(): pa.string(),
+    pa.string_view(): pa.string(),
+    pa.large_binary(): pa.binary(),
+    pa.binary_view(): pa.binary(),
+    pa.float16(): pa.float32(),
+}
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -35,6 +43,8 @@ class Frame:
     index: pd.Index  # What messages call each row.
     names: tuple[str, ...] | None = None
     text: tuple[str, ...] = ()  # The columns that are text, whatever they look like.
+    is_part: bool = False  # Whether these are some rows of a table, which may all lack a value.
+    typed_for: object = None  # The `Encoder.columns` whose `TypedColumn.values` these are.
 
     def __len__(self) -> int:
         return len(self.index)
@@ -49,7 +59,7 @@ class Frame:
             columns = [
                 c[mask] if isinstance(c, np.ndarray) else c.filter(mask) for c in self.columns
             ]
-        return dataclasses.replace(self, columns=columns, index=self.index[mask])
+        return dataclasses.replace(self, columns=columns, index=self.index[mask], is_part=True)
 
 
 class TypedColumn(NamedTuple):
@@ -96,13 +106,20 @@ def as_named_frame(table: Any) -> Frame | None:
         return _of_columns(table) if is_column and all(is_column) else _of_records([table])
     if isinstance(table, list | tuple):
         return _of_records(table) if table and _is_record(table[0]) else None
+    if isinstance(table, pa.Table | pa.RecordBatch):
+        return Frame(pa.table(table).columns, pd.RangeIndex(len(table)), _names(table.column_names))
     frame = nw.from_native(table, pass_through=True)
     if isinstance(frame, nw.LazyFrame):
         raise InputError("The data frame is lazy. Collect its rows first, as with `.collect()`.")
-    if isinstance(frame, nw.DataFrame | pa.RecordBatch):
-        arrow = pa.table(frame) if isinstance(frame, pa.RecordBatch) else frame.to_arrow()
-        return Frame(arrow.columns, pd.RangeIndex(len(arrow)), _names(arrow.column_names))
-    return None
+    if not isinstance(frame, nw.DataFrame):
+        return None
+    columns = [
+        _stored(np.fromiter(cells.to_list(), object, len(cells)))
+        if cells.dtype in (nw.Object, nw.Int128, nw.UInt128)  # Arrow has no such types.
+        else _chunked(cells.to_arrow())
+        for cells in frame.iter_columns()
+    ]
+    return Frame(columns, pd.RangeIndex(len(frame)), _names(frame.columns))
 
 
 def as_array(values: Any) -> np.ndarray:
@@ -115,6 +132,26 @@ def as_array(values: Any) -> np.ndarray:
     array = np.asarray(values)
     is_spelled = array.dtype.kind in "US" and not isinstance(values, np.ndarray)
     return np.asarray(values, object) if is_spelled else array
+
+
+def plain_type(array: Any) -> Any:
+    """Gives an Arrow array's values in one of the few types that typing knows.
+
+    Every kind of string becomes `string`, and a dictionary is decoded. UUIDs are spelled out, and
+    so are whole decimals that may be too long for float64, as databases store IDs.
+    """
+    stored = array.type
+    if pa.types.is_dictionary(stored):
+        # The values are made plain first, since Arrow cannot decode a dictionary of views.
+        values = plain_type(pa.array([], stored.value_type)).type
+        return array.cast(pa.dictionary(stored.index_type, values)).cast(values)
+    if pa.types.is_decimal(stored) and stored.scale == 0 and stored.precision > _EXACT_DIGITS:
+        return array.cast(pa.string())
+    if stored == pa.uuid():
+        return _chunked(pa.array([cell and str(cell) for cell in array.to_pylist()], pa.string()))
+    if isinstance(stored, pa.BaseExtensionType) or stored not in _PLAIN:
+        return array
+    return array.cast(_PLAIN[stored])
 
 
 def mark_text_columns(frame: pd.DataFrame, names: Iterable[str]) -> None:
@@ -218,10 +255,13 @@ def _of_objects(cells: np.ndarray) -> Stored:
         return cells  # Arrow would cut the times off.
     try:
         return _arrow(cells) if kind in _ONE_TYPE else cells
-    except (pa.ArrowException, OverflowError, UnicodeError):  # Such as whole numbers past 64 bits.
-        return cells
+    except (pa.ArrowException, OverflowError, TypeError, UnicodeError):
+        return cells  # Such as whole numbers past 64 bits, or an infinite decimal.
 
 
 def _arrow(cells: Any) -> pa.ChunkedArray:
-    array = pa.array(cells, from_pandas=True)
+    return _chunked(pa.array(cells, from_pandas=True))
+
+
+def _chunked(array: pa.Array | pa.ChunkedArray) -> pa.ChunkedArray:
     return array if isinstance(array, pa.ChunkedArray) else pa.chunked_array([array])

@@ -9,11 +9,11 @@ from collections.abc import Callable, Container, Iterator
 from ucml_jax._base import limits
 from ucml_jax._base.errors import InputError
 from ucml_jax._base.text import count, listing
+from ucml_jax.data._read.frames import Frame
 from ucml_jax.data._read.levels import MISSING_NUMBER
 from ucml_jax.data._read.options import Options
 from ucml_jax.data._read.source import (
     PADDING,
-    Batch,
     Row,
     Source,
     extent,
@@ -38,7 +38,7 @@ def with_header(
     description: str,
     unit: str,
     options: Options,
-    remainder: Callable[[int], Iterator[Row | Batch]],
+    remainder: Callable[[int], Iterator[Row | Frame]],
 ) -> Source:
     """Reads the head of `rows`, and gives the source of those below the header.
 
@@ -61,7 +61,10 @@ def with_header(
         wide = (at for at, (_, row) in enumerate(head) if len(row) > 1 or unit == "row")
         position = next(wide, 0)
         line, body = head[position - 1][0] if position else 0, head[position:]
-        names = [f"column{index + 1}" for index in range(max(extent(row) for _, row in body))]
+        width = max(extent(row) for _, row in body)
+        if unit == "line":  # A worksheet's rows end at their last filled cell.
+            width = min(width, statistics.mode(len(row) for _, row in body))
+        names = [f"column{index + 1}" for index in range(width)]
         description += ", no header"
     else:
         position = 0 if first else _find_header(head, name, unit)
@@ -80,7 +83,7 @@ def with_header(
     limits.check_size(name, 0, len(names))
     rest = itertools.chain((row for row in seen if row[0] > line), remainder(len(names)))
     batches = in_batches(rest, len(names), name, unit, notices, keep_empty)
-    decimal = options.decimal or find_decimal(body)
+    decimal = options.decimal or find_decimal([cell for _, row in body for cell in row])
     description += ", decimal comma" if decimal == "," else ""
     return Source(name, description, names, batches, unit, decimal, notices=notices)
 
@@ -172,8 +175,8 @@ def _column_names(cells: list[str], where: str) -> list[str]:
     return names
 
 
-def find_decimal(body: list[Row]) -> str | None:
-    cells = [cell for _, row in body for cell in row]
+def find_decimal(cells: list[str]) -> str | None:
+    """The decimal mark that most of the cells prove, if any does."""
     points, commas = (sum(mark in c and bool(_PROVES[mark](c)) for c in cells) for mark in ".,")
     if not points and not commas:
         return None

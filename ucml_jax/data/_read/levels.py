@@ -8,8 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ucml_jax._base.text import as_text, fold
-from ucml_jax.data._read.arrow import plain_type
-from ucml_jax.data._read.frames import FEW_ROWS
+from ucml_jax.data._read.frames import FEW_ROWS, plain_type
 
 # In lower case. "None" and "-" are often real levels or labels, so they are gaps only in numbers.
 MISSING_TEXT = frozenset(
@@ -31,6 +30,8 @@ def factorize(column: pd.Series | np.ndarray | pa.ChunkedArray) -> tuple[np.ndar
         return np.array(found, np.intp), [as_text(text or "") for text in places]
     if isinstance(column, pa.ChunkedArray):
         column = plain_type(column)
+        if isinstance(column.type, pa.BaseExtensionType):  # Arrow cannot compare such values.
+            return factorize(pd.Series(column.to_pylist(), dtype=object))
         distinct = column.unique()
         codes, values = pc.index_in(column, distinct).to_numpy(), distinct.to_pylist()
         return codes, ["" if pd.isna(value) else as_text(value) for value in values]

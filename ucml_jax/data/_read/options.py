@@ -6,8 +6,11 @@ from typing import Any
 
 from ucml_jax._base import limits
 from ucml_jax._base.errors import InputError, unknown_name
+from ucml_jax._base.text import fold, quote
 
 _KINDS = ("number", "date", "text", "literal")
+# The options that a model keeps, since they hold for later tables too.
+SAVED = ("missing", "thousands", "decimal", "date_format", "day_first")
 _SPELLED_OUT = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 
 
@@ -24,6 +27,7 @@ class Options:
     date_format: str | None = None
     missing: tuple[str, ...] = ()
     text: tuple[str, ...] = ()
+    number: tuple[str, ...] = ()
     keep: tuple[str, ...] = ()
     kinds: Mapping[str, str] | None = None
     day_first: Mapping[str, bool] | None = None
@@ -35,7 +39,7 @@ def parse_options(given: Mapping[str, Any]) -> Options:
     for name in given.keys() - valid:
         raise unknown_name("reading option", name, valid)
     values = {name: value for name, value in given.items() if value is not None}
-    for name in values.keys() & {"missing", "text", "keep"}:
+    for name in values.keys() & {"missing", "text", "number", "keep"}:
         values[name] = as_tuple(values[name])
     for name in values.keys() & {"separator", "decimal", "thousands"}:
         mark = values[name] = _SPELLED_OUT.get(str(values[name]), str(values[name]))
@@ -53,11 +57,18 @@ def parse_options(given: Mapping[str, Any]) -> Options:
         raise InputError(f"--decimal must be '.' or ',', not {options.decimal!r}.")
     if options.decimal and options.decimal == options.thousands:
         raise InputError("--decimal and --thousands must differ.")
+    for name in {*map(fold, options.text)} & {*map(fold, options.number)}:
+        raise InputError(f"{quote(name)} is given as both --text and --number. Choose one.")
     if not 0 <= (options.header_line or 0) <= limits.MAX_ROWS:
         raise InputError("--header_line must be a line's number, or 0 if there is no header.")
     for kind in set((options.kinds or {}).values()) - {*_KINDS}:
         raise unknown_name("column kind", kind, _KINDS)
     return options
+
+
+def saved_options(options: Options) -> dict[str, Any]:
+    """Those of `SAVED` that are set."""
+    return {name: value for name in SAVED if (value := getattr(options, name))}
 
 
 def as_tuple(names: str | Iterable[str]) -> tuple[str, ...]:

@@ -7,6 +7,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -14,9 +15,9 @@ from ucml_jax._base import limits
 from ucml_jax._base.errors import InputError
 from ucml_jax._base.text import count, listing
 from ucml_jax.data._read import source
-from ucml_jax.data._read.arrow import plain_type
+from ucml_jax.data._read.frames import Frame, plain_type
 from ucml_jax.data._read.options import Options
-from ucml_jax.data._read.source import Batch, Source, damage_reported
+from ucml_jax.data._read.source import Source, damage_reported
 
 SUFFIXES = (".parquet", ".pq")
 _UNNAMED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
@@ -170,14 +171,14 @@ def _decoded_sizes(batch: pa.RecordBatch) -> np.ndarray:
     return sizes
 
 
-def _batches(parts: list[_Part], width: int) -> Iterator[Batch]:
+def _batches(parts: list[_Part], width: int) -> Iterator[Frame]:
     """Joins small pieces, so that a folder of many files is read in as few batches as one file."""
     held: list[pa.Table] = []
     done = rows = size = 0
 
-    def joined() -> Batch:
+    def joined() -> Frame:
         columns = [column.combine_chunks() for column in pa.concat_tables(held).columns]
-        return Batch(np.arange(done, done + rows) + 1, columns)
+        return Frame(columns, pd.RangeIndex(done, done + rows) + 1)
 
     for table in (table for part in parts for table in part.tables(width)):
         size += table.nbytes

@@ -4,15 +4,17 @@ import contextlib
 import dataclasses
 import itertools
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from ucml_jax._base import limits
 from ucml_jax._base.errors import InputError
 from ucml_jax._base.text import count, quote
+from ucml_jax.data._read.frames import Frame
 
 BATCH_CELLS = 1_000_000
 BATCH_BYTES = 50_000_000
@@ -23,24 +25,17 @@ PADDING = " \t\r\n\0\u00a0\u2009\u200b\u202f\u3000\ufeff"
 Row = tuple[int, list[str]]  # A line's number, from 1, and its cells.
 
 
-class Batch(NamedTuple):
-    """Consecutive rows, as an Arrow array per column, and the line on which each row starts."""
-
-    lines: np.ndarray
-    columns: list[pa.Array]
-
-
-Item = TypeVar("Item", bound=Row | Batch)
+Item = TypeVar("Item", bound=Row | Frame)
 
 
 @dataclasses.dataclass
 class Source:
     """What every format's reader gives. `notices` are complete once `batches` is exhausted."""
 
-    name: str  # The file's, for messages.
+    name: str  # The file's, for messages. A table in memory has none.
     description: str  # How it is being read.
     names: list[str]  # The columns' headers.
-    batches: Iterator[Batch]  # Cells are stripped text, unless `typed`.
+    batches: Iterator[Frame]  # Indexed by line. Cells are stripped text, unless `typed`.
     unit: str = "line"  # What the format calls a row's place, "line" or "row".
     decimal: str | None = "."  # None if the head of the file leaves the mark in doubt.
     # For a column that the file describes, its kind or its levels.
@@ -86,9 +81,9 @@ def within_limits(
     """Refuses a flood of empty rows or cells, which take time but add nothing to the table."""
     empty_rows = empty_cells = 0
     for item in rows:
-        if isinstance(item, Batch):
-            empty_rows -= len(item.lines)
-            empty_cells -= len(item.lines) * width
+        if isinstance(item, Frame):
+            empty_rows -= len(item)
+            empty_cells -= len(item) * width
         else:
             line, row = item
             if (content := "".join(row)).strip(PADDING):
@@ -123,16 +118,16 @@ def damage_reported(path: object, kind: str) -> Iterator[None]:
 
 
 def in_batches(
-    rows: Iterable[Row | Batch],
+    rows: Iterable[Row | Frame],
     width: int,
     name: str,
     unit: str,
     notices: list[str],
     keep_empty: bool = False,
-) -> Iterator[Batch]:
+) -> Iterator[Frame]:
     """Checks each row's width, skips blank lines, and gathers the rest into columns.
 
-    A row of empty cells is skipped too, unless `keep_empty` and a filled row follows it. A `Batch`
+    A row of empty cells is skipped too, unless `keep_empty` and a filled row follows it. A `Frame`
     among the rows is known to be regular, and is passed on as it is.
     """
     lines: list[int] = []
@@ -140,7 +135,7 @@ def in_batches(
     size = blank = skipped = 0
     rows = within_limits(rows, name, width)
     for item in _without_empty_tail(rows, width) if keep_empty else rows:
-        if isinstance(item, Batch):
+        if isinstance(item, Frame):
             yield from [_gather(lines, cells, width), item] if lines else [item]
             lines, cells, size, skipped = [], [], 0, blank
             continue
@@ -170,11 +165,11 @@ def in_batches(
         yield _gather(lines, cells, width)
 
 
-def _without_empty_tail(rows: Iterable[Row | Batch], width: int) -> Iterator[Row | Batch]:
+def _without_empty_tail(rows: Iterable[Row | Frame], width: int) -> Iterator[Row | Frame]:
     """Drops the empty rows that a spreadsheet saves below a table, in a workbook or as text."""
     held: list[Row] = []
     for item in rows:
-        if isinstance(item, Batch) or not is_empty(item[1]) or (width == 1 and item[1] == [""]):
+        if isinstance(item, Frame) or not is_empty(item[1]) or (width == 1 and item[1] == [""]):
             yield from (*held, item)
             held.clear()
         else:
@@ -182,21 +177,21 @@ def _without_empty_tail(rows: Iterable[Row | Batch], width: int) -> Iterator[Row
 
 
 def wrong_width(name: str, unit: str, row: Row, width: int) -> InputError:
-    """Builds the error for a row that has more or fewer fields than the header."""
+    """Builds the error for a row that has more or fewer fields than the table has columns."""
     line, cells = row
     if len(cells) < width:
         found, remedy = len(cells), "Complete it, leaving unknown cells empty, or delete it"
     elif unit == "row":
-        found, remedy = extent(cells), "Name every column, or clear the cells beside the table"
+        found, remedy = extent(cells), "Clear the cells beside the table, or name every column"
     else:
-        found, remedy = extent(cells), "Name every column, and quote cells that hold the separator"
+        found, remedy = extent(cells), "Quote cells that hold the separator, or name every column"
     return InputError(
-        f"{name}, {unit} {line}: the row has {count(found, 'field')}, but the header has "
-        f"{width:,}. {remedy}."
+        f"{name}, {unit} {line}: the row has {count(found, 'field')}, but the table has "
+        f"{count(width, 'column')}. {remedy}."
     )
 
 
-def _gather(lines: list[int], cells: list[str], width: int) -> Batch:
+def _gather(lines: list[int], cells: list[str], width: int) -> Frame:
     flat = pc.utf8_trim(pa.array(cells, pa.string()), PADDING)
     firsts = np.arange(0, len(cells), width)
-    return Batch(np.array(lines), [flat.take(firsts + column) for column in range(width)])
+    return Frame([flat.take(firsts + column) for column in range(width)], pd.Index(lines))

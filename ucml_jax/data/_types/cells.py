@@ -4,7 +4,6 @@ import dataclasses
 import re
 import shlex
 from collections.abc import Iterable
-from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -13,13 +12,18 @@ import pyarrow.compute as pc
 from pandas.tseries.api import guess_datetime_format
 
 from ucml_jax._base.errors import InputError
-from ucml_jax._base.text import listing, locate, quote
+from ucml_jax._base.text import as_text, listing, locate, quote
+from ucml_jax.data._read.frames import Stored
 from ucml_jax.data._read.levels import MISSING_NUMBER, MISSING_TEXT, is_na_a_level
 from ucml_jax.data._read.options import Options
 from ucml_jax.data._read.source import PADDING, Source
-from ucml_jax.data._read.totals import TOTAL
-from ucml_jax.data._types.columns import is_id_name
+from ucml_jax.data._types import times
 
+TOTAL = re.compile(r"(?i)(grand |sub-?)?(totals?|totale|sum|summe|gesamt|итого|合计|合計)( ?:)?")
+_ID_NAME = re.compile(
+    r"(?i:(^|[\W_])(id|uuid|key)$|^id[\W_]|^(index|row([\W_]?(number|no))?|unnamed: \d+)$)"
+    r"|[a-z](Id|ID)$"
+)
 _NUMBER = r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity)$"
 _GROUPED = r"^[-+]?[1-9]\d{{0,2}}({0}\d{{3}})+({1}\d*)?$"
 _COMMAS = _GROUPED.format(",", r"\.")
@@ -36,8 +40,6 @@ _LOCAL_DATE = (
 ).replace("{MONTH}", "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*")
 _DAY_AND_MONTH = r"^\d\d?[-/.]\d\d?[-/.]"
 
-Values: TypeAlias = np.ndarray | pd.api.extensions.ExtensionArray
-
 
 class _AmbiguousOrderError(InputError):
     """Dates can be read with the day or the month first."""
@@ -49,13 +51,14 @@ class Cells:
 
     name: str
     cells: pa.ChunkedArray
-    lines: np.ndarray
+    lines: pd.Index
     source: Source
     options: Options
 
-    def convert(self, kind: str | tuple[str, ...]) -> Values:
+    def convert(self, kind: str | tuple[str, ...]) -> Stored:
         """Converts to "number", "date", "text" or the given levels. "" infers.
 
+        Numbers come as float64 in NumPy, and the rest as Arrow's timestamps, strings or dictionary.
         In "literal" text only an empty cell or one of the user's spellings is a gap, and in
         "verbatim" text only an empty cell.
         """
@@ -67,15 +70,17 @@ class Cells:
         text = self._as_strings()
         missing = frozenset(word.strip().lower() for word in self.options.missing)
         if kind == "verbatim":
-            return _without(text, frozenset({""})).to_pandas().array
+            return _without(text, frozenset({""}))
         if kind in ("text", "literal"):
             gaps = self._gaps(text) if kind == "text" else frozenset({""})
-            return _without(text, gaps | missing).to_pandas().array
+            return _without(text, gaps | missing)
         values = None if kind == "date" or missing else self._clean_numbers(text)
         if values is None:
             present = _without(text, MISSING_NUMBER | missing)
             if kind == "date" or (not kind and self._holds_dates(present)):
                 return self._dates(present)
+            if _holds_clocks(present):
+                return self._seconds(present, required=kind == "number")
             values = self._numbers(present, required=kind == "number")
         if values is None or (not kind and self._holds_codes(text, values)):
             return self.convert("text")
@@ -89,7 +94,7 @@ class Cells:
             return True
         if self.name in self.source.day_first:
             return False
-        return bool(pd.isna(dates).all() or _matches(self._as_strings(), _DAY_AND_MONTH).any())
+        return bool(gaps_of(dates).all() or _matches(self._as_strings(), _DAY_AND_MONTH).any())
 
     def _gaps(self, text: pa.ChunkedArray) -> frozenset[str]:
         """The usual spellings of a gap in text, but for one that this column shows is a level."""
@@ -99,11 +104,12 @@ class Cells:
         spellings = [*text.filter(is_gap).unique().to_pylist(), *[""][: text.null_count]]
         return frozenset({""}) if is_na_a_level(spellings) else MISSING_TEXT
 
-    def _stored(self, kind: str) -> Values | None:
+    def _stored(self, kind: str) -> Stored | None:
         """Takes a column that the file stores as numbers or dates, if it is wanted as such."""
         stored, types = self.cells.type, pa.types
         if kind in ("", "date") and (types.is_timestamp(stored) or types.is_date(stored)):
-            return self._unmarked(self.cells.cast(pa.timestamp("us"), safe=False).to_numpy())
+            dates = self.cells.cast(pa.timestamp("us"), safe=False).to_numpy()
+            return _timestamps(self._unmarked(dates), getattr(stored, "tz", None))
         if kind not in ("", "number"):
             return None
         if types.is_duration(stored):
@@ -157,6 +163,17 @@ class Cells:
             row = int(stray.argmax())
             raise self._fault(row, *self._diagnose(text[row].as_py(), required))
         return None
+
+    def _seconds(self, text: pa.ChunkedArray, required: bool) -> np.ndarray:
+        values = times.to_seconds(text)
+        if (stray := _mask(text.is_valid()) & np.isnan(values)).any():
+            remedy = "Write it like 13:05:00" + f", or {self._flags}" * (not required)
+            raise self._fault(int(stray.argmax()), "is not a time of day or a duration", remedy)
+        if not required:
+            self.source.notices.append(
+                f"Column {quote(self.name)} holds times of day or durations, read as seconds."
+            )
+        return values
 
     def _plain(self, text: pa.ChunkedArray) -> pa.ChunkedArray:
         """Rewrites numbers with a decimal point and without grouping."""
@@ -215,7 +232,8 @@ class Cells:
         codes |= (lengths > 15) & are_long_codes(values)
         if codes.any():
             self.source.notices.append(
-                f"Column {quote(self.name)} is read as text, to keep every digit of its codes."
+                f"Column {quote(self.name)} is read as text, to keep every digit of its codes. If "
+                f"they are amounts, give {self._option('number', self.name)}."
             )
         return bool(codes.any())
 
@@ -223,23 +241,23 @@ class Cells:
         sample = text.drop_null()[:1000]
         is_date = _matches(sample, _ISO_DATE) | _matches(sample, _LOCAL_DATE)
         if self.options.date_format:
-            is_date |= self._parse_dates(sample, self.options.date_format).notna().to_numpy()
+            is_date |= ~np.isnat(times.parse_dates(sample, self.options.date_format))
         return is_date.sum() > len(sample) / 2
 
-    def _dates(self, text: pa.ChunkedArray) -> np.ndarray:
+    def _dates(self, text: pa.ChunkedArray) -> pa.ChunkedArray:
         present = _mask(text.is_valid())
         local = text.filter(_matches(text, _LOCAL_DATE))
-        formats = ["ISO8601"]
+        formats = [times.ISO]
         if self.options.date_format:
             formats.insert(0, self.options.date_format)
         elif len(local) > present.sum() / 2:
             formats = _possible_formats(local[0].as_py()) or formats
-        readings = {form: self._parse_dates(text, form) for form in formats}
+        readings = {form: times.parse_dates(text, form) for form in formats}
         if len(formats) == 2 and not self.options.date_format:
             form = self._choose_order(readings)
         else:
-            form = max(formats, key=lambda form: readings[form].count())
-        if (unread := present & readings[form].isna().to_numpy()).any():
+            form = min(formats, key=lambda form: np.isnat(readings[form]).sum())
+        if (unread := present & np.isnat(readings[form])).any():
             row = int(unread.argmax())
             if re.fullmatch(r"\d{5}([.,]\d+)?", text[row].as_py()):
                 remedy = "Format the column as dates, and save the file again"
@@ -247,17 +265,31 @@ class Cells:
             option = self._option("date_format")
             remedy = f"Write it like 2024-01-31, or give {option}; or {self._flags}"
             raise self._fault(row, "is not a date in a known form", remedy)
-        return self._unmarked(readings[form].to_numpy(dtype="datetime64[us]"))
+        dates = self._unmarked(readings[form])
+        return _timestamps(dates, self._zone(text, ~np.isnat(dates), form))
 
-    def _choose_order(self, readings: dict[str, pd.Series]) -> str:
+    def _zone(self, text: pa.ChunkedArray, present: np.ndarray, form: str) -> str | None:
+        """The time zone that the cells show, if they do."""
+        if form != times.ISO and "%z" not in form.lower():
+            return None
+        offsets = times.offsets(text)
+        is_zoned = _mask(offsets.is_valid()) & present
+        if not is_zoned.any():
+            return None if form == times.ISO else "UTC"
+        if (local := present & ~is_zoned).any():
+            remedy = "Give all times an offset such as +01:00, or none"
+            raise self._fault(int(local.argmax()), "has no time zone, unlike other cells", remedy)
+        return times.common_zone(offsets.filter(is_zoned))
+
+    def _choose_order(self, readings: dict[str, np.ndarray]) -> str:
         """Picks from a day-first and a month-first format, and holds the column to that order."""
         (day_form, by_day), (month_form, by_month) = readings.items()
-        fits = {True: by_day.notna().to_numpy(), False: by_month.notna().to_numpy()}
+        fits = {True: ~np.isnat(by_day), False: ~np.isnat(by_month)}
         day_first = self.source.day_first.get(self.name)
         if day_first is None and (telling := fits[True] != fits[False]).any():
             day_first = self.source.day_first[self.name] = bool(fits[True][telling.argmax()])
         if day_first is None:
-            if (differs := fits[True] & (by_day != by_month).to_numpy()).any():
+            if (differs := fits[True] & (by_day != by_month)).any():
                 remedy = "Give " + " or ".join(self._option("date_format", f) for f in readings)
                 cause = "may have the day or the month first"
                 raise _AmbiguousOrderError(str(self._fault(int(differs.argmax()), cause, remedy)))
@@ -272,14 +304,7 @@ class Cells:
             )
         return day_form if day_first else month_form
 
-    def _parse_dates(self, text: pa.ChunkedArray, form: str) -> pd.Series:
-        try:
-            dates = pd.to_datetime(text.to_pandas(), format=form, errors="coerce", utc=True)
-        except (ValueError, re.error) as error:
-            raise InputError(f"Bad --date_format: {error}. An example is %d/%m/%Y.") from None
-        return dates.dt.tz_localize(None)
-
-    def _levels(self, levels: tuple[str, ...]) -> pd.Categorical:
+    def _levels(self, levels: tuple[str, ...]) -> pa.ChunkedArray:
         distinct = self.cells.unique()
         spellings = distinct.to_pylist()
         found = np.array(locate(spellings, levels))
@@ -288,7 +313,8 @@ class Cells:
         if undeclared.any():
             remedy = f"Correct it, or add it to the header's {listing(levels)}"
             raise self._fault(int(undeclared.argmax()), "is not a declared level", remedy)
-        return pd.Categorical.from_codes(found[indices], list(levels))
+        codes = pa.array(found[indices], pa.int32(), mask=found[indices] < 0)
+        return pa.chunked_array([pa.DictionaryArray.from_arrays(codes, list(levels))])
 
     def _finite(self, values: np.ndarray) -> np.ndarray:
         """Turns the numbers that the user calls missing into gaps, and refuses infinity."""
@@ -308,9 +334,9 @@ class Cells:
             if len(forms) == 2 and self.name in self.source.day_first:
                 del forms[self.source.day_first[self.name]]
             forms += [self.options.date_format] if self.options.date_format else []
-            forms += ["ISO8601"] if re.match(_ISO_DATE, word) else []
+            forms += [times.ISO] if re.match(_ISO_DATE, word) else []
             for form in forms:
-                marker = self._parse_dates(pa.chunked_array([[word]]), form).to_numpy(dates.dtype)
+                marker = times.parse_dates(pa.chunked_array([[word]]), form)
                 dates = np.where(dates == marker, np.datetime64("NaT", "us"), dates)
         return dates
 
@@ -319,14 +345,32 @@ class Cells:
         return f"give {self._option('text', self.name)} to read the column as text"
 
     def _option(self, name: str, *values: str) -> str:
-        """How the user gives a reading option."""
-        return f"--{name}={','.join(map(_argument, values))}" if values else f"--{name}"
+        """How the user gives a reading option: as a flag for a file, and else in Python."""
+        if self.source.name:
+            return f"--{name}={','.join(map(_argument, values))}" if values else f"--{name}"
+        value = list(values) if name in ("missing", "text", "number") else "".join(values) or "..."
+        return f"read_options={{{name!r}: {value!r}}}"
 
     def _fault(self, row: int, cause: str, remedy: str) -> InputError:
-        return InputError(
-            f"{self.source.name}, {self.source.unit} {self.lines[row]}, column {quote(self.name)}: "
-            f"{quote(self.cells[row])} {cause}. {remedy}."
-        )
+        place = f"{self.source.unit} {self.lines[row]}"
+        if self.source.name:
+            cell = (
+                f"{self.source.name}, {place}, column {quote(self.name)}: {quote(self.cells[row])}"
+            )
+        else:
+            value = quote(as_text(self.cells[row].as_py()))
+            cell = f"Column {quote(self.name)} has {value} in {place}, which"
+        return InputError(f"{cell} {cause}. {remedy}.")
+
+
+def is_id_name(name: str) -> bool:
+    """Whether a header reads like `id`, `customer_id`, `OrderID` or `row`."""
+    return _ID_NAME.search(name) is not None
+
+
+def gaps_of(values: Stored) -> np.ndarray:
+    """Where a converted column has no value."""
+    return np.isnan(values) if isinstance(values, np.ndarray) else _mask(values.is_null())
 
 
 def without_markers(values: np.ndarray, missing: Iterable[str], is_single: bool) -> np.ndarray:
@@ -344,6 +388,19 @@ def without_markers(values: np.ndarray, missing: Iterable[str], is_single: bool)
 def are_long_codes(values: np.ndarray) -> bool:
     """Whether most whole numbers have more digits than a float keeps. A few are outliers."""
     return bool((values >= 1e15).sum() > np.count_nonzero(~np.isnan(values)) / 2)
+
+
+def _timestamps(dates: np.ndarray, zone: str | None) -> pa.ChunkedArray:
+    return pa.chunked_array([pa.array(dates, from_pandas=True).cast(pa.timestamp("us", zone))])
+
+
+def _holds_clocks(text: pa.ChunkedArray) -> bool:
+    """Whether cells are times of day or durations. Such as "30 days" may also be one level."""
+    sample = text.drop_null()[:1000]
+    is_clock = _matches(sample, times.CLOCK)
+    if not is_clock.any():
+        return False
+    return bool(is_clock.all() or (is_clock & _matches(sample, ":")).mean() > 0.5)
 
 
 def _possible_formats(cell: str) -> list[str]:

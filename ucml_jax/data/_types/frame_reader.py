@@ -4,7 +4,7 @@ import dataclasses
 import datetime
 import numbers
 from collections.abc import Mapping, Sequence
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -12,52 +12,25 @@ import pyarrow as pa
 
 from ucml_jax._base.errors import InputError, check_name
 from ucml_jax._base.text import as_text, find_column, quote
-from ucml_jax.data._read.arrow import plain_type
-from ucml_jax.data._read.frames import Frame, Stored
+from ucml_jax.data._read.frames import Frame, Stored, plain_type
 from ucml_jax.data._read.header import HEAD_ROWS, find_decimal
-from ucml_jax.data._read.levels import factorize, is_na_a_level
-from ucml_jax.data._read.options import Options, parse_options
+from ucml_jax.data._read.levels import factorize
+from ucml_jax.data._read.options import SAVED, Options, parse_options
 from ucml_jax.data._read.source import Source
+from ucml_jax.data._types import times
 from ucml_jax.data._types.cells import Cells, are_long_codes, without_markers
-from ucml_jax.data._types.columns import (
-    Column,
-    declared_column,
-    number_column,
-    text_column,
-    without_small_levels,
-)
-from ucml_jax.data._types.robust import MIN_SHARED_ROWS, find_sentinels
-
-_SAVED = ("missing", "thousands", "decimal", "date_format", "day_first")
-
-
-class FrameCells(Cells):
-    """A frame's column. Its faults name a row, and their remedies name `read_options`."""
-
-    def _option(self, name: str, *values: str) -> str:
-        value = (
-            repr(list(values) if name in ("missing", "text") else values[0]) if values else "..."
-        )
-        return f"read_options={{{name!r}: {value}}}"
-
-    def _fault(self, row: int, cause: str, remedy: str) -> InputError:
-        return InputError(f"{self.place(row)}, which {cause}. {remedy}.")
-
-    def place(self, row: int) -> str:
-        """Names a cell's column, value and row."""
-        value = quote(as_text(self.cells[row].as_py()))
-        return f"Column {quote(self.name)} has {value} in {self.source.unit} {self.lines[row]}"
 
 
 @dataclasses.dataclass
 class FrameReader:
-    """Types a frame's columns, each of which is called for by its place in training."""
+    """Types a frame's columns, each at most once. Each is called for by its place in training."""
 
     frame: Frame
     names: Sequence[str]  # Training's.
     positions: Sequence[int]  # Where the frame has those columns.
     options: Options
     decimal: str = "."  # The mark for cells that leave it open, as 1,234 does.
+    _converted: dict[int, Any] = dataclasses.field(default_factory=dict)
 
     @classmethod
     def for_training(cls, frame: Frame, read_options: Mapping[str, Any]) -> Self:
@@ -65,111 +38,110 @@ class FrameReader:
         if not isinstance(read_options, Mapping):
             raise InputError("read_options must be a dict, such as {'missing': [-999]}.")
         for name in read_options:
-            check_name("key of read_options", name, (*_SAVED, "text"))
+            check_name("key of read_options", name, (*SAVED, "text", "number"))
         options = parse_options(read_options)
         names = frame.names or [f"x{index}" for index in range(len(frame.columns))]
         text = [find_column(name, names, "text") for name in options.text]
-        options = dataclasses.replace(options, text=(*frame.text, *text))
+        number = tuple(find_column(name, names, "number") for name in options.number)
+        options = dataclasses.replace(options, text=(*frame.text, *text), number=number)
         return cls(frame, names, range(len(names)), options)
 
-    def learn_columns(
-        self, mark_gaps: bool, declared_levels: bool, robust: bool = False
-    ) -> tuple[Column, ...]:
-        """Decides each column's kind and levels, and notes its decimal mark or date order."""
-        text, columns = set(self.options.text), []
-        least_rows = MIN_SHARED_ROWS if robust else 1
-        for index, name in enumerate(self.names):
-            levels = self._declared(index)
-            values, notice = (
-                (None, "") if name in text or levels is not None else self._infer(index)
-            )
-            if values is None:
-                column = declared_column(name, levels or ()) if declared_levels else None
-                if column and robust:
-                    column = without_small_levels(column, *self.levels(index, column))
-                column = column or self._text_column(index, least_rows)
-            else:
-                column = (
-                    Column(name, "date")
-                    if values.dtype.kind == "M"
-                    else number_column(name, values)
-                )
-                if column.kind == "date":
-                    values = (values - np.datetime64(0, "us")) / np.timedelta64(1, "D")
-                present = np.count_nonzero(~np.isnan(values))
-                if column.width and 0 < present < min(least_rows, len(values)):
-                    column = Column(name, "empty", pooled=True)
-                elif mark_gaps and column.width and present:
-                    sentinels = find_sentinels(values, column.kind) if robust else ()
-                    column = dataclasses.replace(
-                        column, marks_gaps=bool(present < len(values)), sentinels=sentinels
-                    )
-            columns.append(dataclasses.replace(column, notice=notice) if notice else column)
-        return tuple(columns)
-
-    def numbers(self, index: int, kind: str) -> np.ndarray:
-        """A column of numbers, or of dates as days since 1970, with NaN for gaps."""
-        if kind == "date":
-            dates = self._cells(index).convert("date")
-            return (dates - np.datetime64(0, "us")) / np.timedelta64(1, "D")
+    def infer(self, index: int) -> tuple[Literal["number", "date", "text"], str]:
+        """A column's kind and any notice. It notes the decimal mark or the order of a date."""
+        is_number = self.names[index] in self.options.number
+        if not is_number and (self.names[index] in self.options.text or self.is_declared(index)):
+            return "text", ""
         values = self._plain_numbers(index)
-        return np.asarray(self._cells(index).convert("number")) if values is None else values
+        if values is not None and (
+            self._stored(index).dtype.kind == "f" or not are_long_codes(values)
+        ):
+            return "number", ""
+        cells = self._cells(index)
+        converted = cells.convert("number" if is_number else "")
+        self.options = dataclasses.replace(self.options, day_first=cells.source.day_first)
+        notice = " ".join(cells.source.notices)
+        if isinstance(converted, np.ndarray):
+            self._converted[index] = converted
+            self.decimal = cells.source.decimal or self.decimal
+            return "number", notice
+        if pa.types.is_timestamp(converted.type):
+            self._converted[index] = converted
+            return "date", notice
+        return "text", notice
+
+    def numbers(self, index: int) -> np.ndarray:
+        """A column of numbers, with NaN for gaps."""
+        values = self._plain_numbers(index)
+        return self._convert(index, "number") if values is None else values
+
+    def zone(self, index: int) -> str:
+        """The time zone of a column of dates."""
+        return self._convert(index, "date").type.tz or times.LOCAL
+
+    def days(self, index: int, zone: str) -> np.ndarray:
+        """Dates as days since 1970, with NaN for gaps. `zone` is training's, if it is known."""
+        dates, name = self._convert(index, "date").to_numpy(), quote(self.names[index])
+        is_local = self.zone(index) == times.LOCAL
+        if not zone or is_local == (zone == times.LOCAL) or np.isnat(dates).all():
+            return times.as_days(dates)
+        if not is_local:
+            raise InputError(
+                f"Column {name} has a time zone, but had none in training. Give the same local "
+                "times without it, as `.dt.tz_localize(None)` does."
+            )
+        if zone in ("UTC", "Etc/UTC", "+00:00"):  # Times from any place are converted to it.
+            raise InputError(
+                f"Column {name} has no time zone, but had one in training. Add each time's offset, "
+                "as in 2024-01-31T09:00+01:00, or use `.dt.tz_localize`."
+            )
+        try:
+            zoned = pd.DatetimeIndex(dates).tz_localize(
+                zone, np.ones(len(dates), bool), "shift_forward"
+            )
+        except (KeyError, ValueError, OverflowError) as error:
+            raise InputError(
+                f"Column {name} cannot be read in training's zone {zone}. Add offsets."
+            ) from error
+        return times.as_days(zoned.tz_convert(None).to_numpy())
+
+    def texts(self, index: int) -> tuple[np.ndarray, list[str]]:
+        """Each cell's index into a column's distinct texts."""
+        if index not in self._converted:
+            stored = self._stored(index)
+            is_mixed = isinstance(stored, np.ndarray) and stored.dtype == object
+            self._converted[index] = factorize(self._spelled(index, ".") if is_mixed else stored)
+        return self._converted[index]
+
+    def is_declared(self, index: int) -> bool:
+        """Whether a column's dtype is categorical."""
+        stored = self._stored(index)
+        return isinstance(stored, pa.ChunkedArray) and pa.types.is_dictionary(stored.type)
+
+    def declared(self, index: int) -> tuple[str, ...]:
+        """The levels of a column's dtype."""
+        chunks = self._stored(index).chunks if self.is_declared(index) else ()
+        return tuple(
+            {as_text(text): 0 for chunk in chunks for text in chunk.dictionary.to_pylist()}
+        )
 
     def plain_matrix(self) -> np.ndarray | None:
-        """The quick way for all columns at once, if one array holds them as finite numbers."""
+        """The quick way: all columns [width, rows], if one array holds them as finite numbers."""
         columns, positions = self.frame.columns, list(self.positions)
         if not isinstance(columns, np.ndarray) or self.options.missing:
             return None
-        rows = columns.T if positions == list(range(len(columns))) else columns.T[:, positions]
-        matrix = np.array(rows, np.float64, order="C")
-        return None if np.isinf(matrix).any() else matrix
+        columns = columns if positions == list(range(len(columns))) else columns[positions]
+        return None if np.isinf(columns).any() else columns
 
-    def levels(self, index: int, column: Column) -> tuple[np.ndarray, list[str]]:
-        """Each cell's index into a text column's distinct texts, among which a gap is empty."""
-        codes, texts = self._distinct(index)
-        return codes, column.without_gaps(texts, self.options.missing)
-
-    def declares(self, index: int, column: Column) -> bool:
-        """Whether a column's levels are those of its dtype."""
-        return tuple(dict.fromkeys(self._declared(index) or ())) == column.levels
-
-    def _stored(self, index: int) -> Stored:
-        stored = self.frame.columns[self.positions[index]]
+    def _stored(self, index: int) -> Any:
+        stored: Stored = self.frame.columns[self.positions[index]]
         if isinstance(stored, pa.ChunkedArray) and pa.types.is_nested(stored.type):
             raise _nested(self.names[index])
         return stored
 
-    def _declared(self, index: int) -> list[str] | None:
-        stored = self._stored(index)
-        if isinstance(stored, np.ndarray) or not pa.types.is_dictionary(stored.type):
-            return None
-        return [as_text(each) for chunk in stored.chunks for each in chunk.dictionary.to_pylist()]
-
-    def _distinct(self, index: int) -> tuple[np.ndarray, list[str]]:
-        stored = self._stored(index)
-        if isinstance(stored, np.ndarray) and stored.dtype == object:
-            stored = self._spelled(index, ".")
-        return factorize(stored)
-
-    def _text_column(self, index: int, least_rows: int) -> Column:
-        codes, texts = self._distinct(index)
-        column = Column(self.names[index], "text", ("NA",) if is_na_a_level(texts) else ())
-        texts = column.without_gaps(texts, self.options.missing)
-        return text_column(column.name, codes, texts, least_rows=least_rows)
-
-    def _infer(self, index: int) -> tuple[np.ndarray | None, str]:
-        """A column's numbers or dates, or `None` if it is text, and any notice."""
-        values, stored = self._plain_numbers(index), self._stored(index)
-        if values is not None and (stored.dtype.kind == "f" or not are_long_codes(values)):
-            return values, ""
-        cells = self._cells(index)
-        values = cells.convert("")
-        self.options = dataclasses.replace(self.options, day_first=cells.source.day_first)
-        if not isinstance(values, np.ndarray) or values.dtype == object:
-            return None, " ".join(cells.source.notices)
-        if values.dtype.kind == "f":
-            self.decimal = cells.source.decimal or self.decimal
-        return values, ""
+    def _convert(self, index: int, kind: str) -> Any:
+        if index not in self._converted:
+            self._converted[index] = self._cells(index).convert(kind)
+        return self._converted[index]
 
     def _plain_numbers(self, index: int) -> np.ndarray | None:
         """The quick way, for numbers that NumPy holds and that are not infinite."""
@@ -181,7 +153,7 @@ class FrameReader:
             values = without_markers(values, self.options.missing, stored.dtype == np.float32)
         return None if np.isinf(values).any() else values
 
-    def _cells(self, index: int) -> FrameCells:
+    def _cells(self, index: int) -> Cells:
         """A column in Arrow. Text shows its decimal mark in its first rows, as a file does."""
         name, stored = self.names[index], self._stored(index)
         if isinstance(stored, pa.ChunkedArray):
@@ -195,22 +167,17 @@ class FrameReader:
             )
         else:
             head, stored = [], plain_type(pa.chunked_array([pa.array(stored, from_pandas=True)]))
-        found = find_decimal([(0, [cell.strip() for cell in head if isinstance(cell, str)])])
+        found = find_decimal([cell.strip() for cell in head if isinstance(cell, str)])
         decimal = self.options.decimal or found or self.decimal
         if isinstance(stored, np.ndarray):
             stored = self._spelled(index, decimal)
         unit, day_first = str(self.frame.index.name or "row"), dict(self.options.day_first or {})
         source = Source("", "", [name], iter(()), unit, decimal, typed=True, day_first=day_first)
-        return FrameCells(name, stored, self.frame.index, source, self.options)
+        return Cells(name, stored, self.frame.index, source, self.options)
 
     def _spelled(self, index: int, decimal: str) -> pa.ChunkedArray:
         cells = [_spelled(self.names[index], cell, decimal) for cell in self._stored(index)]
         return pa.chunked_array([cells], pa.string())
-
-
-def saved_options(options: Options) -> dict[str, Any]:
-    """The options that were set, and that also hold for later tables."""
-    return {name: value for name in _SAVED if (value := getattr(options, name))}
 
 
 def _nested(name: str) -> InputError:
@@ -219,7 +186,8 @@ def _nested(name: str) -> InputError:
 
 def _spelled(name: str, cell: object, decimal: str) -> str | None:
     """One of a mixture of objects, as a file would hold it."""
-    if isinstance(cell, Mapping | list | tuple | set | np.ndarray):
+    is_address = type(cell).__repr__ is object.__repr__ and type(cell).__str__ is object.__str__
+    if is_address or isinstance(cell, Mapping | list | tuple | set | np.ndarray):
         raise _nested(name)
     if pd.isna(cell):
         return None

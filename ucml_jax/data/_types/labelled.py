@@ -10,11 +10,12 @@ import pandas as pd
 from ucml_jax._base import limits
 from ucml_jax._base.errors import InputError
 from ucml_jax._base.files import Paths, as_paths
-from ucml_jax._base.notices import row_name
+from ucml_jax._base.notices import Notice, row_name
 from ucml_jax._base.text import as_text, count, fold, label_key, listing, quote
 from ucml_jax.data._read.levels import MISSING_TEXT, tally
 from ucml_jax.data._read.options import as_tuple
-from ucml_jax.data._types import columns
+from ucml_jax.data._types.cells import is_id_name
+from ucml_jax.data._types.columns import is_id_column
 from ucml_jax.data._types.roles import Roles, parse_arguments
 from ucml_jax.data._types.stack import read_stacked
 from ucml_jax.data._types.table import Table
@@ -53,7 +54,7 @@ class Labelled:
     duplicates: int
     description: str
     day_first: dict[str, bool]
-    notices: tuple[str, ...]
+    notices: tuple[Notice, ...]
     decimal: str | None = None
     is_dated: bool = False
 
@@ -84,19 +85,6 @@ class Labelled:
             if label_key(label) == label_key(as_text(named)):
                 return label
         raise InputError(f"{column} has no class {quote(named)}. Give --positive from {summary}.")
-
-    def spelled_as(self, known: Iterable[object]) -> np.ndarray:
-        """Respells the labels, so that a new file's can be compared with a model's classes.
-
-        Args:
-            known: The spellings to use.
-
-        Returns:
-            The labels as objects. Those that match none of `known` stay as they are.
-        """
-        by_key = {label_key(as_text(label)): label for label in known}
-        codes, texts = pd.factorize(self.labels)
-        return np.array([by_key.get(label_key(text), text) for text in texts], object)[codes]
 
 
 def read_labelled(path: Paths, **arguments: Any) -> Labelled:
@@ -161,10 +149,11 @@ def split_table(
     if keep_duplicates_together:
         codes = copies if codes is None else _join_groups(codes, copies)
     elif duplicates >= len(copies) / 100:
-        notices.append(
+        text = (
             f"{duplicates:,} of {len(copies):,} rows repeat the features of another, which can "
             "flatter validation. --keep_duplicates_together keeps copies on one side of a split."
         )
+        notices.append(Notice("validation", text))
     notices += _counter_notices(features)
     return Labelled(
         features=features,
@@ -186,9 +175,7 @@ def split_table(
 
 def find_id_columns(features: pd.DataFrame) -> tuple[str, ...]:
     """Names the columns that an encoder fitted on all rows would leave out."""
-    return tuple(
-        name for name, cells in features.items() if not columns.learn_column(name, cells).width
-    )
+    return tuple(name for name, cells in features.items() if is_id_column(name, cells))
 
 
 def duplicate_codes(features: pd.DataFrame, ignored: tuple[str, ...]) -> np.ndarray:
@@ -199,7 +186,7 @@ def duplicate_codes(features: pd.DataFrame, ignored: tuple[str, ...]) -> np.ndar
     return pd.factorize(hashes)[0]
 
 
-def _with_times(table: Table, time: str, notices: list[str]) -> Table:
+def _with_times(table: Table, time: str, notices: list[Notice]) -> Table:
     timed = table.frame[time].notna().to_numpy()
     if timed.all():
         return table
@@ -208,14 +195,13 @@ def _with_times(table: Table, time: str, notices: list[str]) -> Table:
             f"Column {quote(time)} is empty. Give --time a column of dates or numbers."
         )
     first = row_name(table.frame, int(timed.argmin()))
-    notices.append(
-        f"Left out {count((~timed).sum(), 'row')} without a time (the first is {first})."
-    )
+    text = f"Left out {count((~timed).sum(), 'row')} without a time (the first is {first})."
+    notices.append(Notice("reading", text))
     folds = None if table.folds is None else table.folds[timed]
     return dataclasses.replace(table, frame=table.frame[timed], folds=folds)
 
 
-def _labels(cells: pd.Series, notices: list[str]) -> tuple[np.ndarray, dict[str, int]]:
+def _labels(cells: pd.Series, notices: list[Notice]) -> tuple[np.ndarray, dict[str, int]]:
     """Gives each row's label, "" where it has none, and the size of each class."""
     if isinstance(cells.dtype, pd.CategoricalDtype):  # Its header settles the classes.
         codes, sizes = tally(cells, str)
@@ -234,7 +220,8 @@ def _labels(cells: pd.Series, notices: list[str]) -> tuple[np.ndarray, dict[str,
         )
     if gaps:
         first = row_name(cells, int((labels == "").argmax()))
-        notices.append(f"Left out {count(gaps, 'row')} without a label (the first is {first}).")
+        text = f"Left out {count(gaps, 'row')} without a label (the first is {first})."
+        notices.append(Notice("reading", text))
     order = sorted(sizes, key=lambda label: (-sizes[label], fold(label)))
     return labels, {label: sizes[label] for label in order}
 
@@ -274,12 +261,13 @@ def _refuse_gaps(cells: pd.Series, flag: str, remedy: str) -> None:
         )
 
 
-def _counter_notices(features: pd.DataFrame) -> list[str]:
+def _counter_notices(features: pd.DataFrame) -> list[Notice]:
     """A row number under another name gives the label away in a file sorted by class."""
     return [
-        f"Column {quote(name)} counts the rows. Unless it is a measurement, --drop it."
+        Notice(
+            "column",
+            f"Column {quote(name)} counts the rows. Unless it is a measurement, --drop it.",
+        )
         for name, cells in features.select_dtypes("float64").items()
-        if len(cells) >= 20
-        and not columns.is_id_name(name)
-        and (np.diff(cells.to_numpy()) == 1).all()
+        if len(cells) >= 20 and not is_id_name(name) and (np.diff(cells.to_numpy()) == 1).all()
     ]

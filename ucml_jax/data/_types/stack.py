@@ -1,6 +1,7 @@
 """Reading several files as one table."""
 
 import dataclasses
+import datetime
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import pandas as pd
 
 from ucml_jax._base import limits
 from ucml_jax._base.errors import InputError
+from ucml_jax._base.notices import Notice
 from ucml_jax._base.text import listing, match_columns, quote
 from ucml_jax.data._read.frames import mark_text_columns
 from ucml_jax.data._read.options import Options
@@ -36,12 +38,14 @@ def read_stacked(paths: Sequence[Path], roles: Roles, options: Options) -> Table
         if again := [name for name in text if frame[name].dtype.kind in _KINDS]:
             as_text = dataclasses.replace(options, text=(*options.text, *again))
             frames[at] = frame = _renamed(roles.read(path, as_text), tables[0])
-        for name in (name for name, kind in kinds.items() if kind == "dates"):
-            frame[name] = frame[name].astype("datetime64[us]")  # It may be empty in this file.
+        for name in (name for name, kind in kinds.items() if kind.startswith("dates")):
+            dates = pd.to_datetime(frame[name], utc=True).dt.as_unit("us")  # It may be empty here.
+            zones = {_zone(other[name]) for other in frames if other[name].notna().any()}
+            frame[name] = dates.dt.tz_convert(zones.pop() if len(zones) == 1 else "UTC")
         frame.index = frame.index.astype(str) + f" of {path.name}"
     stacked = pd.concat(frames).rename_axis(tables[0].frame.index.name)
     mark_text_columns(stacked, text)
-    notices = tuple(f"{Path(t.name).name}: {notice}" for t in tables for notice in t.notices)
+    notices = tuple(Notice(n.kind, f"{Path(t.name).name}: {n}") for t in tables for n in t.notices)
     return dataclasses.replace(
         tables[0], frame=stacked, notices=notices, folds=None, day_first=tables[-1].day_first
     )
@@ -63,13 +67,16 @@ def _renamed(table: Table, first: Table) -> pd.DataFrame:
 
 def _kind(name: str, tables: list[Table], frames: list[pd.DataFrame]) -> str:
     found = {
-        _KINDS.get(frame[name].dtype.kind, "text"): table.name
+        _KINDS.get(frame[name].dtype.kind, "text")
+        + " with a time zone" * bool(_zone(frame[name])): table.name
         for table, frame in zip(tables, frames, strict=True)
         if frame[name].notna().any()
     }
-    if found.keys() == {"numbers", "dates"}:
-        raise InputError(
-            f"Column {quote(name)} holds numbers in {found['numbers']} and dates in "
-            f"{found['dates']}. Write it in one way."
-        )
+    if len(found) > 1 and "text" not in found:
+        ways = " and ".join(f"{kind} in {file}" for kind, file in found.items())
+        raise InputError(f"Column {quote(name)} holds {ways}. Write it in one way.")
     return "text" if "text" in found else next(iter(found), "")
+
+
+def _zone(cells: pd.Series) -> datetime.tzinfo | None:
+    return getattr(cells.dtype, "tz", None)

@@ -15,13 +15,14 @@ import pyarrow as pa
 
 from ucml_jax._base import limits
 from ucml_jax._base.errors import InputError
+from ucml_jax._base.notices import Notice
 from ucml_jax._base.text import count, find_column, listing, match_columns
 from ucml_jax.data._read import arff, delimited, parquet
-from ucml_jax.data._read.frames import mark_text_columns
+from ucml_jax.data._read.frames import Frame, as_frame, mark_text_columns
 from ucml_jax.data._read.options import Options, parse_options
-from ucml_jax.data._read.source import Batch, Source
-from ucml_jax.data._read.totals import Totals
-from ucml_jax.data._types.cells import Cells
+from ucml_jax.data._read.source import Source
+from ucml_jax.data._types.cells import Cells, gaps_of
+from ucml_jax.data._types.totals import Totals
 
 T = TypeVar("T")
 
@@ -39,8 +40,8 @@ class Table:
 
     Attributes:
         name: The file's path, for messages.
-        frame: Columns of float64, datetime64, strings or declared categories. The index is each
-            row's line in the file, so that later errors can name it.
+        frame: Columns of float64, datetime64 with any time zone, strings or declared categories.
+            The index is each row's line in the file, so that later errors can name it.
         description: The format, separator and so on, in a line.
         notices: What the user should know about the reading, as sentences.
         target: The class column of a KEEL or ARFF file.
@@ -54,7 +55,7 @@ class Table:
     name: str
     frame: pd.DataFrame
     description: str
-    notices: tuple[str, ...] = ()
+    notices: tuple[Notice, ...] = ()
     target: str | None = None
     folds: np.ndarray | None = None
     kept: pd.DataFrame = dataclasses.field(default_factory=pd.DataFrame)
@@ -78,6 +79,7 @@ def read_table(path: str | os.PathLike[str], **options: Any) -> Table:
             - `date_format`: a `strptime` format.
             - `missing`: further spellings of a missing value.
             - `text`: columns to read as text, whatever they hold.
+            - `number`: columns to read as numbers, although they look like codes.
             - `keep`: columns to copy to `Table.kept`.
             - `kinds`: `Encoder.kinds`, to type columns as in training. All other columns are
               then text exactly as written, no type is guessed, and rows of empty cells are kept.
@@ -108,15 +110,28 @@ def read_chunks(
     parsed = parse_options({**options, "kinds": kinds})
     if _holds_folds(Path(path)):
         yield _read_folds(Path(path), parsed)
-        return
-    day_first, totals = _date_orders(Path(path), parsed), Totals()
-    with _open(Path(path), parsed) as source:
+    else:
+        yield from itertools.starmap(_table, _chunks(Path(path), parsed))
+
+
+def read_frames(path: Path, options: Options) -> Iterator[tuple[Frame, pd.DataFrame, list[str]]]:
+    """The chunks of `read_chunks` as an encoder takes them, with the kept columns and notices."""
+    if _holds_folds(path):
+        table = _read_folds(path, options)
+        yield as_frame(table.frame), table.kept, list(table.notices)
+    else:
+        yield from ((frame, kept, source.notices) for source, frame, kept in _chunks(path, options))
+
+
+def _chunks(path: Path, options: Options) -> Iterator[tuple[Source, Frame, pd.DataFrame]]:
+    day_first, totals = _date_orders(path, options), Totals()
+    with _open(path, options) as source:
         source.day_first |= day_first
         batch = _first_batch(source)
         for following in itertools.chain(source.batches, [None]):
-            table = _typed(source, [batch], parsed)
-            _refuse_totals(source, table, totals, is_last=following is None)
-            yield table
+            frame, kept = _typed(source, [batch], options)
+            _refuse_totals(source, frame, totals, is_last=following is None)
+            yield source, frame, kept
             source.notices.clear()
             batch = following or batch
 
@@ -136,9 +151,9 @@ def read_whole(path: Path, options: Options, also_text: dict[str, str] | None = 
             raise InputError(" ".join([str(error), *source.notices])) from None
         batches = _all_batches(path, source, options)
         options = dataclasses.replace(options, text=(*options.text, *extra))
-        table = _typed(source, batches, options, labels=extra)
-        _refuse_totals(source, table, Totals(), is_last=True)
-        return table
+        frame, kept = _typed(source, batches, options, labels=extra)
+        _refuse_totals(source, frame, Totals(), is_last=True)
+        return _table(source, frame, kept)
 
 
 def fold_files(folder: Path) -> list[tuple[Path, Path]]:
@@ -181,6 +196,7 @@ def _open(path: Path, options: Options, whole: bool = False) -> Iterator[Source]
         raise InputError(f"{path} {cause}. Give the path of a saved table.")
     if path.is_file() and inner in _UNSUPPORTED | _ARCHIVES:
         remedy = "Unpack it" if inner in _ARCHIVES else "Save it as .csv, .xlsx or .parquet"
+        remedy += ". A study or data.load takes an .npz file of x and y" * (inner[:3] == ".np")
         raise InputError(f"{path}: {inner} files are not supported. {remedy}.")
     with contextlib.ExitStack() as stack:
         if path.is_dir() or suffix in parquet.SUFFIXES:
@@ -202,7 +218,7 @@ def _open(path: Path, options: Options, whole: bool = False) -> Iterator[Source]
         yield source
 
 
-def _all_batches(path: Path, source: Source, options: Options) -> list[Batch]:
+def _all_batches(path: Path, source: Source, options: Options) -> list[Frame]:
     """Reads every row, or refuses the table as soon as it is known to be past a limit."""
     width, is_counted = len(source.names), False
     limits.check_bytes(path, max(source.size, path.stat().st_size))
@@ -210,20 +226,20 @@ def _all_batches(path: Path, source: Source, options: Options) -> list[Batch]:
     batches, rows, size = [], 0, 0
     for batch in itertools.chain([_first_batch(source)], source.batches):
         batches.append(batch)
-        rows += len(batch.lines)
-        size += sum(column.get_total_buffer_size() for column in batch.columns)
+        rows += len(batch)
+        size += sum(column.nbytes for column in batch.columns)
         limits.check_size(path, rows, width)
         limits.check_bytes(path, size)
         if not is_counted and limits.is_large(rows, width, size):
             if source.typed:
                 parquet.check_ahead(path)
             elif source.unit == "line":
-                delimited.check_ahead(path, options.encoding, width, int(batches[0].lines[0]) - 1)
+                delimited.check_ahead(path, options.encoding, width, int(batches[0].index[0]) - 1)
             is_counted = True
     return batches
 
 
-def _first_batch(source: Source) -> Batch:
+def _first_batch(source: Source) -> Frame:
     batch = next(source.batches, None)
     if batch is None:
         raise InputError(f"{source.name} has column names but no rows. Give a file with data.")
@@ -241,55 +257,65 @@ def _date_orders(path: Path, options: Options) -> dict[str, bool]:
         while names and (batch := next(source.batches, None)):
             for at, name in list(names.items()):
                 cells = pa.chunked_array([batch.columns[at]])
-                if not Cells(name, cells, batch.lines, source, options).leaves_order_open():
+                if not Cells(name, cells, batch.index, source, options).leaves_order_open():
                     del names[at]
         return source.day_first
 
 
 def _typed(
-    source: Source, batches: list[Batch], options: Options, labels: Collection[str] = ()
-) -> Table:
-    lines = np.concatenate([batch.lines for batch in batches])
+    source: Source, batches: list[Frame], options: Options, labels: Collection[str] = ()
+) -> tuple[Frame, pd.DataFrame]:
+    """Converts each column once, and gives the kept ones as written. It empties the batches."""
+    index = pd.Index(np.concatenate([batch.index for batch in batches]), name=source.unit)
     kept = dict.fromkeys(find_column(name, source.names, "--keep") for name in options.keep)
     columns, literal = {}, dataclasses.replace(options, missing=())
     for name, kind in _column_kinds(source, options).items():
         # Popping frees each column's text as soon as it has been converted.
-        text = pa.chunked_array([batch.columns.pop(0) for batch in batches])
+        text = pa.chunked_array([batch.columns.pop(0) for batch in batches])  # type: ignore[union-attr]
         is_label = name in labels or name == source.target
         own = literal if is_label else options
         if name in source.date_formats:
             own = dataclasses.replace(own, date_format=source.date_formats[name])
-        cells = Cells(name, text, lines, source, own)
+        cells = Cells(name, text, index, source, own)
         values = cells.convert(kind)
-        is_spacer = not kind and name.startswith("Unnamed: ") and pd.isna(values).all()
+        is_spacer = not kind and name.startswith("Unnamed: ") and gaps_of(values).all()
         if not is_spacer:
             columns[name] = values
         if name in kept:
-            kept[name] = cells.convert("verbatim")
-    index = pd.Index(lines, name=source.unit)
-    frame = pd.DataFrame(columns, index=index)
-    if options.kinds is None:
-        mark_text_columns(frame, (name for name in columns if columns[name].dtype.kind == "O"))
+            kept[name] = cells.convert("verbatim").to_pandas().array  # type: ignore[union-attr]
+    is_text = (
+        not isinstance(v, np.ndarray) and not pa.types.is_timestamp(v.type)
+        for v in columns.values()
+    )
+    inferred = tuple(itertools.compress(columns, is_text)) if options.kinds is None else ()
+    frame = Frame(list(columns.values()), index, tuple(columns), inferred, is_part=True)
+    return frame, pd.DataFrame(kept, index=index)
+
+
+def _table(source: Source, typed: Frame, kept: pd.DataFrame) -> Table:
+    columns = (c if isinstance(c, np.ndarray) else c.to_pandas().array for c in typed.columns)
+    frame = pd.DataFrame(dict(zip(typed.names or (), columns, strict=True)), index=typed.index)
+    mark_text_columns(frame, typed.text)
     return Table(
         name=source.name,
         frame=frame,
         description=source.description,
-        notices=tuple(source.notices),
+        notices=tuple(Notice("reading", text) for text in source.notices),
         target=source.target,
-        kept=pd.DataFrame(kept, index=index),
+        kept=kept,
         day_first=dict(source.day_first),
         decimal=source.decimal,
         unused=source.unused,
     )
 
 
-def _refuse_totals(source: Source, table: Table, totals: Totals, is_last: bool) -> None:
+def _refuse_totals(source: Source, frame: Frame, totals: Totals, is_last: bool) -> None:
     if source.target or source.typed:
         return
-    totals.add(table.frame)
-    if is_last and (line := totals.line()):
+    totals.add(frame)
+    if is_last and totals.line:
         raise InputError(
-            f"{source.name}, {source.unit} {line}: this looks like a totals row. Delete it."
+            f"{source.name}, {source.unit} {totals.line}: this looks like a totals row. Delete it."
         )
 
 
@@ -309,6 +335,7 @@ def _column_kinds(source: Source, options: Options) -> dict[str, str | tuple[str
     for name in options.text:
         column = find_column(name, source.names, "--text")
         kinds[column] = kinds[column] if kinds[column] in ("verbatim", "literal") else "text"
+    kinds |= {find_column(name, source.names, "--number"): "number" for name in options.number}
     for name, levels in nominal.items():
         if kinds[name] in ("text", "literal", "verbatim"):
             kinds[name] = levels
