@@ -100,7 +100,7 @@ def correlation_table(
     for trial, frame in zip(trials, measured, strict=True):
         for part, cells in frame.groupby("rows", sort=False):
             kept, dropped = (cells[name] for name in _VARIANTS)
-            test = study.corrected_t_test(kept, dropped, trial.test_ratio)
+            test = study.analysis.corrected_t_test(kept, dropped, trial.test_ratio)
             figures = *map(output.format_mean, (kept, dropped)), output.format_difference(test)
             rows.append([trial.dataset.name, part, *figures, output.format_p(test.p)])
     return output.TextTable(

@@ -1,9 +1,11 @@
 """Compare methods on your own files, and say which wins, or that the gap could be chance.
 
-FILE is anything that `ucml inspect` reads, or a data set's name. Validation is repeated stratified
-cross-validation, unless --time, --groups, --keep_duplicates_together or a folder of KEEL folds
-calls for another kind. Several files are also ranked together. On a large table, the default
-methods leave svc out. With more than two classes and no --positive, metrics are means over them.
+FILE is anything that `ucml inspect` reads, an .npz file, or a data set's name. Validation is
+repeated cross-validation that keeps equal rows and the rows of one entity together, or is in time
+order if the labels change with a date. --groups and --time name those yourself, and
+--validation=stratified gives plain splits. Several files are also ranked together. On a large
+table, the default methods leave svc out. With more than two classes and no --positive, metrics are
+means over them.
 """
 
 from __future__ import annotations
@@ -34,8 +36,9 @@ def main(argv: list[str]) -> None:
     results, verdicts = experiment.evaluate(), []
     for trial in trials:
         name, own = trial.dataset.name, results[results["dataset"] == trial.dataset.name]
-        means = own[metrics[0]].fillna(-1).groupby(own["method"]).transform("mean")
-        own = own.loc[means.sort_values(ascending=False, kind="stable").index]
+        means = own.groupby("method")[metrics[0]].transform("mean")
+        is_loss = study.analysis.lower_is_better(results, metrics[0])
+        own = own.loc[means.sort_values(ascending=is_loss, kind="stable").index]
         table = output.scores_table(
             own, ["method"], metrics, f"scores_{name}", output.trial_title(trial)
         )
@@ -56,7 +59,8 @@ def verdict(results: pd.DataFrame, metric: str, test_ratio: float) -> str:
     means = analysis.summary(results, metric, ["method"])["mean"]
     missing = ", ".join(means.index[means.isna()])
     caveat = f" Not counted, for failed or undefined cells: {missing}." if missing else ""
-    order = list(means.dropna().sort_values(ascending=False, kind="stable").index)
+    is_loss = analysis.lower_is_better(results, metric)
+    order = list(means.dropna().sort_values(ascending=is_loss, kind="stable").index)
     if len(order) < 2:
         return f"a comparison needs two methods with results.{caveat}"
     best = order[0]

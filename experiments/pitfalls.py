@@ -142,7 +142,8 @@ def cost_table(name: str, results: pd.DataFrame, trials: list[study.Trial]) -> A
     for trial in trials:
         cells = results[results["dataset"] == trial.dataset.name].set_index("method")
         right, wrong = (cells.loc[[f"{name}_{way}"], metric] for way in ("right", "wrong"))
-        change = output.format_difference(study.corrected_t_test(wrong, right, trial.test_ratio))
+        test = study.analysis.corrected_t_test(wrong, right, trial.test_ratio)
+        change = output.format_difference(test)
         rows.append([trial.dataset.name, *map(output.format_mean, (right, wrong)), change])
     title = f"{name.capitalize()}. {output.metric_title(metric)}: mean ± deviation over splits"
     note = "The change has its 95% interval, from a corrected resampled t-test."

@@ -1,6 +1,6 @@
 """Rank methods over many data sets; by default, the 30 of the benchmark suite.
 
-It gives mean ranks, Friedman and Wilcoxon-Holm tests, and critical-difference diagrams.
+It gives mean ranks, Friedman, Wilcoxon-Holm and Bayesian signed-rank tests, and their diagrams.
 """
 
 from __future__ import annotations
@@ -29,7 +29,8 @@ def main(argv: list[str]) -> None:
         means = study.analysis.mean_scores(results, metric).dropna()
         if min(means.shape) > 1:
             report.add_table(losses_table(means, metric, experiment.reference))
-            by_family = study.analysis.family_ranks(means, config["families"])
+            merits = -means if study.analysis.lower_is_better(results, metric) else means
+            by_family = study.analysis.family_ranks(merits, config["families"])
             if by_family.shape[1] > 2:
                 report.add_table(families_table(by_family, metric))
     if all(trial.protocol.calibrate for trial in trials):
@@ -52,8 +53,10 @@ def means_table(results: pd.DataFrame, metric: str) -> study.output.TextTable:
 def losses_table(means: pd.DataFrame, metric: str, reference: str) -> study.output.TextTable:
     """The data sets on which another method beats the reference, the widest gap first."""
     own, others = means[reference], means.drop(columns=reference)
-    best, winner = others.max(axis=1), others.idxmax(axis=1)
-    gap = (own - best).sort_values(kind="stable")
+    sign = -1 if study.analysis.lower_is_better(means, metric) else 1
+    winner = (sign * others).idxmax(axis=1)
+    best = sign * (sign * others).max(axis=1)
+    gap = (sign * (own - best)).sort_values(kind="stable")
     rows = [[n, f"{own[n]:.3f}", f"{best[n]:.3f}", winner[n]] for n in gap.index[gap < 0]]
     title = f"{study.output.metric_title(metric)}: where {reference} loses"
     title += f", on {len(rows)} of {len(means)} data sets"

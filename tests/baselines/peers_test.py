@@ -7,7 +7,7 @@ from scipy.special import expit
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import RandomizedSearchCV, cross_val_predict
 
-from ucml_jax import InputError
+from ucml_jax import InputError, study
 from ucml_jax.baselines import BASELINES
 from ucml_jax.baselines._base import draw_seed, validation_folds
 from ucml_jax.baselines._lightgbm import _SEARCH_SPACE
@@ -76,7 +76,7 @@ def test_the_peers_have_their_stronger_settings():
     assert set(BASELINES["gsvm_ru"].grid["class_weight"]) == {"balanced", None}
 
 
-@pytest.mark.parametrize("name", ["lightgbm", "lightgbm_tuned", "catboost"])
+@pytest.mark.parametrize("name", ["lightgbm", "lightgbm_tuned", "catboost", "xgboost"])
 def test_boosting_peers_take_categories_and_gaps_as_they_are(name, rng):
     pytest.importorskip(name.removesuffix("_tuned"))
     level, gap = rng.integers(-1, 6, 1500), rng.random(1500) < 0.1
@@ -89,7 +89,23 @@ def test_boosting_peers_take_categories_and_gaps_as_they_are(name, rng):
     assert roc_auc_score(y[1000:], scores) > 0.999
 
 
-def test_missing_catboost_names_the_remedy(monkeypatch):
-    monkeypatch.setitem(sys.modules, "catboost", None)
-    with pytest.raises(InputError, match="pip install catboost"):
-        BASELINES["catboost"].build()
+@pytest.mark.parametrize("name", ["catboost", "xgboost"])
+def test_a_missing_extra_names_the_remedy_and_leaves_the_group(name, monkeypatch):
+    monkeypatch.setitem(sys.modules, name, None)
+    with pytest.raises(InputError, match=f"pip install {name}"):
+        BASELINES[name].build()
+    assert [each.name for each in study.contenders("peers") if name in each.name] == []
+
+
+def test_weighted_xgboost_is_the_librarys_scale_pos_weight(blobs):
+    xgboost = pytest.importorskip("xgboost")
+    x, y = blobs(200, 20)
+    ours = BASELINES["xgboost_weighted"].build().set_params(n_estimators=10).fit(x, y)
+    theirs = xgboost.XGBClassifier(n_estimators=10, scale_pos_weight=10, n_jobs=1).fit(x, y)
+    np.testing.assert_allclose(ours.predict_proba(x), theirs.predict_proba(x), atol=1e-6)
+
+
+def test_weighted_lightgbm_calls_more_new_rows_positive(blobs):
+    (x, y), (new, _) = blobs(600, 20, gap=1), blobs(600, 20, gap=1)
+    plain, weighted = (BASELINES[n].build().fit(x, y) for n in ("lightgbm", "lightgbm_weighted"))
+    assert weighted.predict_proba(new)[:, 1].mean() > 1.5 * plain.predict_proba(new)[:, 1].mean()

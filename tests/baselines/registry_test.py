@@ -1,6 +1,7 @@
 """One battery over every competitor that is a scikit-learn classifier."""
 
 import pickle
+import re
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +10,7 @@ from sklearn.base import clone, is_classifier
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import ParameterGrid
 
-from ucml_jax import InputError
+from ucml_jax import InputError, sweep
 from ucml_jax.baselines import BASELINES, FUZZY_SVMS, PAPER, PEERS
 
 CLASSIFIERS = [name for name in BASELINES if name not in ("mcca", "mvda")]
@@ -17,11 +18,13 @@ SMALL_BUDGETS = {"n_estimators": 5, "evaluations": 1000, "n_sets": 3, "n_trials"
 
 
 def build(name):
-    if name == "catboost":
-        pytest.importorskip("catboost")
+    library = name.partition("_")[0]
+    if library in ("catboost", "xgboost"):
+        pytest.importorskip(library)
     model = clone(BASELINES[name].build())
     settings = {**SMALL_BUDGETS, "random_state": 0}
-    if name in ("lightgbm", "catboost"):  # Unweighted boosting needs rounds to leave the prior.
+    if name != "lightgbm_tuned" and library in ("lightgbm", "catboost", "xgboost"):
+        # Boosting needs rounds to leave the prior.
         settings["n_estimators"] = 100
     return model.set_params(**{k: v for k, v in settings.items() if k in model.get_params()})
 
@@ -32,11 +35,22 @@ def score(model, x):
     return model.predict_proba(x)[:, 1]
 
 
-def test_the_groups_cover_the_registry_and_the_manual_lists_it():
-    assert (len(PAPER), len(FUZZY_SVMS), len(PEERS)) == (9, 4, 11)
-    assert tuple(BASELINES) == PAPER + FUZZY_SVMS + PEERS
+def test_each_group_is_what_its_section_of_the_manual_lists():
     manual = (Path(__file__).parents[2] / "docs" / "baselines.md").read_text(encoding="utf-8")
-    assert [name for name in BASELINES if f"| `{name}` |" not in manual] == []
+    sections = manual.split("\n## ")[1:4]
+    listed = [tuple(re.findall(r"(?m)^\| `(\w+)` \|", section)) for section in sections]
+    assert listed == [PAPER, FUZZY_SVMS, PEERS]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", [name for name in CLASSIFIERS if BASELINES[name].space])
+def test_drawn_settings_fit_and_give_different_models(name, blobs):
+    x, y = blobs(80, 20, gap=1)
+    scores = []
+    for setting in sweep.draw(BASELINES[name].space, 2):
+        scores.append(score(build(name).set_params(**setting).fit(x, y), x))
+    assert np.isfinite(scores).all()
+    assert (scores[0] != scores[1]).any()
 
 
 @pytest.mark.slow

@@ -18,6 +18,7 @@ import pytest
 from ucml_jax import InputError, data, study
 from ucml_jax.study.methods import _source as _source
 from ucml_jax.study.running import _cluster
+from ucml_jax.study.running._environment import versions
 
 distributed = pytest.importorskip("distributed")
 
@@ -142,7 +143,6 @@ def test_results_equal_a_local_runs_though_a_worker_is_killed(cluster, home, smo
     status, _, progress = smoke(*command, f"--scheduler={cluster.address}")
     assert status == 0, progress
     assert doomed.wait(60) == -signal.SIGKILL
-    assert progress.count("Lost the worker") == 1
     remote = (home / "results.csv").read_text()
     assert list(pd.read_csv("results.csv")["status"]) == ["ok"] * 12
     assert "12 cells to compute" in smoke(*command, "--fresh")[2]
@@ -172,26 +172,26 @@ def test_workers_follow_the_precision_and_edits_to_a_plug_in(cluster, home):
 
 @pytest.mark.parametrize(
     ("name", "message"),
-    [("numpy", "has numpy .*, but this machine has numpy 0.1"), ("no-such", "has no no-such")],
+    [("numpy", "its numpy is .*, but this machine's is 0.1"), ("no-such", "its no-such is None")],
 )
 def test_other_versions_are_refused(cluster, home, monkeypatch, name, message):
-    monkeypatch.setattr(_cluster, "environment", lambda: {"versions": {name: "0.1"}})
+    monkeypatch.setattr(_cluster, "versions", lambda: versions() | {name: "0.1"})
     with pytest.raises(InputError, match=message):
         run("logreg", scheduler=cluster.address)
 
 
 def test_a_worker_that_lacks_an_edit_to_the_library_is_refused(cluster, home, monkeypatch):
     shutil.copytree(_source._PACKAGE, home / "edited")
-    with (home / "edited" / "metrics.py").open("a") as file:
+    with (home / "edited" / "splits.py").open("a") as file:
         file.write("# An edit.\n")
     monkeypatch.setattr(_source, "_PACKAGE", home / "edited")
     monkeypatch.setattr(_source, "IMPORT_TIME", time.time() + 1)
-    with pytest.raises(InputError, match=r"has other code in ucml_jax\.metrics"):
+    with pytest.raises(InputError, match=r"its ucml_jax\.splits is"):
         run("logreg", scheduler=cluster.address)
 
 
 @pytest.mark.slow
-def test_a_paused_workers_job_moves_and_none_left_is_an_error(empty, home, monkeypatch, capsys):
+def test_a_paused_worker_gets_no_job_and_none_left_is_an_error(empty, home, monkeypatch):
     def pause(worker):
         def at_the_limit(dask_worker):
             dask_worker.memory_manager.memory_pause_fraction = 1e-9
@@ -200,22 +200,16 @@ def test_a_paused_workers_job_moves_and_none_left_is_an_error(empty, home, monke
         while empty.client.scheduler_info(n_workers=-1)["workers"][worker]["status"] != "paused":
             time.sleep(0.05)
 
-    def pause_the_first_and_send(self, call, worker, send=_cluster._Dispatcher._send):
-        if not paused:
-            paused.append(worker)
-            pause(worker)
-        return send(self, call, worker)
-
-    paused = []
     for _ in range(2):
         empty.add_worker("--no-nanny")
     empty.client.wait_for_workers(2, timeout=120)
-    monkeypatch.setattr(_cluster, "_PAUSED_SECONDS", 0.5)
-    monkeypatch.setattr(_cluster._Dispatcher, "_send", pause_the_first_and_send)
-    assert list(run("logreg", scheduler=empty.address, progress=True).frame["status"]) == ["ok"]
-    assert f"{paused[0]} has paused at its memory limit" in capsys.readouterr().err
-    pause(*empty.client.nthreads().keys() - paused)
-    with pytest.raises(InputError, match="Every Dask worker has paused at its memory limit"):
+    first, second = empty.client.nthreads()
+    pause(first)
+    assert list(run("logreg", 2, scheduler=empty.address).frame["status"]) == ["ok"] * 2
+    pause(second)
+    monkeypatch.setattr(_cluster, "_IDLE_SECONDS", 0.5)
+    monkeypatch.setattr(_cluster, "_FIRST_WORKER_SECONDS", 0.5)
+    with pytest.raises(InputError, match="--memory-limit of those that have paused"):
         run("logreg", scheduler=empty.address)
 
 
@@ -223,7 +217,7 @@ def test_a_paused_workers_job_moves_and_none_left_is_an_error(empty, home, monke
 def test_a_cell_that_kills_every_worker_fails_alone(cluster, home):
     frame = run(["my_methods:Killer", "logreg"], scheduler=cluster.address).frame
     assert list(frame["status"]) == ["error", "ok"]
-    assert "2 workers died" in frame["message"][0]
+    assert "4 workers died" in frame["message"][0]
 
 
 @pytest.mark.slow

@@ -122,7 +122,7 @@ def test_suite(smoke, tmp_path):
     assert "Friedman" in printed
     for_paper = (tmp_path / "tables/comparison_average_precision.tex").read_text()
     assert all(rf"\textbf{{{best:.3f} $\pm$" in for_paper for best in means.max(axis=1))
-    assert figures(tmp_path) == {"ranks_average_precision"}
+    assert figures(tmp_path) == {"ranks_average_precision", "bayesian_average_precision"}
     by_family = pd.read_csv(tmp_path / "tables/families_average_precision.csv", index_col=0)
     ranks = means.rank(axis=1, ascending=False)["svc"]
     glass = ranks[["glass4", "glass5"]].mean()

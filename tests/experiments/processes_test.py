@@ -37,11 +37,11 @@ def test_a_killed_run_resumes_and_two_runs_share_its_folder(launch, smoke, tmp_p
     assert not (shared / "results.csv").exists()
 
     # One run waits at the gate with the store open, while another finishes the same cells.
-    waiting = launch(*REPRODUCE, "--output_dir=shared", "--workers=0")
+    waiting = launch(*REPRODUCE, "--output_dir=shared")
     wait_until(lambda: len(log.read_text().split()) == 4)
     (tmp_path / "ungated").mkdir()
     monkeypatch.chdir(tmp_path / "ungated")
-    here = "reproduce", *STUDY, "--num_folds=5", "--workers=0"
+    here = "reproduce", *STUDY, "--num_folds=5", "--workers=0", "--reuse"
     assert "3 cells to compute, 7 found" in smoke(*here, f"--output_dir={shared}")[2]
     (tmp_path / "gate").unlink()
     errors = waiting.communicate(timeout=180)[1]
@@ -55,7 +55,7 @@ def test_a_killed_run_resumes_and_two_runs_share_its_folder(launch, smoke, tmp_p
 
 
 @pytest.mark.slow
-def test_jax_methods_load_nothing_heavy_and_compile_one_program(launch, monkeypatch):
+def test_jax_methods_load_nothing_heavy_and_compile_few_programs(launch, monkeypatch):
     monkeypatch.setenv("JAX_LOG_COMPILES", "1")
     arguments = "--config=smoke", "--methods=ucml", "--workers=2"
     run = launch("-X", "importtime", "-m", "experiments.reproduce", *arguments)
@@ -64,4 +64,5 @@ def test_jax_methods_load_nothing_heavy_and_compile_one_program(launch, monkeypa
     loaded = {line.split()[-1] for line in lines if line.startswith("import time")}
     assert "jax" in loaded
     assert not loaded & {"sklearn", "imblearn", "matplotlib", "scipy.stats", "optax"}
-    assert sum("Finished XLA compilation" in line for line in lines) == 1
+    # The folds, the refits and the random key.
+    assert sum("Finished XLA compilation" in line for line in lines) <= 4

@@ -19,8 +19,6 @@ from ucml_jax.data import load
 from ucml_jax.estimators import AutoClassifier
 from ucml_jax.study import Contender, Protocol, contenders, evaluate
 from ucml_jax.study.running import _cells, estimator_for, evaluate_grid, measure
-from ucml_jax.study.running._seeding import seed_key
-from ucml_jax.sweep._programs import select_program
 
 GRID = {"shift": [0.0, -0.15, 0.15]}
 
@@ -134,11 +132,6 @@ def test_our_estimators_take_the_number_of_folds_unless_they_have_their_own(make
     ]
 
 
-def test_the_key_is_jaxs_own():
-    expected = jax.random.key_data(jax.random.key(12345))
-    np.testing.assert_array_equal(jax.random.key_data(seed_key(12345)), expected)
-
-
 @pytest.mark.slow
 def test_batches_of_splits_give_what_one_batch_does(make_dataset, monkeypatch):
     record = Contender("record", centroid_record, GRID)
@@ -171,13 +164,14 @@ def test_encoded_rows_take_no_more_memory_with_more_splits(make_dataset, monkeyp
 @pytest.mark.slow
 def test_ucml_shares_one_program_between_small_data_sets_and_padding_changes_no_score():
     trials = [Protocol(num_splits=2).trial(load(name)) for name in ("glass4", "ecoli4")]
-    (soft,), before = contenders("ucml_soft"), select_program.quick._cache_size()
-    results = evaluate(trials, [soft], workers=0)
-    assert select_program.quick._cache_size() - before <= 1
+    (soft,) = contenders("ucml_soft")
+    results = evaluate(trials[:1], [soft], workers=0)
+    with jax.no_tracing():
+        assert not evaluate(trials[1:], [soft], workers=0).frame["failed"].any()
     first = trials[0]
     x = np.stack([first.encoded(split) for split in range(2)])
     rows = x, first.dataset.y, first.splits, first.folds
-    exact = sweep.select(soft.method, seed_key(0), *rows, soft.grid, x_per_split=True)
+    exact = sweep.select(soft.method, jax.random.key(0), *rows, soft.grid, x_per_split=True)
     for ours, theirs, test in zip(results.scores, exact.scores, first.splits.test, strict=False):
         np.testing.assert_allclose(ours, theirs[test], atol=1e-3)
 

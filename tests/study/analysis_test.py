@@ -6,8 +6,8 @@ import pytest
 from scipy import stats
 
 from ucml_jax import InputError
-from ucml_jax.study import analysis, corrected_t_test, output
-from ucml_jax.study.analysis import holm
+from ucml_jax.study import analysis, output
+from ucml_jax.study.analysis import corrected_t_test, holm
 from ucml_jax.study.output import format_mean
 
 

@@ -79,8 +79,9 @@ def test_a_misspelt_set_of_several_classes_is_suggested():
 @pytest.mark.slow
 def test_fresh_and_stored_cells_have_scikit_learns_metrics(pets, tmp_path):
     trial = Protocol(num_splits=2, num_folds=2).trial(pets)
-    first = study.evaluate([trial], METHODS, store=tmp_path, workers=0)
-    again = study.evaluate([trial], METHODS, store=tmp_path, workers=0, metrics={"wrong": errors})
+    options = {"store": tmp_path, "workers": 0, "reuse": True}
+    first = study.evaluate([trial], METHODS, **options)
+    again = study.evaluate([trial], METHODS, **options, metrics={"wrong": errors})
     assert again.frame["reused"].all()
     for results in (first, again):
         for (_, row), scores in zip(results.frame.iterrows(), results.scores, strict=True):
@@ -95,7 +96,7 @@ def test_fresh_and_stored_cells_have_scikit_learns_metrics(pets, tmp_path):
 def test_a_criterions_code_and_an_arrays_values_are_in_the_key(pets, tmp_path):
     def run(criterion, methods=METHODS):
         trial = Protocol(num_splits=1, num_folds=2, criterion=criterion).trial(pets)
-        return study.evaluate([trial], methods, store=tmp_path, workers=0).frame
+        return study.evaluate([trial], methods, store=tmp_path, workers=0, reuse=True).frame
 
     best, worst = run(right), run(errors)
     assert list(best["params"]) == ['{"weights": [1.0, 1.0, 1.0, 1.0]}', '{"n_neighbors": 3}']

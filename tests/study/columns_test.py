@@ -10,11 +10,9 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from ucml_jax import InputError, data, ucml
 from ucml_jax.study import Contender, Protocol, contenders, evaluate
 
-pytestmark = pytest.mark.filterwarnings("ignore:Column 'shop' has 'once'")
-
 
 @pytest.fixture
-def trial():
+def trial(tmp_path):
     random = np.random.default_rng(0)
     features = pd.DataFrame(
         {
@@ -24,8 +22,8 @@ def trial():
             "when": pd.Timestamp("2024-02-28 23:30") + pd.to_timedelta(np.arange(400) % 9, "D"),
         }
     )
-    y = (features["shop"] == "03").to_numpy(int)
-    dataset = data.Dataset(name="shops", features=features, y=y, positive="1", sha256="")
+    features.assign(y=features["shop"] == "03").to_csv(tmp_path / "shops.csv", index=False)
+    dataset = data.load(tmp_path / "shops.csv", target="y", text=["shop"])
     return Protocol(num_splits=4, calibrate=True, seed=1).trial(dataset)
 
 

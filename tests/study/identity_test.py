@@ -1,10 +1,9 @@
-"""The store tells a script's or a notebook's methods apart by their code."""
+"""The store tells methods apart by the objects that they hold."""
 
 import copy
 import os
 import subprocess
 import sys
-import types
 
 import pytest
 
@@ -16,16 +15,11 @@ from sklearn.pipeline import make_pipeline
 from tests.study.plug_ins import Centroids
 from ucml_jax import Method
 
-LIMITS = {"low": 11}
-
 def helper(x, power=12):
-    return helper(x**power) if x in {"a", "b"} else LIMITS["low"]
+    return helper(x**power) if x in {"a", "b"} else 11
 
 class Base(Centroids):
-    rate = 13
-
-    @staticmethod
-    def scale():
+    def scale(self):
         return 14
 
 class Mine(Base):
@@ -37,24 +31,19 @@ record = Method(fit=functools.partial(helper, power=16), score=max)
 """
 
 
-def settings(script, name, module="__main__"):
-    names = {"__name__": module}
+def settings(script, name):
+    names = {"__name__": "__main__"}
     exec(script, names)
     return Contender("mine", names[name]).fingerprint(), names
 
 
-@pytest.mark.parametrize("module", ["__main__", "my_methods"])
-@pytest.mark.parametrize("number", ["11", "12", "13", "14", "15"])
-def test_an_edit_to_all_that_a_class_reaches_is_seen(module, number):
-    before, _ = settings(SCRIPT, "estimator", module)
-    assert settings(SCRIPT.replace(number, "99"), "estimator", module)[0] != before
-
-
-@pytest.mark.parametrize("number", ["11", "16"])
-def test_an_edit_to_a_records_function_is_seen(number):
-    before, _ = settings(SCRIPT, "record")
-    assert settings(SCRIPT, "record")[0] == before
-    assert settings(SCRIPT.replace(number, "99"), "record")[0] != before
+@pytest.mark.parametrize(
+    ("name", "number"),
+    [("estimator", "14"), ("estimator", "15"), *(("record", n) for n in ("11", "12", "16"))],
+)
+def test_an_edit_to_a_class_or_a_function_without_a_file_is_seen(name, number):
+    before, _ = settings(SCRIPT, name)
+    assert settings(SCRIPT.replace(number, "99"), name)[0] != before
 
 
 def test_other_edits_and_use_change_nothing():
@@ -77,82 +66,49 @@ CONSTANTS = {
     "jitted": "jax.jit(lambda x: x + 11)",
     "vmapped": "jax.vmap(lambda x: x + 11)",
     "set": "{'a', 'b', 11}",
-    "aliases": "[[A, B][i > 50] for i in (0, 60, 11)]",
     "proxy": "types.MappingProxyType({'a': 11})",
     "disguised": "functools.wraps(np.tanh)(lambda x: x + 11)",
     "partial": "functools.update_wrapper(functools.partial(max, 11), max)",
     "rule": "(f := jax.custom_jvp(lambda x: x), f.defjvp(lambda p, t: 11))[0]",
-    "attribute": "(f := lambda: 0, setattr(f, 'rate', 11))[0]",
-    "flag": "flags.DEFINE_integer('rate', 11, '', flag_values=parsed())",
-    "flags": "(v := parsed(), flags.DEFINE_integer('CONSTANT', 11, '', flag_values=v))[0]",
+    "large": "np.arange(1000) * 11",
+    "distribution": "scipy.stats.loguniform(1, 11)",
+    "frozen": "FrozenEstimator(StandardScaler().fit([[0], [11]]))",
 }
 PRELUDE = """
-import functools, types, jax, jax.numpy as jnp, numpy as np, pandas as pd
-from absl import flags
+import functools, types, jax, jax.numpy as jnp, numpy as np, pandas as pd, scipy.stats, ucml_jax
+from sklearn.frozen import FrozenEstimator
 from sklearn.preprocessing import StandardScaler
-
-A, B = [0], [1]
-
-def parsed():
-    values = flags.FlagValues()
-    values.mark_as_parsed()
-    return values
 
 class Holder:
     def __init__(self, value):
         self.value = value
+
+def record(held):
+    return ucml_jax.Method(fit=lambda *_: held, score=max)
 """
 
 
-@pytest.mark.parametrize("use", ["CONSTANT", "my_constants.CONSTANT"])
 @pytest.mark.parametrize("kind", CONSTANTS)
-def test_an_imported_constant_of_any_kind_is_seen(monkeypatch, kind, use):
+def test_a_closures_value_of_any_kind_is_seen(kind):
     def fingerprint(number):
-        module = types.ModuleType("my_constants")
-        exec(f"{PRELUDE}CONSTANT = {CONSTANTS[kind].replace('11', number)}", vars(module))
-        monkeypatch.setitem(sys.modules, "my_constants", module)
-        imports = "import my_constants, ucml_jax\nfrom my_constants import CONSTANT\n"
-        return settings(
-            f"{imports}r = ucml_jax.Method(fit=lambda *_: {use}.CONSTANT, score=max)", "r"
-        )[0]
+        return settings(f"{PRELUDE}r = record({CONSTANTS[kind].replace('11', number)})", "r")[0]
 
     assert fingerprint("11") == fingerprint("11") != fingerprint("99")
-
-
-@pytest.mark.parametrize(
-    "script",
-    [
-        "class S(typing.NamedTuple):\n    def __call__(self): return 11\nscore = S()",
-        "@dataclass\nclass S:\n    a: int = field(compare=False)\nscore = S(11)",
-        "score = FrozenEstimator(StandardScaler().fit([[0], [11]]))",
-        "def score():\n    from my_package import part_11",
-    ],
-)
-def test_the_code_and_state_of_odd_callables_are_seen(script):
-    imports = "import typing, ucml_jax\nfrom sklearn.frozen import FrozenEstimator\n"
-    imports += "from dataclasses import dataclass, field"
-    whole = f"{PRELUDE}{imports}\n{script}\nr = ucml_jax.Method(fit=max, score=score)"
-    assert settings(whole, "r")[0] == settings(whole, "r")[0]
-    assert settings(whole.replace("11", "99"), "r")[0] != settings(whole, "r")[0]
-
-
-def test_a_late_import_is_followed_to_its_submodule():
-    script = "import ucml_jax\ndef fit():\n    from my_package import part\n"
-    (_, modules), _ = settings(script + "r = ucml_jax.Method(fit=fit, score=max)", "r")
-    assert "my_package.part" in modules
 
 
 @pytest.mark.slow
 def test_two_processes_agree_on_ordinary_code():
     script = """
-import time, ucml_jax
-from numpy.random import rand
+import jax, ucml_jax
 from scipy.stats import norm
 from ucml_jax import study
-start, NAMES = time.time(), {"a", "b", "c", "d"}
-record = ucml_jax.Method(fit=lambda x: (norm.cdf(x.start), rand(), NAMES), score=max)
+from ucml_jax.study.running._keys import provenance_of
+held = norm(), jax.nn.relu, {"a", "b", "c", "d"}
+record = ucml_jax.Method(fit=lambda x, held=held: x in {"e", "f", "g"}, score=max)
 for each in (study.Contender("mine", record), *study.contenders(study.method_names())):
-    print(each.fingerprint()[0], sorted(each.fingerprint()[1]))
+    provenance, is_own = provenance_of(each, study.Protocol(search=3))
+    assert is_own == (each.name == "mine"), each.name
+    print(provenance)
 """
     command = [sys.executable, "-W", "error:Cannot tell whether", "-c", script]
     first, second = (
@@ -163,6 +119,6 @@ for each in (study.Contender("mine", record), *study.contenders(study.method_nam
 
 def test_a_method_that_cannot_be_described_is_never_taken_for_the_same():
     script = "import ucml_jax\nDEEP = []\nfor _ in range(2000): DEEP = [DEEP]\n"
-    script += "r = ucml_jax.Method(fit=lambda: DEEP, score=max)"
+    script += "r = ucml_jax.Method(fit=lambda deep=DEEP: deep, score=max)"
     with pytest.warns(UserWarning, match="so it is recomputed"):
         assert settings(script, "r")[0] != settings(script, "r")[0]

@@ -67,7 +67,7 @@ def test_supplied_folds_are_used_as_they_are(make_dataset):
         ("grouped", {}, "needs --groups"),
         ("supplied", {}, "KEEL folds"),
         ("halves", {"time": np.arange(200)}, "would ignore --time"),
-        ("time", {"time": np.arange(200) // 100}, "too few different times"),
+        ("time", {"time": np.zeros(200)}, "too few different times"),
         ("grouped", {"groups": np.arange(200) % 10}, "at least 2 groups"),
         ("halves", {"y": (np.arange(200) < 2).astype(int)}, "blobs: .* at least 2 rows"),
     ],

@@ -1,9 +1,14 @@
+import _thread
 import contextlib
 import dataclasses
 import importlib
+import importlib.metadata
+import os
 import shutil
 import sqlite3
+import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +19,7 @@ from tests.study.plug_ins import Awkward, Centroids, centroid_record
 from ucml_jax import InputError, data
 from ucml_jax.study import Contender, Protocol, contenders, evaluate, read_store
 from ucml_jax.study.methods import _source as _source
-from ucml_jax.study.running import STORE_FILE
+from ucml_jax.study.running import STORE_FILE, _store
 from ucml_jax.study.running._keys import provenance_of
 from ucml_jax.study.running._store import Store
 
@@ -23,9 +28,9 @@ CENTROIDS = Contender("centroids", Centroids(), {"shift": [0.0, 0.2]})
 
 @pytest.fixture
 def run(make_dataset, tmp_path):
-    def run(*contenders, dataset=None, fresh=False, **protocol):
+    def run(*contenders, dataset=None, fresh=False, reuse=True, **protocol):
         trial = Protocol(**{"num_splits": 4} | protocol).trial(dataset or make_dataset())
-        return evaluate([trial], contenders, store=tmp_path, workers=0, fresh=fresh)
+        return evaluate([trial], contenders, store=tmp_path, workers=0, fresh=fresh, reuse=reuse)
 
     return run
 
@@ -56,7 +61,8 @@ def test_a_new_method_or_split_recomputes_nothing_else(run):
 
 
 @pytest.mark.parametrize(
-    "change", [{"seed": 1}, {"num_folds": 3}, {"criterion": "f1"}, {"tune_threshold": "f1"}]
+    "change",
+    [{"seed": 1}, {"num_folds": 3}, {"criterion": "f1"}, {"tune_threshold": "f1"}, {"search": 2}],
 )
 def test_another_protocol_reuses_nothing(run, change):
     run(CENTROIDS, num_splits=1)
@@ -112,7 +118,7 @@ def test_a_released_store_opens_whole_and_is_not_trusted(tmp_path, capsys):
     ],
 )
 def test_a_key_covers_the_source_that_a_method_runs_and_little_else(name, covered, apart):
-    found = provenance_of(contenders(name)[0], Protocol())
+    found, _ = provenance_of(contenders(name)[0], Protocol())
     always = ["data._encode.encoder", "study.protocol", "estimators._fitting.thresholds"]
     assert {"jax", "jaxlib", "numpy", *(f"ucml_jax.{m}" for m in covered + always)} <= found.keys()
     unrelated = tuple(f"ucml_jax.{m}" for m in [*apart, "study.output", "cli"])
@@ -123,7 +129,8 @@ def test_a_key_covers_the_source_that_a_method_runs_and_little_else(name, covere
 def test_an_edit_to_a_plug_ins_files_is_seen_and_named(
     make_dataset, tmp_path, monkeypatch, capsys, edited
 ):
-    source = "from sklearn.svm import SVC as model\ndef later():\n    import my_late_helper\n"
+    source = "from sklearn.svm import SVC\nclass model(SVC):\n    def later(self):\n"
+    source += "        import my_late_helper\n"
     (tmp_path / "my_plug_in.py").write_text(source)
     (tmp_path / "my_late_helper.py").write_text("")
     monkeypatch.syspath_prepend(tmp_path)
@@ -132,7 +139,8 @@ def test_an_edit_to_a_plug_ins_files_is_seen_and_named(
 
     def reused():
         found = contenders("my_plug_in:model")
-        return evaluate(trials, found, store=tmp_path, workers=0, progress=True).frame["reused"][0]
+        options = {"store": tmp_path, "workers": 0, "progress": True, "reuse": True}
+        return evaluate(trials, found, **options).frame["reused"][0]
 
     assert [reused(), reused()] == [False, True]
     with (tmp_path / f"{edited}.py").open("a") as file:
@@ -181,7 +189,7 @@ def test_a_damaged_cell_is_refused_with_a_remedy_that_works(run, tmp_path, damag
 def test_a_read_only_store_without_the_newer_tables_opens(run, tmp_path, monkeypatch):
     first, connect = run(CENTROIDS), sqlite3.connect
     with contextlib.closing(connect(tmp_path / STORE_FILE)) as database:
-        database.executescript("DROP TABLE checksums; DROP TABLE provenance")
+        database.executescript("DROP TABLE checksums; DROP TABLE provenance; DROP TABLE runs")
     monkeypatch.setattr(sqlite3, "connect", lambda p, **_: connect(f"file:{p}?mode=ro", uri=True))
     np.testing.assert_array_equal(list(read_store(tmp_path)["scores"]), first.scores)
 
@@ -203,3 +211,102 @@ def test_a_helper_that_is_older_in_memory_than_on_disk_spoils_no_other_process(
     here = _source.source_hashes(["my_loaded_helper"])
     del sys.modules["my_loaded_helper"]  # As in a new process.
     assert _source.source_hashes(["my_loaded_helper"]) != here
+
+
+class Shifted(Centroids):
+    """Reads the environment, and is interrupted at the fit that STOP numbers."""
+
+    fits = 0
+
+    def fit(self, x, y):
+        Shifted.fits += 1
+        if os.environ.get("STOP") == str(Shifted.fits):
+            raise KeyboardInterrupt
+        return super().fit(x, y)
+
+    def decision_function(self, x):
+        return float(os.environ["SIGN"]) * super().decision_function(x)
+
+
+@pytest.fixture
+def shifted(run, monkeypatch):
+    def start(sign, stop=0, **options):
+        monkeypatch.setattr(Shifted, "fits", 0)
+        monkeypatch.setenv("SIGN", str(sign))
+        monkeypatch.setenv("STOP", str(stop))
+        methods = *contenders("logreg"), Contender("mine", Shifted())
+        return run(*methods, **{"reuse": False} | options).frame.set_index("method")
+
+    return start
+
+
+def test_own_code_runs_again_and_sees_what_it_reads_unless_reuse_is_asked_for(shifted):
+    first, second = shifted(1), shifted(-1)
+    assert list(second["reused"]) == [True] * 4 + [False] * 4
+    np.testing.assert_allclose(second.loc["mine", "roc_auc"], 1 - first.loc["mine", "roc_auc"])
+    assert shifted(1, reuse=True)["reused"].all()
+
+
+def test_a_stopped_run_resumes_once_from_its_own_cells_alone(shifted):
+    shifted(1)
+    with pytest.raises(KeyboardInterrupt):
+        shifted(-1, stop=3)
+    resumed = shifted(-1).loc["mine"]
+    assert list(resumed["reused"]) == [True, True, False, False]
+    assert resumed["roc_auc"].max() < 0.5
+    assert not shifted(-1).loc["mine", "reused"].any()
+
+
+@pytest.mark.parametrize("change", ["flags", "notebook"])
+def test_another_command_or_a_notebook_resumes_nothing(shifted, monkeypatch, change):
+    if change == "notebook":
+        monkeypatch.delattr(sys.modules["__main__"], "__file__")
+    with pytest.raises(KeyboardInterrupt):
+        shifted(1, stop=3)
+    if change == "flags":
+        monkeypatch.setattr(sys, "argv", [*sys.argv, "--rate=2"])
+    assert not shifted(1).loc["mine", "reused"].any()
+
+
+@pytest.fixture
+def reader(run, tmp_path, monkeypatch):
+    """Another program, in the middle of reading the store."""
+    run(CENTROIDS, num_splits=1)
+    monkeypatch.setattr(_store, "_TRY_SECONDS", 0.01)
+    database = sqlite3.connect(tmp_path / STORE_FILE, check_same_thread=False)
+    database.execute("BEGIN")
+    database.execute("SELECT * FROM cells").fetchall()
+    yield database
+    database.close()
+
+
+def test_a_run_says_that_it_waits_for_a_reader_and_then_saves(run, reader, tmp_path, monkeypatch):
+    lines = []
+    monkeypatch.setattr(_store, "print_status", lambda line: (lines.append(line), reader.close()))
+    run(CENTROIDS, num_splits=2)
+    assert lines == [f"note: Waiting for another program to let go of {tmp_path / STORE_FILE}."]
+    assert len(read_store(tmp_path)) == 2
+
+
+def test_ctrl_c_ends_the_wait_for_a_reader(run, reader, monkeypatch):
+    timer = threading.Timer(0.05, _thread.interrupt_main)
+    monkeypatch.setattr(_store, "print_status", lambda _: timer.start())
+    with pytest.raises(KeyboardInterrupt):
+        run(CENTROIDS, num_splits=2)
+
+
+@pytest.mark.slow
+def test_a_library_outside_site_packages_is_known_by_its_version(tmp_path):
+    distribution = importlib.metadata.distribution("lightgbm")
+    for name in ("lightgbm", f"lightgbm-{distribution.version}.dist-info"):
+        shutil.copytree(distribution.locate_file(name), tmp_path / name)
+    script = f"""
+import sys; sys.path.insert(0, {str(tmp_path)!r})
+import lightgbm
+from ucml_jax import study
+from ucml_jax.study.running._keys import provenance_of
+assert lightgbm.__file__.startswith(sys.path[0])
+print(provenance_of(*study.contenders("lightgbm"), study.Protocol()))
+"""
+    here = provenance_of(*contenders("lightgbm"), Protocol())
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == f"{here}\n"

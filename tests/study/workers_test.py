@@ -14,12 +14,13 @@ from ucml_jax.study import Contender, Protocol, evaluate
 @pytest.mark.slow
 def test_a_hang_or_a_crash_costs_only_its_own_cell(make_dataset, tmp_path, monkeypatch):
     monkeypatch.delenv("OMP_NUM_THREADS")  # The workers must limit their threads themselves.
+    monkeypatch.setenv("PATH", str(tmp_path))  # A slim image has no pgrep.
     trials = [Protocol(num_splits=1).trial(make_dataset())]
     awkward = [Contender(habit, Awkward(habit)) for habit in ("hang", "report", "crash")]
     sound = Contender("centroids", Centroids())
     with jax.enable_x64():
         results = evaluate(trials, [*awkward, sound], store=tmp_path, workers=2, timeout=3)
-        again = evaluate(trials, awkward[:1], store=tmp_path, timeout=3).frame
+        again = evaluate(trials, awkward[:1], store=tmp_path, timeout=3, reuse=True).frame
     assert list(results.frame["status"]) == ["timeout", "error", "error", "ok"]
     assert results.frame["message"][1] == "RuntimeError: 1 thread, float64, 4 GB"
     assert list(results.frame["f1"].isna()) == [True, True, True, False]

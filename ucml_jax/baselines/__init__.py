@@ -5,7 +5,6 @@
 10000
 """
 
-from ucml_jax.baselines._entry import MethodEntry as Baseline
 from ucml_jax.baselines._registry import BASELINES, FUZZY_SVMS, PAPER, PEERS
 
-__all__ = ["BASELINES", "FUZZY_SVMS", "PAPER", "PEERS", "Baseline"]
+__all__ = ["BASELINES", "FUZZY_SVMS", "PAPER", "PEERS"]

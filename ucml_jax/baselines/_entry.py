@@ -17,6 +17,7 @@ class MethodEntry:
             where the method needs no tuning or tunes itself.
         note: What a reader of its results should know, in one sentence.
         columns: The form in which a study gives it the rows, as for `study.Contender`.
+        space: What a random search draws from, as for `study.Contender`.
     """
 
     label: str
@@ -24,3 +25,4 @@ class MethodEntry:
     grid: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     note: str = ""
     columns: str = "encoded"
+    space: Mapping[str, Any] = dataclasses.field(default_factory=dict)

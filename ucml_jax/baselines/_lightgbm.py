@@ -27,7 +27,7 @@ _SEARCH_SPACE = {
 
 
 def default_lightgbm() -> BaseEstimator:
-    """Builds a single-threaded LightGBM classifier. Class weights would only spoil its odds."""
+    """Builds a single-threaded LightGBM classifier."""
     try:
         from lightgbm import LGBMClassifier
     except (ImportError, OSError) as error:

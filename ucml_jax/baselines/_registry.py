@@ -1,5 +1,7 @@
 """The competing methods by name, each with the grid that makes it a fair opponent."""
 
+import dataclasses
+
 from imblearn.ensemble import BalancedRandomForestClassifier, EasyEnsembleClassifier
 from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
@@ -22,7 +24,9 @@ from ucml_jax.baselines._multiset import mcca, mvda
 from ucml_jax.baselines._oversampling import MWMOTEClassifier, SMOTEClassifier
 from ucml_jax.baselines._rusboost import RedrawnRUSBoostClassifier
 from ucml_jax.baselines._self_paced import SelfPacedClassifier
+from ucml_jax.baselines._spaces import SPACES
 from ucml_jax.baselines._weob2 import WEOB2Classifier
+from ucml_jax.baselines._xgboost import default_xgboost
 
 _WEIGHT_DECAYS = (1e-2, 1e-3, 5e-2)
 _DEFAULTS = "Library defaults."
@@ -124,6 +128,12 @@ _PEERS = {
         note="400 trees with balanced class weights.",
     ),
     "lightgbm": MethodEntry("LightGBM", default_lightgbm, note=_NATIVE, columns="native"),
+    "lightgbm_weighted": MethodEntry(
+        "LightGBM (weighted)",
+        lambda: default_lightgbm().set_params(class_weight="balanced"),
+        note=_BALANCED,
+        columns="native",
+    ),
     "lightgbm_tuned": MethodEntry(
         "LightGBM (tuned)",
         lambda: TunedLightGBMClassifier(default_lightgbm()),
@@ -131,6 +141,10 @@ _PEERS = {
         columns="native",
     ),
     "catboost": MethodEntry("CatBoost", default_catboost, note=_NATIVE, columns="native"),
+    "xgboost": MethodEntry("XGBoost", default_xgboost, note=_NATIVE, columns="native"),
+    "xgboost_weighted": MethodEntry(
+        "XGBoost (weighted)", lambda: default_xgboost("balanced"), note=_BALANCED, columns="native"
+    ),
     "balanced_rf": MethodEntry(
         "Balanced random forest", BalancedRandomForestClassifier, note=_DEFAULTS
     ),
@@ -148,7 +162,10 @@ _PEERS = {
     ),
 }
 
-BASELINES: dict[str, MethodEntry] = _PAPER | _FUZZY_SVMS | _PEERS
+BASELINES: dict[str, MethodEntry] = {
+    name: dataclasses.replace(entry, space=SPACES.get(name, {}))
+    for name, entry in (_PAPER | _FUZZY_SVMS | _PEERS).items()
+}
 PAPER = tuple(_PAPER)
 FUZZY_SVMS = tuple(_FUZZY_SVMS)
 PEERS = tuple(_PEERS)

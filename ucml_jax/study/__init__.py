@@ -1,8 +1,8 @@
 """What experiments are made of. A cell is one method on one split of one data set.
 
 `protocol` draws the splits, `methods` names what is compared, `running` computes and stores cells,
-`analysis` summarises and tests their data frames, and `output` writes tables and figures. `flags`
-and `Experiment` join them into a binary. Names load on first use, so `--help` needs no JAX.
+`analysis` summarises and tests their data frames, and `output` writes tables and figures. `compare`
+joins them in one call, and `flags` and `Experiment` in a binary. Names load on first use.
 """
 
 import lazy_loader

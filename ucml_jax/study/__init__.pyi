@@ -1,19 +1,21 @@
 from . import analysis, flags, methods, output, paper, protocol, running
+from ._compare import Comparison, compare
 from ._experiment import Experiment
 from ._inputs import load_methods, load_trials
-from .analysis import TTestResult, corrected_t_test
+from .analysis import corrected_t_test
 from .methods import Contender, contenders, method_names
 from .protocol import Protocol, Trial
 from .running import Results, evaluate, read_store
 
 __all__ = [
+    "Comparison",
     "Contender",
     "Experiment",
     "Protocol",
     "Results",
-    "TTestResult",
     "Trial",
     "analysis",
+    "compare",
     "contenders",
     "corrected_t_test",
     "evaluate",

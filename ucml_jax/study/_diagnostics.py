@@ -1,8 +1,47 @@
-"""The tables that close every report: what the methods cost, and what went wrong."""
+"""The tables that close every report: what was searched, what it cost, and what went wrong."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 import pandas as pd
 
-from ucml_jax.study.output import TextTable
+from ucml_jax.study.methods import Contender
+from ucml_jax.study.output import TextTable, format_mean
+from ucml_jax.study.protocol import Trial
+from ucml_jax.study.running._cells import STAGES, plain_value
+
+
+def recalls_table(results: pd.DataFrame, trial: Trial) -> TextTable:
+    """A row per class, with its size, and a column per method."""
+    dataset = trial.dataset
+    methods = results[results["dataset"] == dataset.name].groupby("method", sort=False)
+    rows = []
+    for k, name in enumerate(dataset.classes):
+        recalls = methods[f"recall_{k}"].agg(format_mean, deviation=False)
+        rows.append([name, f"{(dataset.y == k).sum():,}", *recalls])
+    title = f"{dataset.name}: each class's mean recall over {trial.description}"
+    header = ["Class", "Rows", *methods.size().index]
+    return TextTable(f"recalls_{dataset.name}", title, header, rows)
+
+
+def search_table(methods: Sequence[Contender], count: int) -> TextTable:
+    """States the space of each method's random search."""
+
+    def text(values: Any) -> str:
+        if hasattr(values, "dist"):  # SciPy's have no text of their own.
+            return f"{values.dist.name}{values.args}"
+        if not isinstance(values, Iterable):
+            return "those that suit the data" if callable(values) else plain_value(values)
+        return ", ".join(f"{v:g}" if isinstance(v, float) else str(plain_value(v)) for v in values)
+
+    rows = []
+    for method in methods:
+        space = {**method.grid, **method.space} or {
+            "none": ["It has no space, so it runs as it is"]
+        }
+        rows += [[method.label, name, text(values)] for name, values in space.items()]
+    title = f"Random search: {count} settings for each method, or all if it has fewer"
+    return TextTable("search", title, ["Method", "Parameter", "Drawn from"], rows)
 
 
 def timings_table(frame: pd.DataFrame) -> TextTable:
@@ -13,19 +52,17 @@ def timings_table(frame: pd.DataFrame) -> TextTable:
         work = ((done["seconds"] - done["compile_seconds"]) * done["devices"]).sum()
         fits = done["fits"].sum()
         totals = (f"{done[name].sum():.2f}" for name in ("seconds", "compile_seconds"))
-        per_fit = f"{1000 * work / fits:,.2f}" if fits else "undefined"
+        stages = [f"{done[n].sum():.3f}" if done[n].notna().all() else "-" for n in STAGES]
         counted = f"{len(done)} of {len(cells)}"
-        rows.append([method, counted, f"{fits:,}", *totals, f"{work:.2f}", per_fit])
-    return TextTable(
-        "times",
-        "Time for tuning, fitting and scoring",
-        ["Method", "Cells", "Fits", "Seconds", "Compiling", "Core-seconds", "Core-ms per fit"],
-        rows,
-        [
-            "Seconds include compiling. Core-seconds leave it out, and count each core that shared "
-            "the work. A stored cell keeps the time of the run that computed it."
-        ],
+        rows.append([method, counted, f"{fits:,}", *totals, f"{work:.2f}", *stages])
+    header = ["Method", "Cells", "Fits", "Seconds", "Compiling", "Core-seconds"]
+    note = (
+        "Seconds include compiling. Core-seconds and the three stages leave it out, and count each "
+        "core that shared the work. A JAX method runs as one program, whose stages --time_stages "
+        "times apart. A stored cell keeps the time of the run that computed it."
     )
+    title = "Time for tuning, fitting and scoring"
+    return TextTable("times", title, [*header, "Tuning", "Fitting", "Scoring"], rows, [note])
 
 
 def problems_table(frame: pd.DataFrame) -> TextTable:
@@ -47,5 +84,5 @@ def problems_table(frame: pd.DataFrame) -> TextTable:
         "Cells that failed, or ended with a caveat",
         ["Method", "Status", "Cells", "In the means", "Data sets"],
         rows,
-        [f"{cell.status}: {cell.message[:400]}" for cell in reasons.itertuples()],
+        [f"{cell.status}: {cell.message[:1000]}" for cell in reasons.itertuples()],
     )

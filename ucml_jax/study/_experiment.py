@@ -10,6 +10,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from ucml_jax import data, metrics
@@ -18,8 +19,8 @@ from ucml_jax._base.files import check_output, write_text
 from ucml_jax._base.text import print_status
 from ucml_jax._core.metric_names import Metric
 from ucml_jax.study import analysis, output, running
-from ucml_jax.study._diagnostics import problems_table, timings_table
-from ucml_jax.study._metrics import load_metrics, recalls_table
+from ucml_jax.study._diagnostics import problems_table, recalls_table, search_table, timings_table
+from ucml_jax.study._inputs import load_metrics
 from ucml_jax.study.methods import (
     Contender,
     check_suitable,
@@ -28,6 +29,8 @@ from ucml_jax.study.methods import (
     registry,
 )
 from ucml_jax.study.protocol import Trial
+from ucml_jax.study.running._cells import STAGES
+from ucml_jax.study.running._results import error_metrics
 
 _FILES = ("results.csv", "timings.csv", "correlations.csv", "manifest.json", "report.md")
 _PLACE = ("dataset", "method", "split")
@@ -77,13 +80,16 @@ class Experiment:
         self.reference = self.labels[reference]
         for trial in trials:
             check_suitable(trial.dataset, methods)
-            said = *trial.dataset.notices, *trial.notices
-            notices += [f"note: {trial.dataset.name}: {notice}" for notice in said]
+            own = *trial.dataset.notices, *trial.notices
+            notices += [f"note: {trial.dataset.name}: {notice}" for notice in own]
         for notice in dict.fromkeys(notices):
             print_status(notice)
         folder = _checked_folder(Path(config["output_dir"]).expanduser(), config["dataset"])
         schemes = {trial.dataset.name: trial.description for trial in trials}
         self.report = output.Report(folder, config["experiment"], schemes)
+        for trial in trials:
+            for notice in (n for n in trial.notices if getattr(n, "kind", "") == "validation"):
+                self.report.add_text(f"{trial.dataset.name}: {notice}", printed=False)
 
     def evaluate(self) -> pd.DataFrame:
         """Runs `evaluate` on the store, and writes `results.csv`, `timings.csv` and the manifest.
@@ -96,11 +102,14 @@ class Experiment:
             self.trials,
             self.methods,
             store=Path(config["store"] or self.report.folder).expanduser(),
+            reuse=config.get("reuse", False),
             progress=True,
             metrics=self._metrics,
             **{name: config[name] for name in ("fresh", "workers", "timeout", "scheduler")},
         ).frame
-        timings = frame[[*_PLACE, *tags, *_TIMINGS]].round({"seconds": 6, "compile_seconds": 6})
+        timings = frame[[*_PLACE, *tags, *_TIMINGS, *STAGES]].round(6)
+        if count := self.trials[0].protocol.search:
+            self.report.add_table(search_table(self.methods, count))
         data.write_csv(timings, self.report.folder / "timings.csv")
         return self.save_results(frame, tags)
 
@@ -140,7 +149,9 @@ class Experiment:
         write_text(manifest, self.report.folder / "manifest.json")
         if frame["failed"].all():
             raise InputError(f"Every cell failed. The first said: {frame['message'].iloc[0]}")
-        return self._labelled(frame)
+        frame = self._labelled(frame)
+        frame.attrs["lower_is_better"] = error_metrics(self._metrics)
+        return frame
 
     def report_grid(self, grid: running.GridResults, x_label: str | None = None) -> None:
         """Tabulates a grid, and draws curves over one axis or a heat map of the two longest.
@@ -179,7 +190,7 @@ class Experiment:
             self.report.add_table(output.t_test_table(tests, metric, self.reference))
 
     def report_ranks(self, results: pd.DataFrame, metric: str) -> None:
-        """Ranks the methods over the data sets, with tests and a critical-difference diagram.
+        """Ranks the methods over the data sets, with tests, and draws the tests.
 
         Args:
             results: From `evaluate`.
@@ -196,10 +207,27 @@ class Experiment:
         self.report.add_table(table)
         self.report.add_table(pairs, shown=False)
         bars = "A bar joins methods that Wilcoxon-Holm tests cannot tell apart at the 5% level"
-        merits = -complete if metric in analysis.LOSSES else complete
+        merits = -complete if analysis.lower_is_better(results, metric) else complete
         ranks, p_values = analysis.mean_ranks(merits), analysis.wilcoxon_holm(complete)
         figure = output.critical_difference(ranks, p_values, f"{table.title}. {bars}")
         self.report.add_figure(table.name, figure)
+        if np.isfinite(merits).all(axis=None):
+            self._report_bayesian(merits[ranks.index], metric)
+
+    def _report_bayesian(self, merits: pd.DataFrame, metric: str) -> None:
+        rope = self.config.get("rope", 0.01)
+        tests = {
+            name: analysis.bayesian_signed_rank(merits[name], merits[self.reference], rope)
+            for name in merits.columns.drop(self.reference)
+        }
+        title = (
+            f"{output.metric_title(metric)}: Bayesian signed-rank tests against {self.reference}"
+        )
+        note = f"Probabilities. A difference of up to {rope:g} counts as equivalent."
+        rows = [[name, *(f"{p:.3f}" for p in test[:3])] for name, test in tests.items()]
+        header = ["Method", "Better", "Equivalent", "Worse"]
+        self.report.add_table(output.TextTable(f"bayesian_{metric}", title, header, rows, [note]))
+        self.report.add_figure(f"bayesian_{metric}", output.simplex(tests, title))
 
     def finish(self, results: pd.DataFrame, conclusions: Sequence[str] = ()) -> None:
         """Reports several classes' recalls, the times and any problems, and writes `report.md`.

@@ -1,14 +1,15 @@
-"""The trials and methods that an experiment's settings name."""
+"""The trials, methods and metrics that an experiment's settings name."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
-from ucml_jax import data
+from ucml_jax import data, metrics
 from ucml_jax._base.errors import InputError, unknown_name
-from ucml_jax.study._metrics import load_metric
+from ucml_jax._core.metric_names import Metric, macro_form, named_metrics
 from ucml_jax.study.methods import OWN_METHODS, Contender, contenders, registry
-from ucml_jax.study.protocol import Protocol, Trial
+from ucml_jax.study.methods._import_path import imported
+from ucml_jax.study.protocol import METRICS, Protocol, Trial, check_metric, metric_settings
 
 
 def load_trials(config: Mapping[str, Any], *, multiclass: bool = False) -> list[Trial]:
@@ -19,19 +20,25 @@ def load_trials(config: Mapping[str, Any], *, multiclass: bool = False) -> list[
         multiclass: The experiment takes data with several classes, as in `data.load`.
 
     Returns:
-        A trial per data set. One that comes as KEEL folds keeps them, unless `validation` was set.
+        A trial per data set. Unless `validation` was set, one with a time is split by it, and one
+        that comes as KEEL folds keeps them.
     """
     settings = {f.name: config[f.name] for f in dataclasses.fields(Protocol) if f.name in config}
-    settings["criterion"] = load_metric(config["criterion"])
+    settings["criterion"] = _load_metric(config["criterion"])
+    implied = metric_settings({name: _load_metric(name) for name in config["metrics"]})
+    settings["calibrate"] = config["calibrate"] or implied["calibrate"]
+    if config.get("tunes_by_metric"):
+        settings["criterion"] = implied.get("criterion", settings["criterion"])
     protocol = Protocol(**settings)
     if not config["dataset"]:
         raise InputError("No data set is named. Give at least one, such as --dataset=glass5.")
     trials = []
     for dataset in data.load_all(config["dataset"], **config["reading"], multiclass=multiclass):
-        is_plain = dataset.groups is None and dataset.time is None
-        keeps_folds = config["keep_supplied_folds"] and dataset.folds is not None and is_plain
-        own = dataclasses.replace(protocol, validation="supplied") if keeps_folds else protocol
-        trials.append(own.trial(dataset))
+        scheme = protocol.validation
+        if config["keep_supplied_folds"] and scheme != "auto":
+            scheme = "supplied" if dataset.folds is not None and dataset.groups is None else scheme
+            scheme = "time" if dataset.time is not None else scheme
+        trials.append(dataclasses.replace(protocol, validation=scheme).trial(dataset))
     return trials
 
 
@@ -47,7 +54,7 @@ def load_methods(config: Mapping[str, Any]) -> list[Contender]:
     grids = config["grids"]
     found = {c.name: c.with_grid(grids.get(c.name, {})) for c in contenders(config["methods"])}
     for name in grids.keys() - found.keys() - OWN_METHODS.keys():
-        if ":" not in name and name not in registry():
+        if ":" not in name and "+" not in name and name not in registry():
             raise unknown_name("method in grids", name, found | registry())
     changes: dict[str, dict[str, Any]] = {name: {} for name in found}
     for target, values in config["grid"].items():
@@ -62,3 +69,27 @@ def load_methods(config: Mapping[str, Any]) -> list[Contender]:
         for each in takers:
             changes[each.name][parameter] = values
     return [each.with_grid(changes[name]) for name, each in found.items()]
+
+
+def load_metrics(names: Iterable[Metric], multiclass: bool) -> dict[str, Metric]:
+    """Each metric by its column in the results."""
+    valid = [*(() if multiclass else METRICS), *metrics.MULTICLASS_NAMES]
+    found: dict[str, Metric] = {}
+    for name in dict.fromkeys(macro_form(name, valid) for name in list(names) or [""]):
+        metric = _load_metric(name)
+        check_metric("metric", metric, multiclass)
+        column = str(getattr(name, "__name__", name)).rpartition(":")[2]
+        if column in found:
+            raise InputError(f"Two metrics are called {column}. Rename one of them.")
+        found[column] = metric
+    return named_metrics(found)
+
+
+def _load_metric(name: Metric) -> Metric:
+    """The function that `module:function` names. Any other metric stays as it is."""
+    if not isinstance(name, str) or ":" not in name:
+        return name
+    with imported("metric", name) as found:
+        if not callable(found):
+            raise TypeError("it must be a function f(y, scores, mask)")
+        return found

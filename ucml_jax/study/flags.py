@@ -29,7 +29,7 @@ __all__ = ["EVALUATE_FLAGS", "ConfigFlags", "define", "define_list", "exit_on_er
 
 EVALUATE_FLAGS = (
     *("num_inner_folds", "criterion", "tune_threshold", "calibrate", "reference"),
-    *("store", "fresh", "workers", "timeout"),
+    *("store", "fresh", "reuse", "workers", "timeout", "search", "time_stages", "rope"),
 )
 """The flags to leave out of an experiment that never calls `Experiment.evaluate`."""
 
@@ -58,15 +58,15 @@ _LIST, _TEXT, _INTEGER = define_list, flags.DEFINE_string, flags.DEFINE_integer
 
 _SHARED: dict[str, tuple[Any, str]] = {
     "dataset": (_LIST, "Names, files or folders of KEEL folds; or all, held_out, field, ..."),
-    "methods": (_LIST, "Names, groups (paper, fuzzy_svms, peers), or module:attribute."),
+    "methods": (_LIST, "Names, compositions (smote+linear), groups (peers), module:attribute."),
     "metrics": (
         _LIST,
         "Metrics to report and test, or module:function. The first decides who is best.",
     ),
     "validation": (
         _TEXT,
-        "halves, stratified, grouped, time, supplied, or auto to suit the data. Unless it is "
-        "given, a folder of KEEL folds keeps its own.",
+        "halves, stratified, grouped, time, supplied, or auto to suit the data and any related "
+        "rows in it. Unless it is given, KEEL folds are kept, and data with a time is split by it.",
     ),
     "num_splits": (_INTEGER, "How many pairs of training and test rows."),
     "one_split_above": (_INTEGER, "A data set with more rows than this gets a single split."),
@@ -78,16 +78,21 @@ _SHARED: dict[str, tuple[Any, str]] = {
     "seed": (_INTEGER, "Decides the splits and every method's random draws."),
     "output_dir": (_TEXT, "The folder for results, tables and figures."),
     "criterion": (_TEXT, "The metric by which settings are chosen inside each training part."),
+    "search": (_INTEGER, "Tune each method over this many random settings, by the first metric."),
     "tune_threshold": (_TEXT, "Choose all thresholds by a rule, such as f1, gmean or recall=0.9."),
     "calibrate": (flags.DEFINE_bool, "Also report tuned F1 and G-mean, and Brier scores."),
     "reference": (_TEXT, "The method that others are tested against; ucml, or else the first."),
+    "rope": (flags.DEFINE_float, "The largest difference that Bayesian tests call equivalent."),
+    "time_stages": (flags.DEFINE_bool, "Time JAX methods' tuning, fitting and scoring apart."),
     "store": (_TEXT, "A folder of finished cells that runs can share; output_dir by default."),
     "fresh": (flags.DEFINE_bool, "Compute every cell again, even those in the store."),
+    "reuse": (flags.DEFINE_bool, "Reuse the stored cells of your own code too."),
     "workers": (_INTEGER, "Worker processes; one per core by default, and 0 for none."),
     "timeout": (flags.DEFINE_float, "Seconds after which a cell is stopped; no limit by default."),
     "scheduler": (_TEXT, "Run on the Dask cluster at this address, such as tcp://HOST:8786."),
 }
 _GRID = "[METHOD.]PARAMETER=VALUE,... replaces or adds a grid axis; one value fixes it"
+_PATTERN_SHAPE = "The columns are the entries of a matrix of this shape, such as 28x28, row by row."
 _CONFIG = "A config file of settings to change, or smoke for a quick run. Flags override it."
 
 
@@ -135,7 +140,7 @@ class ConfigFlags:
         if "scheduler" in defined and values.scheduler is not None:
             # The flag overrides a config's own way of running.
             changes = {n: value for n, value in changes.items() if n not in ("workers", "timeout")}
-        config = {"experiment": self.name} | self.defaults | changes
+        config: dict[str, Any] = {"experiment": self.name} | self.defaults | changes
         config["grids"] = self.defaults["grids"] | config["grids"]
         for name in self.defaults.keys() & defined:
             if name in changes and not defined[name].present:
@@ -147,7 +152,11 @@ class ConfigFlags:
             )
             config["grid"] = dict(map(_axis, values.grid))
             reading = table_flags.label_options(values) | table_flags.reading_options(values)
-            config["reading"] = reading | {"positive": values.positive}
+            config["reading"] = reading | {
+                n: values[n].value for n in ("positive", "pattern_shape")
+            }
+        if config["search"] and "criterion" in defined and not defined["criterion"].present:
+            config["tunes_by_metric"] = config["criterion"] == read_config("common")["criterion"]
         _runtime.configure_jax()
         return config
 
@@ -200,6 +209,7 @@ def define(
         if "num_folds" not in without:
             flags.DEFINE_alias("folds", "num_folds")  # As `ucml fit` spells it.
         flags.DEFINE_multi_string("grid", [], _GRID)
+        flags.DEFINE_string("pattern_shape", None, _PATTERN_SHAPE)
         table_flags.define_label_flags(flags.FLAGS)
         table_flags.define_reading_flags(flags.FLAGS)
     text = description or ""

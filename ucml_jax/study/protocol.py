@@ -12,20 +12,23 @@ import numpy as np
 from ucml_jax import metrics
 from ucml_jax._base.errors import InputError, check_name
 from ucml_jax._base.limits import MAX_ROWS
+from ucml_jax._base.notices import Notice
 from ucml_jax._base.text import quote
 from ucml_jax._core.metric_names import Metric, macro_form, named_metrics
 from ucml_jax.data import Dataset, Encoder
 from ucml_jax.data._encode.native_columns import native_columns
 from ucml_jax.data._read.frames import mark_text_columns
+from ucml_jax.data._related import find_relations
 from ucml_jax.estimators import choose_threshold
 from ucml_jax.splits import Splits, folds, stratified, time_ordered
 
 __all__ = ["METRICS", "Protocol", "Trial"]
 
 METRICS = tuple(name for name in metrics.NAMES if name not in metrics.Counts._fields)
-"""The metrics by which methods can be compared on two classes, beside `metrics.MULTICLASS_NAMES`.
-Higher is better for each."""
+"""The metrics by which methods can be compared on two classes, beside `metrics.MULTICLASS_NAMES`
+and `metrics.FURTHER_NAMES`."""
 
+FORMS = ("encoded", "unscaled", "native", "raw")
 _SCHEMES = {
     "halves": "stratified half splits",
     "stratified": "folds of repeated stratified cross-validation",
@@ -34,6 +37,7 @@ _SCHEMES = {
     "supplied": "supplied folds",
 }
 _MAX_SPLITS = 1000
+_TUNED = ("tuned_f1", "tuned_gmean")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -42,7 +46,8 @@ class Protocol:
 
     Attributes:
         validation: `halves`, `stratified` (repeated k-fold), `grouped`, `time`, `supplied` (KEEL's
-            folds), or `auto` for the one that the data calls for. Groups always stay together.
+            folds), or `auto` for the one that the data calls for, once it has been searched for
+            equal rows, entities and a time as the estimators do. Groups always stay together.
         num_splits: How many pairs of training and test rows. Supplied folds set their own number,
             and k-fold validation completes every repeat unless this is less than k.
         num_folds: The k of k-fold validation, and the default of `num_inner_folds`.
@@ -56,6 +61,10 @@ class Protocol:
         seed: Decides the splits and every method's random draws.
         num_inner_folds: The folds inside each training part; `num_folds` by default.
         one_split_above: A data set with more rows than this gets one split, not `num_splits`.
+        search: Tune each method over this many random settings from its `Contender.space`, in
+            place of its grid.
+        time_stages: Time a record's fitting and scoring apart, as an estimator's always are. That
+            compiles two more programs, since it otherwise runs as one.
     """
 
     validation: str = "halves"
@@ -67,17 +76,19 @@ class Protocol:
     seed: int = 0
     num_inner_folds: int | None = None
     one_split_above: int | None = None
+    search: int | None = None
+    time_stages: bool = False
 
     def __post_init__(self) -> None:
         check_name("validation", self.validation, ("auto", *_SCHEMES))
-        if isinstance(named_metrics({"criterion": self.criterion})["criterion"], str):
-            check_name("metric", self.criterion, dict.fromkeys(METRICS + metrics.MULTICLASS_NAMES))
+        named_metrics({"criterion": self.criterion})
+        check_metric("criterion", self.criterion, multiclass=False)
         limits = {"num_splits": (1, _MAX_SPLITS), "num_folds": (2, 100), "seed": (0, 2**32 - 1)}
-        limits |= {} if self.num_inner_folds is None else {"num_inner_folds": (2, 100)}
-        limits |= {} if self.one_split_above is None else {"one_split_above": (1, MAX_ROWS)}
+        limits |= {"num_inner_folds": (2, 100), "one_split_above": (1, MAX_ROWS)}
+        limits |= {"search": (1, _MAX_SPLITS)}
         for name, (low, high) in limits.items():
-            if not low <= getattr(self, name) <= high:
-                raise InputError(f"{name} must be from {low} to {high}, not {getattr(self, name)}.")
+            if (value := getattr(self, name)) is not None and not low <= value <= high:
+                raise InputError(f"{name} must be from {low} to {high}, not {value}.")
         if self.tune_threshold is not None:
             choose_threshold([0, 1], [0, 1], self.tune_threshold)  # Checks the rule.
 
@@ -96,13 +107,16 @@ class Protocol:
             The trial, whose `notices` say where the data did not allow what was asked.
         """
         try:
+            found: list[str] = []
+            if self.validation == "auto" and dataset.folds is None:
+                dataset, found = _with_relations(dataset)
             _check_class_sizes(dataset)
             scheme = _choose_scheme(dataset, self.validation)
             drawn, notices = self._splits(dataset, scheme)
             trial = self.trial_on(dataset, drawn, scheme)
         except InputError as error:
             raise InputError(f"{dataset.name}: {error}") from error
-        return dataclasses.replace(trial, notices=(*notices, *trial.notices))
+        return dataclasses.replace(trial, notices=(*found, *notices, *trial.notices))
 
     def trial_on(self, dataset: Dataset, splits: Splits, scheme: str = "given") -> "Trial":
         """Draws the folds inside splits of your own, keeping to the data's groups and time order.
@@ -124,6 +138,7 @@ class Protocol:
         count = int(inner.test.any(2).sum(1).min())
         notices = [f"The rare class allows only {count} inner folds."] * (count < wanted)
         notices += ["Several classes are not calibrated."] * (protocol.calibrate != self.calibrate)
+        encoding = () if dataset.pattern_shape else Encoder.fit(dataset.features).notices
         return Trial(
             dataset=dataset,
             protocol=protocol,
@@ -131,7 +146,7 @@ class Protocol:
             splits=splits,
             folds=inner,
             numbers=tuple(range(len(splits.train))),
-            notices=(*Encoder.fit(dataset.features).notices, *notices),
+            notices=(*encoding, *notices),
         )
 
     def _for_several_classes(self) -> Self:
@@ -141,8 +156,7 @@ class Protocol:
                 "with --positive."
             )
         criterion = macro_form(self.criterion, metrics.MULTICLASS_NAMES)
-        if isinstance(criterion, str):
-            check_name("criterion for several classes", criterion, metrics.MULTICLASS_NAMES)
+        check_metric("criterion", criterion, multiclass=True)
         return dataclasses.replace(self, criterion=criterion, calibrate=False)
 
     def _splits(self, dataset: Dataset, scheme: str) -> tuple[Splits, list[str]]:
@@ -152,7 +166,14 @@ class Protocol:
             test = np.unique(np.asarray(dataset.folds))[:, None] == dataset.folds
             return Splits(~test, test), []
         if scheme == "time":
-            return time_ordered(np.asarray(dataset.time), wanted, groups), []
+            times = np.sort(np.asarray(dataset.time))
+            count = wanted
+            if len(np.unique(times)) <= wanted:
+                count = max(
+                    1, len(np.unique(times[len(y) // 2 :][times[len(y) // 2 :] > times[0]]))
+                )
+            notices = [f"The times allow only {count} splits, not {wanted}."] * (count < wanted)
+            return time_ordered(np.asarray(dataset.time), count, groups), notices
         if scheme == "halves" and groups is None:
             return stratified(y, wanted, seed=self.seed), []
         if (fewest := np.bincount(y, minlength=2).min()) < 3:
@@ -235,7 +256,7 @@ class Trial:
         """Encodes and scales all rows with the levels, means and scales of one training part.
 
         Which columns are numbers, text or IDs is a matter of reading the table, so it is the same
-        on every split.
+        on every split. Patterns are centred and then scaled as a whole, by one deviation.
 
         Args:
             position: The split's place among `splits`.
@@ -243,31 +264,37 @@ class Trial:
         Returns:
             Rows [n, width].
         """
-        features = self.dataset.features
-        encoder = self._encoder.refit(features[self.splits.train[position]])
-        return encoder.transform(features, notices=[])  # A training part may lack a level.
+        return self.rows(position)
 
     def rows(self, position: int, columns: str = "encoded") -> Any:
         """Gives all rows in the form that a method asks for, without the ID-like columns.
 
         Args:
             position: The split's place among `splits`.
-            columns: `"encoded"` for the array of `encoded`. `"raw"` for the data frame as it was
-                read. `"native"` for a data frame as boosting libraries take it: gaps stay, text is
-                categorical with the training part's levels, and a date becomes its day number,
-                weekday, month and hour.
+            columns: `"encoded"` for the array of `encoded`, and `"unscaled"` for the same columns
+                in their own units. `"raw"` for the data frame as it was read. `"native"` for a data
+                frame as boosting libraries take it: gaps stay, text is categorical with the
+                training part's levels, and a date becomes its day number, weekday, month and hour.
 
         Returns:
             An array or a data frame, with a row for each of the data set's.
         """
-        check_name("form of columns", columns, ("encoded", "native", "raw"))
-        if columns == "encoded":
-            return self.encoded(position)
-        features = self.dataset.features.loc[:, [c.is_needed for c in self._encoder.columns]]
+        check_name("form of columns", columns, FORMS)
+        features = self.dataset.features
+        train = self.splits.train[position]
+        if columns in ("encoded", "unscaled") and self.dataset.pattern_shape:
+            x = features.to_numpy(np.float64)
+            deviation = np.sqrt(x[train].var(0).mean()) or 1
+            return x if columns == "unscaled" else (x - x[train].mean(0)) / deviation
+        if columns in ("encoded", "unscaled"):
+            encoder = self._encoder.refit(features[train])
+            # A training part may lack a level, which needs no notice.
+            return encoder.transform(features, notices=[], scaled=columns == "encoded")
+        features = features.loc[:, [c.is_needed for c in self._encoder.columns]]
         if columns == "raw":
             mark_text_columns(features, (c.name for c in self._encoder.columns if c.kind == "text"))
             return features
-        return native_columns(features, self.splits.train[position])
+        return native_columns(features, train)
 
     def at_ratios(self, ratios: Sequence[int]) -> list["Trial"]:
         """Undersamples the training majority, and leaves the minority and the test rows alone.
@@ -296,9 +323,53 @@ class Trial:
         for ratio in (ratio for ratio in ratios if ratio <= highest):
             smaller = Splits(train & (turn <= ratio * minority[:, None]), test)
             trial = self.protocol.trial_on(self.dataset, smaller, self.scheme)
-            said = (*self.notices, *trial.notices, *notices)
-            trials.append(dataclasses.replace(trial, tags={"ratio": ratio}, notices=said))
+            joined = (*self.notices, *trial.notices, *notices)
+            trials.append(dataclasses.replace(trial, tags={"ratio": ratio}, notices=joined))
         return trials
+
+
+def check_metric(kind: str, metric: Metric, multiclass: bool) -> None:
+    """Refuses a name that is no `"metric"`, or no `"criterion"`, for so many classes."""
+    graded = [n for n in metrics.FURTHER_NAMES if metrics.input_of(n) == "probabilities"]
+    valid = [*metrics.MULTICLASS_NAMES, *graded]
+    valid += [] if multiclass else [*METRICS, *metrics.FURTHER_NAMES]
+    if kind == "metric":
+        valid += [f"own_{name}" for name in graded] + ([] if multiclass else [*_TUNED])
+    if isinstance(metric, str):
+        name = metric.partition("=")[0] if callable(metrics.find(metric)) else metric
+        check_name(kind + " for several classes" * multiclass, name, dict.fromkeys(valid))
+
+
+def needs_calibration(metric: Metric) -> bool:
+    """Whether a metric of two classes takes Platt's probabilities, or a tuned threshold."""
+    return metric in _TUNED or metrics.input_of(metric) == "probabilities"
+
+
+def metric_settings(wanted: Mapping[str, Metric]) -> dict[str, Any]:
+    """The `calibrate` that some metrics need, and as `criterion` the first, if it can be one."""
+    settings = {"calibrate": any(map(needs_calibration, wanted.values()))}
+    first = next(iter(wanted.values()), "own_")
+    is_criterion = not needs_calibration(first) and not str(first).startswith("own_")
+    return settings | ({"criterion": first} if is_criterion else {})
+
+
+def _with_relations(dataset: Dataset) -> tuple[Dataset, list[str]]:
+    """Gives the data the groups and time that its rows show, and drops any that SMOTE made."""
+    groups = None if dataset.groups is None else np.unique(dataset.groups, return_inverse=True)[1]
+    found = find_relations(dataset.features, dataset.y, groups=groups, time=dataset.time)
+    if not found.description:
+        return dataset, []
+    is_real = np.ones(len(dataset.y), bool) if found.sources is None else found.sources[:, 0] < 0
+    columns = {"y": dataset.y, "groups": found.groups, "time": found.time}
+    kept: dict[str, Any] = {n: None if v is None else v[is_real] for n, v in columns.items()}
+    kept["features"] = dataset.features[is_real].reset_index(drop=True)
+    kept["notices"] = tuple(n for n in dataset.notices if getattr(n, "kind", "") != "validation")
+    steps = ["keep related rows together"] * (found.groups is not None)
+    steps += ["test on later rows"] * (found.time is not None)
+    steps += ["leave the interpolated rows out"] * (not is_real.all())
+    text = f"{found.description} The splits {' and '.join(steps)}."
+    text += " If the rows are independent, --validation=stratified gives plain ones."
+    return dataclasses.replace(dataset, **kept), [Notice("validation", text)]
 
 
 def _check_class_sizes(dataset: Dataset) -> None:

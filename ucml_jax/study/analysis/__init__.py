@@ -11,14 +11,16 @@ does. `means` has a row per data set and a column per method, and higher is bett
 {'x': 1.0, 'y': 2.0}
 """
 
+from ucml_jax.study.analysis._bayesian import Posterior, bayesian_signed_rank
 from ucml_jax.study.analysis._ranks import (
     FriedmanResult,
     family_ranks,
     friedman_test,
     mean_ranks,
+    wilcoxon_control,
     wilcoxon_holm,
 )
-from ucml_jax.study.analysis._summaries import LOSSES, mean_scores, summary
+from ucml_jax.study.analysis._summaries import LOSSES, lower_is_better, mean_scores, summary
 from ucml_jax.study.analysis._tests import (
     SIGNIFICANCE_LEVEL,
     TTestResult,
@@ -31,14 +33,18 @@ __all__ = [
     "LOSSES",
     "SIGNIFICANCE_LEVEL",
     "FriedmanResult",
+    "Posterior",
     "TTestResult",
+    "bayesian_signed_rank",
     "corrected_t_test",
     "family_ranks",
     "friedman_test",
     "holm",
+    "lower_is_better",
     "mean_ranks",
     "mean_scores",
     "paired_t_tests",
     "summary",
+    "wilcoxon_control",
     "wilcoxon_holm",
 ]

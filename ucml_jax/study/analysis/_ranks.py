@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from ucml_jax._base.errors import InputError
+from ucml_jax._base.errors import InputError, unknown_name
 from ucml_jax._base.text import listing
 from ucml_jax.study.analysis._tests import holm
 
@@ -83,14 +83,40 @@ def wilcoxon_holm(means: pd.DataFrame) -> pd.DataFrame:
     Returns:
         Two-sided p-values [method, method], with 1 on the diagonal.
     """
-    from scipy import stats
-
     columns = _checked(means).to_numpy().T
-    pairs = itertools.combinations(columns, 2)
-    p = [stats.wilcoxon(a, b, "zsplit").pvalue if (a != b).any() else 1 for a, b in pairs]
+    p = [_signed_rank_p(a, b) for a, b in itertools.combinations(columns, 2)]
     upper = np.zeros((len(columns), len(columns)))
     upper[np.triu_indices(len(columns), 1)] = holm(p)
     return pd.DataFrame(upper + upper.T + np.eye(len(columns)), means.columns, means.columns)
+
+
+def wilcoxon_control(means: pd.DataFrame, control: str) -> pd.Series:
+    """Wilcoxon's test of each method against one, where Holm's adjustment has far fewer tests.
+
+    Args:
+        means: As for `wilcoxon_holm`.
+        control: A method that was chosen before the results were seen.
+
+    Returns:
+        Each other method's two-sided p-value.
+    """
+    if control not in means:
+        raise unknown_name("control", control, map(str, means))
+    means = _checked(means)
+    others = means.columns.drop(control)
+    p = [_signed_rank_p(means[name].to_numpy(), means[control].to_numpy()) for name in others]
+    return pd.Series(holm(p), others)
+
+
+def _signed_rank_p(first: np.ndarray, second: np.ndarray) -> float:
+    """Differences tie if only the rounding of the means, or of their subtraction, parts them."""
+    from scipy import stats
+
+    differences = np.subtract(first, second, out=np.zeros(len(first)), where=first != second)
+    sizes = np.unique(abs(differences))
+    steps = sizes[np.diff(sizes, prepend=0) > 2.5e-9]
+    levels = np.sign(differences) * np.searchsorted(steps, abs(differences), side="right")
+    return stats.wilcoxon(levels, zero_method="zsplit").pvalue if levels.any() else 1
 
 
 def _ranks(means: pd.DataFrame) -> pd.DataFrame:

@@ -5,13 +5,28 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from ucml_jax import metrics
 from ucml_jax._base.errors import InputError, columns_of
 from ucml_jax._core.status import Status
 
 LOSSES = ("brier", "own_brier", "fp", "fn")
-"""The columns of our results in which lower is better. Negate their means to rank them."""
+"""The standing columns of our results in which lower is better. See `lower_is_better`."""
 
 _FAILURES = ["error", "timeout", *(status.label for status in Status if status.failed)]
+
+
+def lower_is_better(results: pd.DataFrame, metric: str) -> bool:
+    """Tells a column's direction, which every table follows. Negate its means to rank them.
+
+    Args:
+        results: Results, means or tests. `attrs["lower_is_better"]` may list columns of your own.
+        metric: The column.
+
+    Returns:
+        Whether it is listed there, or is a built-in error such as `log_loss`.
+    """
+    is_listed = metric in results.attrs.get("lower_is_better", ())
+    return is_listed or metrics.lower_is_better(str(metric).removeprefix("own_"))
 
 
 def summary(
@@ -54,6 +69,7 @@ def mean_scores(results: pd.DataFrame, metric: str) -> pd.DataFrame:
     """
     check_cells(results)
     means = summary(results, metric)["mean"].unstack().round(9)
+    means.attrs = results.attrs
     return means.loc[results["dataset"].unique(), results["method"].unique()]
 
 

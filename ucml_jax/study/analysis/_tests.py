@@ -104,4 +104,6 @@ def paired_t_tests(
         for method, test, p in zip(others, tests, holm([t.p for t in tests]), strict=True):
             rows.append((dataset, method, *test, len(values), p))
     columns = ["dataset", "method", *TTestResult._fields, "splits", "p_holm"]
-    return pd.DataFrame(rows, columns=columns).set_index(columns[:2])
+    table = pd.DataFrame(rows, columns=columns).set_index(columns[:2])
+    table.attrs = results.attrs
+    return table

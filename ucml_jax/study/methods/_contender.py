@@ -4,10 +4,12 @@ import dataclasses
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Self
 
+from ucml_jax import sweep
 from ucml_jax._base.errors import InputError, check_name
 from ucml_jax._core.method import Method, checked_axes, listed_axes
 from ucml_jax.data import Dataset
 from ucml_jax.study.methods._identity import fingerprint
+from ucml_jax.study.protocol import FORMS
 
 Values = Sequence[Any] | Callable[[int, tuple[int, int] | None], Sequence[Any]]
 
@@ -27,7 +29,10 @@ class Contender:
         version: Change it so that stored cells are not reused, after a change that the store cannot
             see, such as in a file that the method reads.
         columns: The form in which it gets the rows, as in `Trial.rows`: `"encoded"`, or for a
-            classifier also `"native"` or `"raw"`.
+            classifier also `"unscaled"`, `"native"` or `"raw"`. A record that has chosen a scaler,
+            or `scaler=None`, gets what that scaler should see: unscaled rows, or patterns.
+        space: What a protocol with `search` draws from, by parameter: a list of values, or a
+            distribution with `rvs`, as SciPy's have. The grid's other axes are drawn from too.
     """
 
     name: str
@@ -37,7 +42,7 @@ class Contender:
     note: str = ""
     version: str = "1"
     columns: str = dataclasses.field(default="encoded", kw_only=True)
-    _modules: tuple[str, ...] = dataclasses.field(default=(), repr=False, kw_only=True)
+    space: Mapping[str, Any] = dataclasses.field(default_factory=dict, kw_only=True)
 
     def __post_init__(self) -> None:
         needs = ("fit", "predict", "get_params")
@@ -46,9 +51,9 @@ class Contender:
                 f"{self.name} is a {type(self.method).__name__}. A method must be a "
                 "ucml_jax.Method or a scikit-learn classifier."
             )
-        forms = ("encoded",) if self.is_record else ("encoded", "native", "raw")
+        forms = ("encoded",) if self.is_record else FORMS
         check_name(f"form of columns for {self.name}", self.columns, forms)
-        for name, values in self.grid.items():
+        for name, values in (*self.grid.items(), *self.space.items()):
             check_name(f"{self.name} parameter", name, self.parameters)
             if isinstance(values, Iterator):  # Checking it would use it up.
                 raise InputError(f"The grid for {name} must be a list of values, not an iterator.")
@@ -82,9 +87,10 @@ class Contender:
             axes: Axes to add or replace. An axis of one value fixes its parameter.
 
         Returns:
-            A copy with that grid.
+            A copy with that grid. A search draws those parameters from these values too.
         """
-        return dataclasses.replace(self, grid={**self.grid, **axes})
+        space = {name: values for name, values in self.space.items() if name not in axes}
+        return dataclasses.replace(self, grid={**self.grid, **axes}, space=space)
 
     def grid_for(self, width: int, pattern_shape: tuple[int, int] | None) -> dict[str, list[Any]]:
         """Works out the axes that depend on the data.
@@ -101,13 +107,32 @@ class Contender:
             for name, values in self.grid.items()
         }
 
+    def draw(
+        self, width: int, pattern_shape: tuple[int, int] | None, count: int, seed: int
+    ) -> list[dict[str, Any]]:
+        """Draws different settings for a random search.
+
+        Args:
+            width: As for `grid_for`.
+            pattern_shape: As for `grid_for`.
+            count: How many. There are fewer only if the space has fewer.
+            seed: Decides the draws.
+
+        Returns:
+            The settings. In the first, the parameters of `space` have the method's defaults.
+        """
+        space = {**self.grid_for(width, pattern_shape), **self.space}
+        drawn = sweep.draw(space, 20 * count, seed=seed) if space else [{}]
+        drawn[0] |= {name: self.parameters[name] for name in self.space}
+        return list({repr(setting): setting for setting in drawn}.values())[:count]
+
     def fingerprint(self) -> tuple[dict[str, Any], frozenset[str]]:
-        """Its settings as JSON values, with hashes for the user's code, and the modules it uses.
+        """Its settings as JSON values, with hashes for functions, and the modules it uses.
 
         They are the same in every process, but their form may change between releases.
         """
         found = {"method": self.method, "version": self.version, "grid": list(self.grid.items())}
-        return fingerprint(found | {"columns": self.columns}, self._modules)
+        return fingerprint(found | {"columns": self.columns})
 
 
 def check_suitable(dataset: Dataset, contenders: Iterable[Contender]) -> None:

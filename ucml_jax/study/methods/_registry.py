@@ -1,13 +1,13 @@
 """Methods by name, by group or by import path. A new method is one line of `OWN_METHODS`."""
 
-import dataclasses
 import importlib.util
 import inspect
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from ucml_jax import deep, estimators, hokashyap, kernels, multiclass, ucml
+from ucml_jax import deep, estimators, hokashyap, kernels, multiclass, sweep, ucml
 from ucml_jax._base.errors import InputError, unknown_name
+from ucml_jax._core.method import Method
 from ucml_jax.baselines._entry import MethodEntry
 from ucml_jax.study.methods._contender import Contender, Values
 from ucml_jax.study.methods._import_path import imported
@@ -61,6 +61,14 @@ _WRAPPERS = {
 _SIGMA: dict[str, Values] = {"sigma2_scale": ucml.SIGMA2_SCALES}
 _C: dict[str, Values] = {"c": hokashyap.C_VALUES}
 _C_AND_SHAPE = _C | {"shape": _shapes}
+# One of our own records searches those of these parameters that it has, unless it has a space.
+_SPACE = {
+    "sigma2_scale": sweep.log_uniform(0.125, 8),
+    "ridge": sweep.log_uniform(1e-4, 1),
+    "c": sweep.log_uniform(1e-3, 1000),
+    "gamma": sweep.log_uniform(0.1, 10),
+    "learning_rate": sweep.log_uniform(1e-3, 0.03),
+}
 
 OWN_METHODS = {
     "ucml": MethodEntry("UCML", ucml.method, _SIGMA),
@@ -133,7 +141,7 @@ def method_names() -> tuple[str, ...]:
     return (*registry(), *_groups())
 
 
-def contenders(names: str | Iterable[str]) -> list[Contender]:
+def contenders(names: str | Iterable[str | Contender]) -> list[Contender]:
     """Looks methods up, keeping their order and dropping repeats.
 
     >>> [contender.label for contender in contenders(["ucml", "mhks"])]
@@ -142,14 +150,16 @@ def contenders(names: str | Iterable[str]) -> list[Contender]:
     Args:
         names: Each is one of `method_names()`, or `module:attribute`, where the attribute is a
             `Contender`, a `Method`, a scikit-learn classifier, or a class or function that makes
-            one of them. The module may be in the current folder.
+            one of them. The module may be in the current folder. A `Contender` stands for itself.
 
     Returns:
         The methods, with their grids.
     """
     found: dict[str, Contender] = {}
-    for name in dict.fromkeys([names] if isinstance(names, str) else names):
-        for contender in _look_up(name):
+    for name in [names] if isinstance(names, str) else names:
+        for contender in _look_up(name) if isinstance(name, str) else [name]:
+            if not isinstance(contender, Contender):
+                raise InputError("Give each method a name, as in Contender('mine', method).")
             first = found.setdefault(contender.name, contender)
             if first is not contender and first.fingerprint()[0] != contender.fingerprint()[0]:
                 raise InputError(f"Two methods are called {contender.name}. Rename one of them.")
@@ -161,11 +171,11 @@ def contenders(names: str | Iterable[str]) -> list[Contender]:
 def _groups() -> dict[str, tuple[str, ...]]:
     from ucml_jax import baselines
 
-    has_catboost = importlib.util.find_spec("catboost") is not None
+    absent = tuple(name for name in ("catboost", "xgboost") if not importlib.util.find_spec(name))
     return {
         "paper": ("ucml", *baselines.PAPER),
         "fuzzy_svms": baselines.FUZZY_SVMS,
-        "peers": tuple(n for n in baselines.PEERS if has_catboost or n != "catboost"),
+        "peers": tuple(n for n in baselines.PEERS if not n.startswith(absent)),
     }
 
 
@@ -173,17 +183,19 @@ def _look_up(name: str) -> list[Contender]:
     if ":" in name or "." in name:
         return [_plug_in(name)]
     if entry := OWN_METHODS.get(name) or registry().get(name):
+        details = {field: value for field, value in vars(entry).items() if field != "build"}
         method = entry.build()
-        return [Contender(name, method, entry.grid, entry.label, entry.note, columns=entry.columns)]
+        if name in OWN_METHODS and isinstance(method, Method) and not entry.space:
+            details["space"] = {n: values for n, values in _SPACE.items() if n in method.params}
+        return [Contender(name, method, **details)]
     if name not in _groups():
         raise unknown_name("method", name, method_names())
     return [contender for member in _groups()[name] for contender in _look_up(member)]
 
 
 def _plug_in(path: str) -> Contender:
-    module, _, attribute = path.rpartition(":" if ":" in path else ".")
+    label = path.rpartition(":" if ":" in path else ".")[2]
     with imported("method", path) as found:
         if inspect.isclass(found) or inspect.isfunction(found):
             found = found()
-    contender = found if isinstance(found, Contender) else Contender(path, found, label=attribute)
-    return dataclasses.replace(contender, _modules=(module,))
+    return found if isinstance(found, Contender) else Contender(path, found, label=label)

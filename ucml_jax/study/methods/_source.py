@@ -13,7 +13,7 @@ from pathlib import Path
 from ucml_jax import _IMPORT_TIME as IMPORT_TIME
 
 _PACKAGE = Path(__file__).parents[2]
-_DISTRIBUTIONS = {"sklearn": "scikit-learn", "imblearn": "imbalanced-learn"}
+_DISTRIBUTIONS = {"sklearn": "scikit_learn", "imblearn": "imbalanced_learn"}
 
 
 def source_hashes(modules: Iterable[str]) -> dict[str, str]:
@@ -26,7 +26,7 @@ def source_hashes(modules: Iterable[str]) -> dict[str, str]:
     while waiting:
         name = waiting.pop()
         package = name.partition(".")[0]
-        if name in seen or package in sys.stdlib_module_names or package == "__main__":
+        if name in seen or package in sys.stdlib_module_names:
             continue
         seen.add(name)
         if version := library_version(package):
@@ -39,7 +39,7 @@ def source_hashes(modules: Iterable[str]) -> dict[str, str]:
                 # What is loaded may be an earlier edition, so the hash holds for this load alone.
                 found[name] += f" as loaded at {IMPORT_TIME} {id(sys.modules[name].__spec__)}"
             waiting += [target for _, target in _imports(source, name, path.stem == "__init__")]
-        elif path := _file_of(parent := name.rpartition(".")[0]):
+        elif (parent := name.rpartition(".")[0]) and (path := _file_of(parent)):
             stub = path.with_suffix(".pyi")  # It lists a lazy package's names.
             listing = (stub if stub.is_file() else path).read_bytes()
             bound = _imports(listing, parent, True) if path.stem == "__init__" else ()
@@ -72,13 +72,23 @@ def running_source(modules: Iterable[str]) -> dict[str, str]:
 
 @functools.cache
 def library_version(package: str) -> str:
-    """The version of a top-level package in site-packages; empty for this one and the user's."""
-    if package == "ucml_jax" or not any("-packages" in p.name for p in _roots(package)):
+    """The version of an installed top-level package; empty for this one and the user's."""
+    name = _DISTRIBUTIONS.get(package, package)
+    roots = [] if package in ("ucml_jax", "__main__") else _roots(package)
+    if not any("-packages" in p.name or any(p.glob(f"{name}-*.dist-info")) for p in roots):
         return ""
     try:
-        return importlib.metadata.version(_DISTRIBUTIONS.get(package, package))
+        return importlib.metadata.version(name)
     except importlib.metadata.PackageNotFoundError:
         return str(getattr(sys.modules.get(package), "__version__", ""))
+
+
+def is_local(module: str) -> bool:
+    """Whether it is a top-level module of the user's, in the current folder or the script's."""
+    if "." in module or module in ("ucml_jax", "__main__") or library_version(module):
+        return False
+    folders = {Path.cwd().resolve(), Path(sys.path[0]).resolve()}
+    return any(root.resolve() in folders for root in _roots(module))
 
 
 def _roots(package: str) -> list[Path]:
@@ -92,6 +102,9 @@ def _roots(package: str) -> list[Path]:
 
 
 def _file_of(module: str) -> Path | None:
+    if module == "__main__":  # A notebook has no file.
+        script = Path(getattr(sys.modules[module], "__file__", ""))
+        return script if script.is_file() else None
     package, *parts = module.split(".")
     folders = [_PACKAGE] if package == "ucml_jax" else [root / package for root in _roots(package)]
     stems = [folder.joinpath(*parts) for folder in folders]

@@ -1,5 +1,5 @@
 from ._comparison import comparison_table
-from ._figures import critical_difference, curves, heat_map, save_figure, strip_plot
+from ._figures import critical_difference, curves, heat_map, save_figure, simplex, strip_plot
 from ._format import format_difference, format_mean, format_p, metric_title, trial_title
 from ._report import Report, print_status
 from ._study_tables import rank_tables, scores_table, t_test_table
@@ -20,6 +20,7 @@ __all__ = [
     "rank_tables",
     "save_figure",
     "scores_table",
+    "simplex",
     "strip_plot",
     "t_test_table",
     "trial_title",

@@ -6,7 +6,7 @@ import pandas as pd
 
 from ucml_jax._base.errors import InputError, check_name
 from ucml_jax.study import analysis
-from ucml_jax.study.analysis import LOSSES, SIGNIFICANCE_LEVEL
+from ucml_jax.study.analysis import SIGNIFICANCE_LEVEL
 from ucml_jax.study.output._format import format_mean, is_best, metric_title
 from ucml_jax.study.output._table import TextTable, bold, latex_cell, markdown_text, styled
 
@@ -38,7 +38,7 @@ def comparison_table(
 
     Args:
         results: A row per `dataset`, `method` and `split`, as in `results.csv`.
-        metric: The column to average. Higher is better, unless it is one of `analysis.LOSSES`.
+        metric: The column to average. Its direction is that of `analysis.lower_is_better`.
         reference: Mark each method that is significantly better (↑) or worse (↓) than this one, by
             `analysis.paired_t_tests`.
         test_ratio: Test rows per training row, for those tests; or that by data set.
@@ -52,7 +52,8 @@ def comparison_table(
     Returns:
         The table `comparison_METRIC`.
     """
-    means, is_loss = analysis.mean_scores(results, metric), metric in LOSSES
+    means = analysis.mean_scores(results, metric)
+    is_loss = analysis.lower_is_better(results, metric)
     heads = {method: str(method) for method in means}
     for method, source in (latex_labels or {}).items():
         check_name("method in latex_labels", method, heads)
@@ -105,8 +106,9 @@ def _marks(
         )
     tests = analysis.paired_t_tests(results, metric, reference, test_ratio)
     differences = tests["difference"][tests["p_holm"] < SIGNIFICANCE_LEVEL]
+    is_loss = analysis.lower_is_better(results, metric)
     return {
-        (dataset, method): " ↑" if (difference < 0) == (metric in LOSSES) else " ↓"
+        (dataset, method): " ↑" if (difference < 0) == is_loss else " ↓"
         for (dataset, method), difference in differences.items()
         if means.loc[dataset, [method, reference]].notna().all()
     }

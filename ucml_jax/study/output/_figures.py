@@ -5,7 +5,7 @@ import math
 import os
 import textwrap
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +16,7 @@ from matplotlib.figure import Figure
 
 from ucml_jax._base.errors import columns_of
 from ucml_jax._base.files import replacing
-from ucml_jax.study.analysis import SIGNIFICANCE_LEVEL, summary
+from ucml_jax.study.analysis import SIGNIFICANCE_LEVEL, Posterior, summary
 from ucml_jax.study.output._format import metric_title
 from ucml_jax.study.output._table import one_line
 
@@ -192,6 +192,37 @@ def critical_difference(ranks: pd.Series, p_values: pd.DataFrame, title: str) ->
         note = f"Nor can the tests tell apart {'; '.join(unjoined[:_MAX_NAMED_PAIRS])}"
         note += f"; and {more} more in the table of pairs." if more > 0 else "."
         figure.supxlabel(textwrap.fill(note, 120), size=8)
+    _title(figure, title)
+    return figure
+
+
+@mpl.rc_context(_STYLE)
+def simplex(tests: Mapping[str, Posterior], title: str) -> Figure:
+    """Draws Bayesian signed-rank tests. A draw lies nearest the corner of its likeliest outcome.
+
+    Args:
+        tests: From `analysis.bayesian_signed_rank`, by the name of the first method. Its corners
+            read better and worse, so negate the means of a metric in which lower is better.
+        title: The figure's title.
+
+    Returns:
+        The figure, with a triangle for each test.
+    """
+    columns = min(4, len(tests))
+    rows = math.ceil(len(tests) / columns)
+    figure = Figure((max(4.5, 2.7 * columns), 0.6 + 2.6 * rows), layout="constrained")
+    corners = np.array([[1, 0], [0.5, 0.75**0.5], [0, 0]])
+    for place, (name, test) in enumerate(tests.items(), 1):
+        axes = figure.add_subplot(rows, columns, place, aspect="equal", title=one_line(name))
+        axes.plot(*(test.samples[:3000] @ corners).T, ".", ms=2, alpha=0.15, rasterized=True)
+        axes.fill(*corners.T, fill=False, linewidth=0.8)
+        for word, p, corner in zip(("better", "equivalent", "worse"), test, corners, strict=False):
+            border = np.array([corners.mean(0), (corners.sum(0) - corner) / 2])
+            axes.plot(*border.T, color="0.6", linewidth=0.8)
+            height = corner[1] + (0.04 if corner[1] else -0.09)
+            axes.text(0.1 + 0.8 * corner[0], height, f"{word} {p:.2f}", ha="center")
+        axes.set(xlim=(-0.1, 1.1), ylim=(-0.15, 1))
+        axes.set_axis_off()
     _title(figure, title)
     return figure
 

@@ -7,6 +7,7 @@ from ucml_jax.study.analysis import TTestResult
 from ucml_jax.study.protocol import Trial
 
 _SPELLINGS = {"gmean": "G-mean", "roc": "ROC", "auc": "AUC", "mcc": "MCC", "brier": "Brier"}
+_SPELLINGS |= {"f1": "F1", "f2": "F2", "fpr": "FPR"}
 
 
 def metric_title(metric: str) -> str:
@@ -18,8 +19,7 @@ def metric_title(metric: str) -> str:
     Returns:
         Text such as `Balanced F1`.
     """
-    words = " ".join(_SPELLINGS.get(word, word) for word in metric.split("_"))
-    words = words.replace("f1", "F1").replace("f2", "F2")
+    words = " ".join(_SPELLINGS.get(word, word) for word in metric.replace("=", "_").split("_"))
     return words[0].upper() + words[1:]
 
 

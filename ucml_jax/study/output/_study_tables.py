@@ -8,7 +8,7 @@ import pandas as pd
 
 from ucml_jax._base.errors import columns_of, unknown_name
 from ucml_jax.study import analysis
-from ucml_jax.study.analysis import LOSSES, SIGNIFICANCE_LEVEL
+from ucml_jax.study.analysis import SIGNIFICANCE_LEVEL
 from ucml_jax.study.output._format import (
     format_difference,
     format_mean,
@@ -42,7 +42,8 @@ def scores_table(
     groups, notes = list(iter(results.groupby(by, sort=False, dropna=False, observed=True))), []
     if len(groups) > _MAX_ROWS:
         notes = [f"The best {_MAX_ROWS} of {len(groups):,} rows. results.csv has them all."]
-        groups.sort(key=lambda group: -group[1][metrics[0]].fillna(-1).mean())
+        sign = 1 if analysis.lower_is_better(results, metrics[0]) else -1
+        groups.sort(key=lambda group: (sign * group[1][metrics[0]]).fillna(np.inf).mean())
     rows = [
         [*map(str, keys), *(format_mean(cells[metric]) for metric in metrics)]
         for keys, cells in groups[:_MAX_ROWS]
@@ -50,7 +51,8 @@ def scores_table(
     if len(rows) > 1 and ("dataset" not in by or results["dataset"].nunique() == 1):
         for column, metric in enumerate(metrics, len(by)):
             means = pd.Series([cells[metric].mean(skipna=False) for _, cells in groups[:_MAX_ROWS]])
-            for row in itertools.compress(rows, is_best(means, metric in LOSSES)):
+            best = is_best(means, analysis.lower_is_better(results, metric))
+            for row in itertools.compress(rows, best):
                 row[column] = bold(row[column])
     keys = [{"dataset": "Data set", "method": "Method"}.get(column, column) for column in by]
     return TextTable(name, title, [*keys, *map(metric_title, metrics)], rows, notes)
@@ -61,15 +63,16 @@ def t_test_table(tests: pd.DataFrame, metric: str, reference: str) -> TextTable:
 
     Args:
         tests: From `analysis.paired_t_tests`.
-        metric: What was compared. Higher is better, unless it is one of `analysis.LOSSES`.
+        metric: What was compared. Its direction is that of `analysis.lower_is_better`.
         reference: The method that was subtracted.
 
     Returns:
         The table `tests_METRIC`.
     """
+    is_loss = analysis.lower_is_better(tests, metric)
     rows = []
     for test in tests.itertuples():
-        verdict = "better" if (test.difference < 0) == (metric in LOSSES) else "worse"
+        verdict = "better" if (test.difference < 0) == is_loss else "worse"
         if not test.p_holm < SIGNIFICANCE_LEVEL:
             verdict = "too few splits" if np.isnan(test.p_holm) else "no clear difference"
         figures = format_difference(test), f"{test.pairs} of {test.splits}", format_p(test.p_holm)
@@ -92,7 +95,7 @@ def rank_tables(means: pd.DataFrame, metric: str, reference: str) -> tuple[TextT
 
     Args:
         means: From `analysis.mean_scores`. A data set with a gap is left out, and named.
-        metric: What was averaged. Higher is better, unless it is one of `analysis.LOSSES`.
+        metric: What was averaged. Its direction is that of `analysis.lower_is_better`.
         reference: The method against which wins and losses are counted.
 
     Returns:
@@ -101,13 +104,15 @@ def rank_tables(means: pd.DataFrame, metric: str, reference: str) -> tuple[TextT
     complete, title = means.dropna(), metric_title(metric)
     if reference not in means:
         raise unknown_name("reference", reference, map(str, means))
-    merits = -complete if metric in LOSSES else complete
-    ranks, pairs = analysis.mean_ranks(merits), analysis.wilcoxon_holm(complete)
+    merits = -complete if analysis.lower_is_better(means, metric) else complete
+    ranks = analysis.mean_ranks(merits)
+    pairs = analysis.wilcoxon_holm(complete)
+    against = analysis.wilcoxon_control(complete, reference)
     rows, notes = [], []
     for method, rank in ranks.items():
-        signs = np.sign((merits[method] - merits[reference]).round(9))
+        signs = np.sign((merits[method] - merits[reference]).round(9)).fillna(0)
         record = " / ".join(str((signs == sign).sum()) for sign in (1, 0, -1))
-        versus = ["", ""] if method == reference else [record, format_p(pairs[method][reference])]
+        versus = ["", ""] if method == reference else [record, format_p(against[method])]
         rows.append([method, f"{rank:.2f}", f"{complete[method].mean():.3f}", *versus])
     if left_out := ", ".join(map(str, means.index.difference(complete.index))):
         notes.append(f"Left out, since a method failed or has no value there: {left_out}.")
@@ -117,15 +122,15 @@ def rank_tables(means: pd.DataFrame, metric: str, reference: str) -> tuple[TextT
         )
     notes.append(
         f"Wins and p-values are against {reference}. The p-values are from Wilcoxon signed-rank "
-        "tests, with Holm's adjustment over all pairs of methods."
+        "tests, with Holm's adjustment over those comparisons."
     )
-    if len(ranks) * (len(ranks) - 1) / 2 ** len(complete) >= SIGNIFICANCE_LEVEL:
-        notes.append(f"With only {len(complete)} data sets, no pair can differ significantly.")
+    if 2 * len(against) / 2 ** len(complete) >= SIGNIFICANCE_LEVEL:
+        notes.append(f"With only {len(complete)} data sets, no difference can be significant.")
     header = ["Method", "Mean rank", "Mean", "Wins / ties / losses", "p (Holm)"]
     heading = f"{title}: mean ranks over {len(complete)} data sets"
     each = [[a, b, format_p(pairs[a][b])] for a, b in itertools.combinations(ranks.index, 2)]
     sides = ["Higher ranked", "Lower ranked", "p (Holm)"]
     return (
         TextTable(f"ranks_{metric}", heading, header, rows, notes),
-        TextTable(f"pairs_{metric}", f"{title}: Wilcoxon signed-rank tests", sides, each),
+        TextTable(f"pairs_{metric}", f"{title}: Wilcoxon tests of all pairs", sides, each),
     )

@@ -10,12 +10,16 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from ucml_jax import transforms
+from ucml_jax._core.method import Method
+from ucml_jax._core.status import Status
 from ucml_jax.estimators import choose_threshold
 from ucml_jax.study.methods import Contender
 from ucml_jax.study.protocol import Protocol, Trial
 
 # The most encoded values that the splits of one job hold together: 256 MB in float32.
 _BATCH_VALUES = 2**26
+STAGES = ("tune_seconds", "fit_seconds", "score_seconds")
 
 
 class Job(NamedTuple):
@@ -41,7 +45,10 @@ class Cell:
         fits: How many times the method was fitted.
         devices: How many devices or cores worked during that time.
         held_out: The training rows' out-of-fold scores, if the protocol keeps them.
-        probabilities: The test rows' probabilities, if it also does and the method has its own.
+        probabilities: The test rows' probabilities, if the method has its own.
+        tune_seconds: One core's time for the inner fits, without compiling, if it was measured.
+        fit_seconds: The same for the fit on all training rows.
+        score_seconds: The same for scoring the test rows.
     """
 
     status: str
@@ -55,6 +62,9 @@ class Cell:
     devices: int = 1
     held_out: np.ndarray | None = None
     probabilities: np.ndarray | None = None
+    tune_seconds: float | None = None
+    fit_seconds: float | None = None
+    score_seconds: float | None = None
 
 
 def batches(trial: Trial, size: int | None = None) -> list[Trial]:
@@ -63,13 +73,23 @@ def batches(trial: Trial, size: int | None = None) -> list[Trial]:
     return [trial.subset(start, start + size) for start in range(0, len(trial.numbers), size)]
 
 
-def by_width(trial: Trial) -> Iterator[tuple[list[int], np.ndarray]]:
-    """The splits that encode to each width, with their rows [split, n, width] in JAX's floats."""
+def by_width(method: Method, trial: Trial) -> Iterator[tuple[list[int], np.ndarray]]:
+    """The splits that encode to each width, with their rows [split, n, ...] in JAX's floats."""
     dtype = jax.dtypes.canonicalize_dtype(float)
-    tables = {at: trial.encoded(at).astype(dtype) for at in range(len(trial.numbers))}
-    for width in dict.fromkeys([table.shape[1] for table in tables.values()]):
-        positions = [at for at, table in tables.items() if table.shape[1] == width]
+    tables = {at: _rows(method, trial, at).astype(dtype) for at in range(len(trial.numbers))}
+    for shape in dict.fromkeys([table.shape for table in tables.values()]):
+        positions = [at for at, table in tables.items() if table.shape == shape]
         yield positions, np.stack([tables.pop(at) for at in positions])
+
+
+def _rows(method: Method, trial: Trial, position: int) -> np.ndarray:
+    """A study scales the rows only for a method that has made no choice of scaler."""
+    if method.scalers and trial.dataset.pattern_shape:
+        return trial.dataset.patterns
+    # Standardising twice changes only rounding. The first time is in float64, which keeps a column
+    # with a large offset; the second is the method's own, on each fold's rows.
+    is_standard = method.scalers[:1] in ((), (transforms.standardize,))
+    return trial.rows(position, "encoded" if is_standard else "unscaled")
 
 
 def setting_text(setting: dict[str, Any]) -> str:
@@ -90,24 +110,25 @@ def one_hot(labels: np.ndarray, trial: Trial) -> np.ndarray:
     return labels[:, None] == classes if len(classes) else labels == 1
 
 
-def with_held_out(cell: Cell, protocol: Protocol, y: np.ndarray, held_out: np.ndarray) -> Cell:
-    """Does what the protocol asks with the training rows' out-of-fold scores."""
-    if protocol.calibrate and cell.scores is not None:
-        cell = dataclasses.replace(cell, held_out=held_out)
-    rule = protocol.tune_threshold
-    return _with_threshold(cell, rule, y, held_out) if rule else cell
+def with_caveat(cell: Cell, status: str, message: str) -> Cell:
+    """Gives a cell that has an answer another status, and keeps what it had to say."""
+    return dataclasses.replace(cell, status=status, message=f"{message} {cell.message}".strip())
 
 
-def _with_threshold(cell: Cell, rule: str, y: np.ndarray, held_out: np.ndarray) -> Cell:
-    """Relabels the test rows at a threshold chosen on out-of-fold scores, which may hold NaN."""
+def with_held_out(cell: Cell, protocol: Protocol, y: np.ndarray, held_out: Any) -> Cell:
+    """Does what the protocol asks with the training rows' out-of-fold scores, which may be NaN."""
     if cell.scores is None:
+        return cell
+    if protocol.calibrate:
+        cell = dataclasses.replace(cell, held_out=held_out)
+    if protocol.tune_threshold is None:
         return cell
     if len(np.unique(y[np.isfinite(held_out)])) < 2:
         message = "The inner folds hold out only one class, so the threshold was not tuned."
-        return dataclasses.replace(cell, status="own_threshold", message=message)
-    threshold, shortfall = choose_threshold(y, held_out, rule)
-    predicted = cell.scores >= threshold
-    if shortfall:
-        cell = dataclasses.replace(cell, status="rule_unmet", message=shortfall)
+        return with_caveat(cell, "own_threshold", message)
+    threshold, shortfall = choose_threshold(y, held_out, protocol.tune_threshold)
     params = setting_text(json.loads(cell.params) | {"threshold": threshold})
-    return dataclasses.replace(cell, predicted=predicted, params=params)
+    cell = dataclasses.replace(cell, predicted=np.asarray(cell.scores) >= threshold, params=params)
+    if cell.status == Status.ALL_POSITIVE.label:  # That was at the method's own threshold.
+        cell = dataclasses.replace(cell, status=Status.OK.label, message="")
+    return with_caveat(cell, "rule_unmet", shortfall) if shortfall else cell

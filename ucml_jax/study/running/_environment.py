@@ -8,15 +8,20 @@ import jax
 
 import ucml_jax
 
-_LIBRARIES = ("jax", "jaxlib", "numpy", "scipy", "pandas", "scikit-learn", "imbalanced-learn")
+_LIBRARIES = "jax jaxlib numpy scipy pandas scikit-learn imbalanced-learn lightgbm optax"
+
+
+def versions() -> dict[str, str]:
+    """The versions of Python and of the libraries that compute."""
+    own = {"ucml_jax": ucml_jax.__version__, "python": platform.python_version()}
+    return own | {name: importlib.metadata.version(name) for name in _LIBRARIES.split()}
 
 
 def environment() -> dict[str, Any]:
     """The libraries' versions, and the device that JAX computes on."""
-    versions = {"ucml_jax": ucml_jax.__version__, "python": platform.python_version()}
     device = jax.local_devices()[0]
     return {
-        "versions": versions | {name: importlib.metadata.version(name) for name in _LIBRARIES},
+        "versions": versions(),
         "device": {
             "platform": device.platform,
             "kind": device.device_kind,

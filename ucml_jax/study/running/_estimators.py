@@ -1,21 +1,25 @@
 """The adapter for scikit-learn classifiers, tuned on the same folds and criterion as records."""
 
+import contextlib
 import dataclasses
-import math
 import warnings
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from sklearn import config_context
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import ParameterGrid
 
+from ucml_jax import metrics
+from ucml_jax._base.errors import InputError
 from ucml_jax._core.status import Status
 from ucml_jax._core.training_set import num_classes
+from ucml_jax._runtime.timing import timed_warm
 from ucml_jax.study.methods import Contender
 from ucml_jax.study.protocol import Trial
-from ucml_jax.study.running._cells import Cell, one_hot, setting_text, with_held_out
+from ucml_jax.study.running._cells import Cell, one_hot, setting_text, with_caveat, with_held_out
 from ucml_jax.study.running._results import measure
 from ucml_jax.study.running._seeding import (
     Folds,
@@ -24,105 +28,151 @@ from ucml_jax.study.running._seeding import (
     seeded,
     with_inner_folds,
 )
+from ucml_jax.sweep._settings import best_setting
 
+_FOLDS_FAILED = Status.FOLDS_FAILED.label
 _RANKING_METRICS = ("roc_auc", "average_precision", "macro_roc_auc", "macro_average_precision")
 
 
 def run(contender: Contender, trial: Trial) -> list[Cell]:
     """Tunes, fits and scores on a trial's one split."""
-    return [_cell(contender, trial)]
-
-
-def _cell(contender: Contender, trial: Trial) -> Cell:
-    protocol, train, test = trial.protocol, trial.splits.train[0], trial.splits.test[0]
+    protocol = trial.protocol
+    (train,), (test,) = trial.splits
     x = trial.rows(0, contender.columns)
     rows, y = x[train], trial.dataset.y[train]
     if not has_all_classes(y, trial):
-        return Cell(Status.MISSING_CLASS.label, message=Status.MISSING_CLASS.advice)
-    folds = inner_folds(trial, 0)
+        return [Cell(Status.MISSING_CLASS.label, message=Status.MISSING_CLASS.advice)]
+    layout = x.shape[1], trial.dataset.pattern_shape
+    if protocol.search:
+        settings = contender.draw(*layout, protocol.search, protocol.seed)
+    else:
+        settings = list(ParameterGrid(contender.grid_for(*layout)))
     estimator = seeded(contender.method, trial, 0)
-    grid = contender.grid_for(x.shape[1], trial.dataset.pattern_shape)
-    with warnings.catch_warnings(action="ignore"):
-        setting, fits = _search(estimator, grid, rows, y, folds, trial)
-        estimator.set_params(**clone(setting, safe=False))
-    with_inner_folds(estimator, trial, 0)
+    folds = inner_folds(trial, 0)
+    scorable = [fold for fold in folds if len(settings) > 1 and has_all_classes(y[fold[1]], trial)]
+    causes: list[str] = []
+    search = estimator, settings, rows, y, scorable, trial, causes
+    merits, tuning, _ = timed_warm(_merits, *search)
+    if len(causes) == merits.size > 0:
+        return [Cell("error", message=f"Every inner fit failed. {causes[0]}")]
+    # A tie goes to the earlier setting.
+    setting = settings[best_setting(merits, np.zeros(merits.shape), np.arange(len(settings)))]
+    estimator.set_params(**clone(setting, safe=False))
+    cell = _fitted(with_inner_folds(estimator, trial, 0), rows, y, x[test], trial)
+    if cell.scores is None:
+        return [cell]
+
+    fits = merits.size
+    # An estimator that cross-validates itself has these scores already.
+    held_out = getattr(estimator, "held_out_decision_function_", None)
+    if protocol.needs_held_out and held_out is None:
+        held_out, seconds, _ = timed_warm(_out_of_fold, estimator, rows, y, folds, causes)
+        tuning += seconds
+        fits += len(folds)
+    params = setting_text(setting)
+    cell = dataclasses.replace(cell, params=params, fits=fits + 1, tune_seconds=tuning)
+    if len(settings) > 1 and np.isnan(merits).all():
+        cell = with_caveat(
+            cell, _FOLDS_FAILED, "No inner fold could be scored, so nothing was tuned."
+        )
+    elif causes:
+        count = f"{len(causes)} of the {fits} inner fits failed, so only the others were used."
+        cell = with_caveat(cell, _FOLDS_FAILED, f"{count} {causes[0]}")
+    return [with_held_out(cell, protocol, y, held_out)]
+
+
+def _fitted(estimator: Any, rows: Any, y: np.ndarray, tested: Any, trial: Trial) -> Cell:
     with warnings.catch_warnings(record=True, action="always") as caught:
-        estimator.fit(rows, y)
-        scores, predicted = _scores(estimator, x[test], num_classes(y)), estimator.predict(x[test])
+        _, fitting, _ = timed_warm(estimator.fit, rows, y)
+        scores, scoring, _ = timed_warm(_scores, estimator, tested, num_classes(y))
+        predicted = estimator.predict(tested)
+        probabilities = _probabilities(estimator, tested)
     if not np.isfinite(scores).all():
         return Cell(Status.NON_FINITE.label, message="The method gave a score that is not finite.")
-    if np.shape(predicted) != (test.sum(),) or not np.isin(predicted, y).all():
+    if np.shape(predicted) != (len(tested),) or not np.isin(predicted, y).all():
         labels = "a class's number" if trial.dataset.classes else "0 or 1"
-        return Cell(
-            "error", message=f"predict must give {labels} for each row, as a classifier does."
-        )
+        raise InputError(f"predict must give {labels} for each row, as a classifier does.")
     unfinished = [each.message for each in caught if issubclass(each.category, ConvergenceWarning)]
-    cell = Cell(
+    return Cell(
         status=(Status.MAX_STEPS if unfinished else Status.OK).label,
         scores=scores,
         predicted=one_hot(np.asarray(predicted), trial),
-        params=setting_text(setting),
         message=str(unfinished[0]).partition("\n")[0] if unfinished else "",
-        fits=fits + 1,
+        probabilities=probabilities,
+        fit_seconds=fitting,
+        score_seconds=scoring,
     )
-    if protocol.calibrate and hasattr(estimator, "predict_proba"):
-        cell = dataclasses.replace(cell, probabilities=estimator.predict_proba(x[test])[:, 1])
-    if not protocol.needs_held_out:
-        return cell
-    # An estimator that cross-validates itself has these scores already.
-    held_out = getattr(estimator, "held_out_decision_function_", None)
-    if held_out is None:
-        held_out = _out_of_fold(estimator, rows, y, folds)
-        cell = dataclasses.replace(cell, fits=cell.fits + len(folds))
-    return with_held_out(cell, protocol, y, held_out)
 
 
-def _out_of_fold(estimator: Any, x: Any, y: np.ndarray, folds: Folds) -> np.ndarray:
+def _out_of_fold(estimator: Any, x: Any, y: Any, folds: Folds, causes: list[str]) -> np.ndarray:
     scores = np.full(len(y), np.nan)
     # The fit on all rows has passed these checks, which are much of a small ensemble's time.
-    unchecked = config_context(assume_finite=True, skip_parameter_validation=True)
-    with warnings.catch_warnings(action="ignore"), unchecked:
+    with config_context(assume_finite=True, skip_parameter_validation=True):
         for fit, held in folds:
-            fitted = clone(estimator).fit(x.take(fit, axis=0), y[fit])
-            scores[held] = _scores(fitted, x.take(held, axis=0), 2)
+            with _noting(causes):
+                fitted = clone(estimator).fit(x.take(fit, axis=0), y[fit])
+                scores[held] = _scores(fitted, x.take(held, axis=0), 2)
     return scores
 
 
-def _search(
+def _merits(
     estimator: Any,
-    grid: dict[str, list[Any]],
+    settings: list[dict[str, Any]],
     x: Any,
     y: np.ndarray,
     folds: Folds,
     trial: Trial,
-) -> tuple[dict[str, Any], int]:
-    """The best setting and the fits that it took. A tie goes to the earlier values."""
-    criterion, count = trial.protocol.criterion, num_classes(y)
-    scorable = [(fit, held) for fit, held in folds if has_all_classes(y[held], trial)]
-    num_settings = math.prod(map(len, grid.values()))
-    if num_settings == 1 or not scorable:
-        return {name: values[0] for name, values in grid.items()}, 0
+    causes: list[str],
+) -> np.ndarray:
+    """The criterion [fold, setting], negated if lower is better. It is NaN where a fit raised."""
+    criterion = trial.protocol.criterion
+    function = metrics.find(criterion)
+    is_of_labels = not callable(function) and criterion not in _RANKING_METRICS
+    merits = np.full((len(folds), len(settings)), np.nan)
+    for at in np.ndindex(merits.shape):
+        fit, held = folds[at[0]]
+        rows = x.take(held, axis=0)
+        with _noting(causes):
+            fitted = clone(estimator).set_params(**clone(settings[at[1]], safe=False))
+            fitted.fit(x.take(fit, axis=0), y[fit])
+            predicted = np.zeros(len(held), int)
+            if is_of_labels or metrics.input_of(criterion) == "labels":
+                predicted = np.asarray(fitted.predict(rows))
+                scores = one_hot(predicted, trial)
+            elif metrics.input_of(criterion) == "probabilities":
+                if (scores := _probabilities(fitted, rows)) is None:
+                    raise InputError("The criterion needs predict_proba. Choose another.")
+            else:
+                scores = _scores(fitted, rows, num_classes(y))
+            found = measure(y[held], scores, predicted, {"criterion": criterion}, scores)
+            merits[at] = found["criterion"]
+    return -merits if metrics.lower_is_better(criterion) else merits
 
-    def judge(fitted: Any, rows: Any, labels: np.ndarray) -> float:
-        if callable(criterion) or criterion in _RANKING_METRICS:
-            scores, predicted = _scores(fitted, rows, count), np.zeros(len(rows), int)
-        else:
-            predicted = np.asarray(fitted.predict(rows))
-            scores = one_hot(predicted, trial)
-        return measure(labels, scores, predicted, {"criterion": criterion})["criterion"]
 
-    search = GridSearchCV(estimator, grid, scoring=judge, cv=scorable, refit=False)
-    return search.fit(x, y).best_params_, num_settings * len(scorable)
+@contextlib.contextmanager
+def _noting(causes: list[str]) -> Iterator[None]:
+    """An inner fit may fail, as SMOTE does on too few positives, and leave the others to decide."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    except Exception as error:
+        causes.append(" ".join(f"{type(error).__name__}: {error}".split()))
+
+
+def _probabilities(estimator: Any, x: Any) -> Any:
+    if not hasattr(estimator, "predict_proba"):
+        return None
+    found = np.asarray(estimator.predict_proba(x), float)
+    return found[:, 1] if found.shape[1] == 2 else found
 
 
 def _scores(estimator: Any, x: Any, count: int) -> np.ndarray:
-    if count > 2:  # Unlike a softmax's logits, probabilities can be compared between rows.
-        for name in ("predict_proba", "decision_function"):
-            if hasattr(estimator, name):
-                return np.asarray(getattr(estimator, name)(x), float).reshape(len(x), count)
-        return np.eye(count)[np.asarray(estimator.predict(x), int)]
+    # Unlike a softmax's logits, probabilities can be compared between rows.
+    prefers_probabilities = count > 2 or not hasattr(estimator, "decision_function")
+    if prefers_probabilities and (found := _probabilities(estimator, x)) is not None:
+        return found
     if hasattr(estimator, "decision_function"):
-        return np.asarray(estimator.decision_function(x), float).reshape(len(x))
-    if hasattr(estimator, "predict_proba"):
-        return np.asarray(estimator.predict_proba(x), float)[:, 1]
-    return np.asarray(estimator.predict(x), float)
+        shape = (len(x), count) if count > 2 else (len(x),)
+        return np.asarray(estimator.decision_function(x), float).reshape(shape)
+    predicted = np.asarray(estimator.predict(x), float)
+    return np.eye(count)[predicted.astype(int)] if count > 2 else predicted

@@ -5,6 +5,7 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
+import jax
 import numpy as np
 import pandas as pd
 
@@ -17,8 +18,7 @@ from ucml_jax.splits import Splits
 from ucml_jax.study.methods import Contender
 from ucml_jax.study.protocol import Trial
 from ucml_jax.study.running._cells import batches, by_width, plain_value, setting_text
-from ucml_jax.study.running._results import built_in_metrics, further_metrics
-from ucml_jax.study.running._seeding import seed_key
+from ucml_jax.study.running._results import built_in_metrics, error_metrics, further_metrics
 
 
 @dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
@@ -90,21 +90,24 @@ def evaluate_grid(
         rows.append(
             place | record | outcome | _as_flags(setting) | {"params": setting_text(setting)}
         )
+    frame = pd.DataFrame(rows)
+    frame.attrs["lower_is_better"] = error_metrics(metrics)
     axes = sorted((name for name in grid if len(grid[name]) > 1), key=lambda n: -len(grid[n]))
     unscored = np.isnan(result.metrics[metric]).all()
     best = {name: values[0] for name, values in grid.items()} if unscored else result.best(metric)
-    return GridResults(trial=trial, frame=pd.DataFrame(rows), axes=axes, best=_as_flags(best))
+    return GridResults(trial=trial, frame=frame, axes=axes, best=_as_flags(best))
 
 
 def _sweep(
     trial: Trial, contender: Contender, grid: dict[str, list[Any]], wanted: dict[str, Metric]
 ) -> sweep.Result:
     """One result for all splits, from a sweep for each batch and width."""
-    key, y, parts, numbers = seed_key(trial.protocol.seed), trial.dataset.y, [], []
+    key = jax.random.key(trial.protocol.seed)
+    parts, numbers = [], []
     for batch in batches(trial):
-        for at, x in by_width(batch):
+        for at, x in by_width(contender.method, batch):
             masks = Splits(batch.splits.train[at], batch.splits.test[at])
-            arguments = contender.method, key, x, y, masks, grid
+            arguments = contender.method, key, x, trial.dataset.y, masks, grid
             parts.append(sweep.run(*arguments, metrics=wanted, x_per_split=True))
             numbers += [batch.numbers[position] for position in at]
     order = [numbers.index(number) for number in trial.numbers]

@@ -23,6 +23,8 @@ def run_job(job: Job) -> list[Cell]:
     release_programs_if_crowded()
     try:
         cells, warm, compiling = timed_warm(adapter.run, *job)
+        if job.contender.is_record and job.trial.protocol.time_stages:
+            cells = adapter.with_stage_times(*job, cells, warm)
     except Exception as error:  # One bad cell must not end a study.
         return raised(job, error)
     seconds, compiling = (warm + compiling) / len(cells), compiling / len(cells)

@@ -1,10 +1,9 @@
 """What a stored cell depends on: the data, the rows, the settings and the code that ran."""
 
-import dataclasses
 import hashlib
 import json
 from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,6 +11,7 @@ import pandas as pd
 from ucml_jax._base.text import listing
 from ucml_jax.data import Dataset
 from ucml_jax.study.methods import Contender
+from ucml_jax.study.methods._identity import fingerprint, is_users
 from ucml_jax.study.methods._source import source_hashes
 from ucml_jax.study.protocol import Protocol
 from ucml_jax.study.running._cells import Job
@@ -33,19 +33,15 @@ class Key(NamedTuple):
     seed: int
 
 
-def provenance_of(contender: Contender, protocol: Protocol) -> Provenance:
-    """The method's settings, and all code that it or the adapter that fits it can run."""
-    criterion = protocol.criterion if contender.grid else None
-    if callable(criterion):  # Its code is then known as the method's own is.
-        version: Any = (contender.version, criterion)
-        contender, criterion = dataclasses.replace(contender, version=version), None
-    settings, modules = contender.fingerprint()
-    settings |= {
-        "criterion": criterion,
-        "tune_threshold": protocol.tune_threshold,
-        "float64": uses_float64(),
-    }
-    return {_SETTINGS: digest(settings)} | source_hashes([*modules, adapter_of(contender)])
+def provenance_of(contender: Contender, protocol: Protocol) -> tuple[Provenance, bool]:
+    """The settings and all code that a fit can run, and whether any of that is the user's own."""
+    own, modules = contender.fingerprint()
+    search = protocol.search and [protocol.search, list(contender.space.items())]
+    tuning, more = fingerprint([search, protocol.criterion if contender.grid or search else None])
+    modules |= more
+    settings = digest([own, tuning, protocol.tune_threshold, uses_float64()])
+    hashes = source_hashes([*modules, adapter_of(contender)])
+    return {_SETTINGS: settings} | hashes, any(map(is_users, modules))
 
 
 def keys_of(job: Job, data: str, provenance: Provenance) -> list[Key]:

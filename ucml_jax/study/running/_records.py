@@ -1,104 +1,120 @@
-"""The adapter for JAX method records: all splits, folds and settings in one compiled program."""
+"""The adapter for JAX method records: all splits, folds and settings as one sweep."""
 
 import dataclasses
-import math
-import sys
+import json
 from typing import Any
 
 import jax
 import numpy as np
 
 from ucml_jax import sweep
-from ucml_jax._core.arrays import pad_to
-from ucml_jax._core.method import Axes, Method, checked_axes, two_class_threshold
+from ucml_jax._core.method import Method, two_class_threshold
 from ucml_jax._core.status import Status
+from ucml_jax._core.training_set import training_set
+from ucml_jax._runtime.timing import timed_warm
 from ucml_jax.splits import Splits
 from ucml_jax.study.methods import Contender
 from ucml_jax.study.protocol import Trial
-from ucml_jax.study.running._cells import Cell, by_width, one_hot, setting_text, with_held_out
-from ucml_jax.study.running._seeding import seed_key
+from ucml_jax.study.running._cells import (
+    STAGES,
+    Cell,
+    by_width,
+    one_hot,
+    setting_text,
+    with_held_out,
+)
+from ucml_jax.sweep._settings import checked_settings
 
-_WIDTHS = (16, 64)
-_MOST_PADDED_ROWS = 6144
+_OPTIONS: dict[str, Any] = {"metrics": (), "x_per_split": True, "bucket": "auto"}
 
 
 def run(contender: Contender, trial: Trial) -> list[Cell]:
     """Tunes, fits and scores on every split."""
     cells: dict[int, Cell] = {}
-    for at, x in by_width(trial):
+    for at, x in by_width(contender.method, trial):
         outer, inner = (Splits(s.train[at], s.test[at]) for s in (trial.splits, trial.folds))
         part = dataclasses.replace(trial, splits=outer, folds=inner)
         cells.update(zip(at, _cells(contender, part, x), strict=True))
     return [cells[position] for position in sorted(cells)]
 
 
+def with_stage_times(
+    contender: Contender, trial: Trial, cells: list[Cell], seconds: float
+) -> list[Cell]:
+    """Times one split's fit and scoring alone. The rest of the batch's `seconds` went to tuning."""
+    at = next((at for at, cell in enumerate(cells) if cell.scores is not None), None)
+    if at is None:
+        return cells
+    chosen = {n: v for n, v in json.loads(cells[at].params).items() if n in contender.parameters}
+    method = contender.method.with_params(**chosen)
+    [(_, (x,))] = by_width(method, trial.subset(at, at + 1))
+    train, test = (masks[at] for masks in trial.splits)
+    data = training_set(x[train], trial.dataset.y[train])
+    score = jax.jit(method.score)
+    for _ in range(2):  # The first call also loads the programs.
+        (model, _), fitting, _ = timed_warm(method.train, jax.random.key(0), data)
+        _, scoring, _ = timed_warm(score, model, x[test])
+    rest = max(0, seconds * cells[at].devices / len(cells) - fitting - scoring)
+    times = zip(STAGES, (rest * (cells[at].fits > 1), fitting, scoring), strict=True)
+    stages: dict[str, Any] = dict(times)
+    return [dataclasses.replace(cell, **stages) for cell in cells]
+
+
 def _cells(contender: Contender, trial: Trial, x: np.ndarray) -> list[Cell]:
     method, protocol = contender.method, trial.protocol
-    grid = checked_axes(method, contender.grid_for(x.shape[-1], trial.dataset.pattern_shape))
-    num_settings, num_folds = math.prod(map(len, grid.values())), trial.folds.train.shape[1]
-    common: dict[str, Any] = {"metrics": (), "x_per_split": True}
-    if _shares_programs(method, grid, x) and not trial.dataset.classes:
-        # UCML's ridge is relative to the mean over the columns, which those of zeros would lower.
-        width = next(width for width in _WIDTHS if x.shape[-1] <= width)
-        method = method.with_params(ridge=method.params["ridge"] * width / x.shape[-1])
-        x, common["bucket"] = pad_to(x, [*x.shape[:2], width]), "coarse"
-    data = seed_key(protocol.seed), x, trial.dataset.y, trial.splits
-    if num_settings > 1:
-        chosen = sweep.select(
-            method, *data, trial.folds, grid, criterion=protocol.criterion, **common
-        )
-        settings, codes, scores = chosen.params, chosen.status, chosen.scores
+    layout = x[0, 0].size, trial.dataset.pattern_shape
+    grid: Any = contender.grid_for(*layout)
+    if protocol.search:
+        grid = contender.draw(*layout, protocol.search, protocol.seed)
+    candidates = list(checked_settings(method, grid).each())
+    data = jax.random.key(protocol.seed), x, trial.dataset.y, trial.splits
+    result: Any
+    if len(candidates) > 1:
+        criterion = protocol.criterion
+        result = sweep.select(method, *data, trial.folds, grid, criterion=criterion, **_OPTIONS)
+        settings, messages = result.params, result.messages
     else:
-        settings = [{name: values[0] for name, values in grid.items()}] * len(x)
-        result = sweep.run(method.with_params(**settings[0]), *data, keep_scores=True, **common)
-        codes, scores = result.status, np.asarray(result.scores)
+        result = sweep.run(method.with_params(**candidates[0]), *data, keep_scores=True, **_OPTIONS)
+        settings = candidates * len(x)
+        messages = [Status(code).advice if code else "" for code in result.status]
+    held_out = np.full(x.shape[:2], np.nan)
+    if protocol.needs_held_out:
+        held_out = _out_of_fold(method, trial, x, settings)
 
-    fits = 1 + num_folds * (num_settings * (num_settings > 1) + protocol.needs_held_out)
+    per_fold = len(candidates) * (len(candidates) > 1) + protocol.needs_held_out
     cells = []
-    for setting, code, row, test in zip(settings, codes, scores, trial.splits.test, strict=True):
-        status, own = Status(code), row[test]
-        labels = own.argmax(1) if own.ndim == 2 else own >= two_class_threshold(method)
-        cells.append(
-            Cell(
-                status=status.label,
-                scores=None if status.failed else own.astype(float),
-                predicted=None if status.failed else one_hot(labels, trial),
-                params=setting_text(setting),
-                message=status.advice if status else "",
-                fits=fits,
-                devices=min(jax.local_device_count(), len(x)),
-            )
+    for at, (train, test) in enumerate(zip(*trial.splits, strict=True)):
+        status = Status(result.status[at])
+        cell = Cell(
+            status.label,
+            params=setting_text(settings[at]),
+            message=messages[at],
+            fits=1 + trial.folds.train.shape[1] * per_fold,
+            devices=min(jax.local_device_count(), len(x)),
         )
-    if not protocol.needs_held_out:
-        return cells
-    held_out = _out_of_fold(method, trial, x, settings, common)
-    return [
-        with_held_out(cell, protocol, trial.dataset.y[train], row[train])
-        for cell, row, train in zip(cells, held_out, trial.splits.train, strict=True)
-    ]
+        if not status.failed:
+            cell = _with_scores(cell, method, np.asarray(result.scores)[at][test], trial)
+        cells.append(with_held_out(cell, protocol, trial.dataset.y[train], held_out[at][train]))
+    return cells
 
 
-def _shares_programs(method: Method, grid: Axes, x: np.ndarray) -> bool:
-    """Whether this is UCML's own fast solver on a small table.
+def _with_scores(cell: Cell, method: Method, scores: np.ndarray, trial: Trial) -> Cell:
+    labels = scores.argmax(1) if scores.ndim == 2 else scores >= two_class_threshold(method)
+    scores = scores.astype(float)
+    if method.logits:
+        from scipy.special import expit, softmax
 
-    Its fits take far less time than compiling, and columns of zeros change nothing in them.
-    """
-    ucml = sys.modules.get("ucml_jax.ucml")  # An import would tie every record's cells to UCML's.
-    if ucml is None or method not in (ucml.method(), ucml.method(soft=True)):
-        return False
-    is_small = x.ndim == 3 and x.shape[1] <= _MOST_PADDED_ROWS and x.shape[2] <= _WIDTHS[-1]
-    is_fast = method.params["solver"] == "fast" and method.params["ablation"] in (None, "nocost")
-    return is_small and is_fast and grid.keys() <= {"sigma2_scale", "cost_scale"}
+        probabilities = softmax(scores, 1) if scores.ndim == 2 else expit(scores)
+        cell = dataclasses.replace(cell, probabilities=probabilities)
+    return dataclasses.replace(cell, scores=scores, predicted=one_hot(labels, trial))
 
 
-def _out_of_fold(
-    method: Any, trial: Trial, x: np.ndarray, settings: list[dict[str, Any]], common: dict[str, Any]
-) -> np.ndarray:
+def _out_of_fold(method: Method, trial: Trial, x: np.ndarray, settings: list[Any]) -> np.ndarray:
     """Each training row's score [split, n] from the fold that held it out, at its setting."""
     scores = np.full(x.shape[:2], np.nan)
-    data = seed_key(trial.protocol.seed), x, trial.dataset.y, trial.folds
+    data = jax.random.key(trial.protocol.seed), x, trial.dataset.y, trial.folds
     for setting in {tuple(setting.values()): setting for setting in settings}.values():
-        result = sweep.run(method.with_params(**setting), *data, keep_scores=True, **common)
+        result = sweep.run(method.with_params(**setting), *data, keep_scores=True, **_OPTIONS)
         chose_it = np.array([other == setting for other in settings])
         scores[chose_it] = np.fmax.reduce(np.asarray(result.scores), axis=1)[chose_it]
     return scores

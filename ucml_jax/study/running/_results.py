@@ -1,6 +1,7 @@
 """Turning cells' scores into metrics. Nothing here is stored, so a new metric costs no fits."""
 
 import dataclasses
+import functools
 from collections.abc import Iterable
 from typing import Any
 
@@ -18,11 +19,15 @@ from ucml_jax.metrics import (
     MULTICLASS_NAMES,
     NAMES,
     evaluate_classes,
+    find,
+    input_of,
+    lower_is_better,
 )
-from ucml_jax.study.protocol import Trial
-from ucml_jax.study.running._cells import Cell, Job
+from ucml_jax.study.protocol import Trial, check_metric, needs_calibration
+from ucml_jax.study.running._cells import STAGES, Cell, Job
 
 _DETAILS = ("status", "params", "message", "seconds", "compile_seconds", "fits", "devices")
+_compiled = functools.cache(jax.jit)
 
 CALIBRATED_METRICS = ("tuned_f1", "tuned_gmean", "brier", "own_brier")
 """The further columns of a protocol that calibrates."""
@@ -36,7 +41,8 @@ class Results:
         frame: A row per data set, method and split, with every metric in `metrics.NAMES`, `params`,
             `status`, `failed`, `message`, the timings and any tags. A metric is NaN where the
             cell failed, and where the test rows lack a class that it needs. Data with several
-            classes has the metrics of `metrics.evaluate_classes` instead.
+            classes has the metrics of `metrics.evaluate_classes` instead. Its
+            `attrs["lower_is_better"]` lists the further metrics that are errors.
         scores: For each row of `frame`, the test rows' scores, or `None` where the cell failed.
     """
 
@@ -53,12 +59,18 @@ def built_in_metrics(trial: Trial) -> list[str]:
 def further_metrics(metrics: Metrics, trial: Trial) -> dict[str, Metric]:
     """Checks the metrics that were asked for, before anything is fitted."""
     own = dict.fromkeys([*built_in_metrics(trial), *MULTICLASS_NAMES])
-    taken = [*own, *NAMES, *CALIBRATED_METRICS, *_DETAILS, *trial.tags]
+    taken = [*own, *NAMES, *CALIBRATED_METRICS, *_DETAILS, *STAGES, *trial.tags]
     found = named_metrics(
         metrics, [*taken, "dataset", "method", "name", "split", "failed", "reused"]
     )
-    for name in (metric for metric in found.values() if isinstance(metric, str)):
-        check_name("metric", name, own)
+    for name, metric in found.items():
+        if metric not in own:
+            check_metric("metric", metric, bool(trial.dataset.classes))
+        if needs_calibration(metric) and not (trial.protocol.calibrate or trial.dataset.classes):
+            raise InputError(
+                f"{name} needs a protocol with calibrate=True. For a method's own probabilities, "
+                "ask for own_brier, own_log_loss or own_calibration_error."
+            )
     return found
 
 
@@ -66,48 +78,73 @@ def collect(finished: Iterable[tuple[Job, list[Cell], bool]], metrics: Metrics =
     """Measures each job's cells. The flag says whether they came from the store."""
     rows, scores = [], []
     for (contender, trial), cells, reused in finished:
-        y, further = trial.dataset.y, further_metrics(metrics, trial)
-        for number, train, test, cell in zip(trial.numbers, *trial.splits, cells, strict=True):
+        further = further_metrics(metrics, trial)
+        calibrated = CALIBRATED_METRICS if trial.protocol.calibrate else ()
+        undefined = dict.fromkeys([*built_in_metrics(trial), *further, *calibrated], np.nan)
+        shape = (-1, len(trial.dataset.classes)) if trial.dataset.classes else (-1,)
+        for at, (number, cell) in enumerate(zip(trial.numbers, cells, strict=True)):
             row = {"dataset": trial.dataset.name, "method": contender.name, "split": number}
-            details = {name: vars(cell)[name] for name in _DETAILS}
-            details |= {"failed": cell.scores is None, "reused": reused}
-            values = dict.fromkeys([*built_in_metrics(trial), *further], np.nan)
-            own, predicted = cell.scores, np.asarray(cell.predicted)
-            if own is not None and trial.dataset.classes:
-                shape = -1, len(trial.dataset.classes)
-                own, predicted = own.reshape(shape), predicted.reshape(shape).argmax(1)
-            if own is not None:
-                values |= measure(y[test], own, predicted, further)
-            if trial.protocol.calibrate:
-                values |= _calibrated(cell, y[train], y[test])
-            rows.append({**row, **values, **details, **trial.tags})
-            scores.append(own)
-    return Results(frame=pd.DataFrame(rows), scores=scores)
+            row |= undefined | ({} if cell.scores is None else _measured(cell, trial, at, further))
+            row |= {name: vars(cell)[name] for name in (*_DETAILS, *STAGES)}
+            rows.append(row | {"failed": cell.scores is None, "reused": reused, **trial.tags})
+            scores.append(None if cell.scores is None else cell.scores.reshape(shape))
+    frame = pd.DataFrame(rows).astype(dict.fromkeys(STAGES, float))
+    frame.attrs["lower_is_better"] = error_metrics(metrics)
+    return Results(frame=frame, scores=scores)
 
 
-def _calibrated(cell: Cell, train_y: np.ndarray, y: np.ndarray) -> dict[str, float]:
-    """Applies to the test rows the thresholds and the Platt curve of the out-of-fold scores."""
+def error_metrics(metrics: Metrics) -> list[str]:
+    """The columns of those metrics in which lower is better."""
+    return [name for name, m in named_metrics(metrics).items() if lower_is_better(_unprefixed(m))]
+
+
+def _unprefixed(metric: Metric) -> Metric:
+    return metric.removeprefix("own_") if isinstance(metric, str) else metric
+
+
+def _measured(cell: Cell, trial: Trial, at: int, further: dict[str, Metric]) -> dict[str, float]:
+    """Probabilities are Platt's, but a method's own for `own_` names and among several classes."""
+    y = trial.dataset.y[trial.splits.test[at]]
+    scores, predicted = np.asarray(cell.scores), np.asarray(cell.predicted)
+    own = cell.probabilities
+    if classes := len(trial.dataset.classes):
+        scores = scores.reshape(-1, classes)
+        predicted = predicted.reshape(-1, classes).argmax(1)
+        own = None if own is None else own.reshape(-1, classes)
+    platt = own if classes else None
+    tuned: dict[str, float] = {}
+    if trial.protocol.calibrate:
+        platt, tuned = _calibrated(cell, trial.dataset.y[trial.splits.train[at]], y)
+    of_own = {name: _unprefixed(m) for name, m in further.items() if _unprefixed(m) != m}
+    rest = {n: m for n, m in further.items() if n not in of_own and m not in CALIBRATED_METRICS[:2]}
+    values = measure(y, scores, predicted, of_own, own) if of_own else {}
+    return values | measure(y, scores, predicted, rest, platt) | tuned
+
+
+def _calibrated(cell: Cell, train_y: np.ndarray, y: np.ndarray) -> tuple[Any, dict[str, float]]:
+    """The test rows' probabilities by Platt's curve, and the columns of `CALIBRATED_METRICS`."""
     from scipy.special import expit
 
     from ucml_jax.estimators import platt_scaling
 
-    values = dict.fromkeys(CALIBRATED_METRICS, np.nan)
-    if cell.probabilities is not None:
-        values["own_brier"] = np.mean((cell.probabilities - y) ** 2)
-    if cell.scores is None or cell.held_out is None:
-        return values
-    scored = np.isfinite(cell.held_out)
-    labels, held_out = train_y[scored] == 1, cell.held_out[scored]
+    own = cell.probabilities
+    values = {} if own is None else {"own_brier": np.mean((own - y) ** 2)}
+    scores, held_out = np.asarray(cell.scores), np.asarray(cell.held_out)
+    scored = np.isfinite(held_out)
+    labels = train_y[scored] == 1
     if len(np.unique(labels)) < 2:
-        return values
+        return None, values
     for rule in ("f1", "gmean"):
-        threshold, _ = choose_threshold(labels, held_out, rule)
-        values[f"tuned_{rule}"] = measure(y, cell.scores, cell.scores >= threshold)[rule]
-    slope, intercept, _ = platt_scaling(labels, held_out)
-    return values | {"brier": np.mean((expit(slope * cell.scores + intercept) - y) ** 2)}
+        threshold, _ = choose_threshold(labels, held_out[scored], rule)
+        values[f"tuned_{rule}"] = measure(y, scores, scores >= threshold)[rule]
+    slope, intercept, _ = platt_scaling(labels, held_out[scored])
+    probabilities = expit(slope * scores + intercept)
+    return probabilities, values | {"brier": np.mean((probabilities - y) ** 2)}
 
 
-def measure(y: np.ndarray, scores: Any, predicted: Any, metrics: Metrics = ()) -> dict[str, float]:
+def measure(
+    y: np.ndarray, scores: Any, predicted: Any, metrics: Metrics = (), probabilities: Any = None
+) -> dict[str, float]:
     """Computes every metric of one test part, in float64.
 
     Args:
@@ -115,30 +152,43 @@ def measure(y: np.ndarray, scores: Any, predicted: Any, metrics: Metrics = ()) -
         scores: Scores [n], higher for the positive class; or [n, classes].
         predicted: The predicted labels [n].
         metrics: Further ones, as for `sweep.run`.
+        probabilities: Shaped as the scores, for metrics such as `log_loss`, which are else NaN.
 
     Returns:
         Each of `metrics.NAMES`, or for several classes those of `metrics.evaluate_classes`, and the
         further ones.
     """
-    further, is_binary = named_metrics(metrics), np.ndim(scores) == 1
+    further = named_metrics(metrics)
+    is_binary = np.ndim(scores) == 1
     values = _binary_metrics(np.asarray(y), scores, np.asarray(predicted)) if is_binary else {}
+    labels = np.asarray(y, bool if is_binary else np.int32)
+    inputs = {"scores": np.asarray(scores, float), "labels": np.asarray(predicted, labels.dtype)}
+    inputs |= {} if probabilities is None else {"probabilities": np.asarray(probabilities, float)}
+    used = np.ones(len(y), bool)
+
+    def padded(*arrays: np.ndarray) -> list[Any]:  # So that few programs serve all test parts.
+        return [pad_to(array, [max(4096, bucket_size(len(y)))]) for array in arrays]
+
     with jax.enable_x64(True):
         means = {}
-        if not is_binary or any(isinstance(m, str) and m not in NAMES for m in further.values()):
-            columns = np.column_stack([y, predicted, np.ones(len(y)), scores]).astype(float)
-            found = jax.device_get(
-                _measure_classes(pad_to(columns, [max(4096, bucket_size(len(y)))]))
-            )
+        if not is_binary or any(m in MULTICLASS_NAMES and m not in NAMES for m in further.values()):
+            arrays = padded(labels.astype(np.int32), inputs["scores"], used, inputs["labels"])
+            found = jax.device_get(_compiled(evaluate_classes)(*arrays))
             means = {name: float(found[name]) for name in (*MULTICLASS_NAMES, *found)}
-        values, known = values or means, means | values
-        labels, used = np.asarray(y, bool if is_binary else np.int32), np.ones(len(y), bool)
+        known = means | values
+        values = values or means
         for name, metric in further.items():
-            if isinstance(metric, str):
-                check_name("metric", metric, known)
-                values[name] = known[metric]
+            function, given = find(metric), inputs.get(input_of(metric))
+            if isinstance(function, str):
+                check_name("metric", function, known)
+                values[name] = known[function]
+            elif given is None:
+                values[name] = np.nan
+            elif isinstance(metric, str):
+                values[name] = float(_compiled(function)(*padded(labels, given, used)))
             else:
-                arrays = jax.device_put((labels, np.asarray(scores, float), used))
-                values[name] = float(one_number(name, metric(*arrays)))
+                arrays = jax.device_put([labels, given, used])
+                values[name] = float(one_number(name, function(*arrays)))
     return values
 
 
@@ -173,9 +223,3 @@ def _binary_metrics(y: np.ndarray, scores: Any, predicted: np.ndarray) -> dict[s
             "average_precision": is_ranked * np.float64(curve.average_precision()),
         }
     return {name: float(values[name]) for name in NAMES}
-
-
-@jax.jit
-def _measure_classes(columns: jax.Array) -> dict[str, jax.Array]:
-    scores = columns[:, 3] if columns.shape[1] == 4 else columns[:, 3:]
-    return evaluate_classes(columns[:, 0], scores, columns[:, 2] > 0, columns[:, 1])

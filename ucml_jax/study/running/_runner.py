@@ -4,6 +4,7 @@ import contextlib
 import functools
 import math
 import os
+import sys
 import time
 import warnings
 from collections.abc import Callable, Generator, Iterable, Sequence
@@ -11,7 +12,7 @@ from concurrent import futures
 from typing import Any, NamedTuple
 
 from ucml_jax._base.errors import InputError
-from ucml_jax._base.text import listing, print_status
+from ucml_jax._base.text import listing
 from ucml_jax._core.metric_names import Metrics, named_metrics
 from ucml_jax.study.methods import Contender, check_suitable
 from ucml_jax.study.methods._source import edited_modules
@@ -23,6 +24,7 @@ from ucml_jax.study.running._keys import (
     Key,
     Provenance,
     data_hash,
+    digest,
     keys_of,
     provenance_of,
     why_stale,
@@ -36,6 +38,7 @@ class _Planned(NamedTuple):
     job: Job
     keys: list[Key]
     provenance: Provenance
+    is_own: bool
     hashed_at: float
 
 
@@ -45,6 +48,7 @@ def evaluate(
     *,
     store: str | os.PathLike[str] | None = None,
     fresh: bool = False,
+    reuse: bool = False,
     workers: int | None = None,
     timeout: float | None = None,
     scheduler: str | None = None,
@@ -64,6 +68,8 @@ def evaluate(
             unchanged. Cells that raised an error are tried again, and timed-out ones under a
             longer limit.
         fresh: Compute every cell again, and replace the stored one.
+        reuse: Reuse stored cells of your own code too. By default they serve only to resume a
+            command that was stopped, since the store cannot see all that such code reads.
         workers: How many single-threaded processes; one per core by default. With 0, everything
             runs in this process.
         timeout: Seconds per cell, after which its worker is killed. Records then run in the
@@ -92,24 +98,28 @@ def evaluate(
     jobs, further = [each.job for each in plan], named_metrics(metrics)
     for job in jobs:
         further_metrics(further, job.trial)
+    run = _run_name(plan)
     with contextlib.closing(Store(store)) as saved:
-        found = [None if fresh else _reusable(saved, each, timeout) for each in plan]
+        found = [None if fresh else _reusable(saved, each, timeout, reuse, run) for each in plan]
         cells = {index: each for index, each in enumerate(found) if each is not None}
         pending = {index: job for index, job in enumerate(jobs) if index not in cells}
         report = Progress(jobs, list(pending.values()), progress)
-        for line in () if fresh else _reasons(saved, [plan[index] for index in pending]):
+        for line in () if fresh else _reasons(saved, plan, found, reuse):
             report.say(line)
         if scheduler is not None and pending:
             modules = {name for index in pending for name in plan[index].provenance}
-            finished = _run_remotely(pending, scheduler, report.say, modules)
+            finished = _run_remotely(pending, scheduler, modules)
         else:
             finished = _run(pending, workers, timeout, executor)
         with contextlib.closing(report), contextlib.closing(finished):
             for index, answer in finished:
-                if store is not None and _is_current(plan[index]):
-                    saved.put(plan[index].keys, answer, plan[index].provenance)
+                each = plan[index]
+                if store is not None and _is_current(each):
+                    saved.put(each.keys, answer, each.provenance, run if each.is_own else None)
                 cells[index] = answer
                 report.advance(jobs[index], answer)
+        if any(each.is_own for each in plan) and (pending or not reuse):
+            saved.finish(run)
     done = ((job, cells[index], index not in pending) for index, job in enumerate(jobs))
     return collect(done, further)
 
@@ -127,7 +137,7 @@ def gather(calls: Iterable[Callable[[], Any]], scheduler: str | None = None) -> 
     if scheduler is None:
         return [call() for call in calls]
     results = {}
-    answers = run_on_cluster(scheduler, dict(enumerate(calls)), print_status, ["ucml_jax.study"])
+    answers = run_on_cluster(scheduler, dict(enumerate(calls)), ["ucml_jax.study"])
     with contextlib.closing(answers):
         for index, answer in answers:
             if isinstance(answer, Exception):
@@ -145,13 +155,19 @@ def _plan(trials: Iterable[Trial], contenders: Sequence[Contender]) -> list[_Pla
         check_suitable(trial.dataset, contenders)
         data = data_hash(trial.dataset)
         for at, contender in enumerate(contenders):
-            origin = provenance(at, trial.protocol)
+            origin, is_own = provenance(at, trial.protocol)
             for part in batches(trial, None if contender.is_record else 1):
                 job = Job(contender, part)
-                plan.append(_Planned(job, keys_of(job, data, origin), origin, now))
+                plan.append(_Planned(job, keys_of(job, data, origin), origin, is_own, now))
     if not plan:
         raise InputError("There is nothing to run. Give at least one data set and one method.")
     return plan
+
+
+def _run_name(plan: list[_Planned]) -> str:
+    """The same for the same command. In a notebook anything may have changed, so none repeats."""
+    is_command = hasattr(sys.modules["__main__"], "__file__")
+    return digest([[each.keys for each in plan], sys.argv[1:] if is_command else time.time_ns()])
 
 
 def _is_current(planned: _Planned) -> bool:
@@ -165,25 +181,37 @@ def _is_current(planned: _Planned) -> bool:
     return not edited
 
 
-def _reasons(store: Store, pending: list[_Planned]) -> Iterable[str]:
+def _reasons(
+    store: Store, plan: list[_Planned], found: list[list[Cell] | None], reuse: bool
+) -> Iterable[str]:
     """Why each method's stored cells do not serve, where it has any."""
     lines = []
-    for job, (key, *_), provenance, _ in pending:
-        stored = store.provenances(key)
+    for (job, (key, *_), provenance, is_own, _), cells in zip(plan, found, strict=True):
+        name = job.contender.name
+        stored = {} if cells else store.provenances(key)
         if stored and key.settings not in stored:
-            reason = why_stale(provenance, stored.values())
-            lines.append(f"note: Recomputing {job.contender.name}, since {reason}.")
-    return dict.fromkeys(lines)
+            lines.append(f"Recomputing {name}, since {why_stale(provenance, stored.values())}.")
+        elif is_own and not reuse and cells:
+            lines.append(f"Resuming {name} where this command stopped. --fresh starts again.")
+        elif is_own and not reuse and stored:
+            lines.append(f"Recomputing {name}, since it runs your own code. --reuse trusts it.")
+    return (f"note: {line}" for line in dict.fromkeys(lines))
 
 
-def _reusable(store: Store, planned: _Planned, timeout: float | None) -> list[Cell] | None:
-    cells, calibrate = [], planned.job.trial.protocol.calibrate
-    for cell in map(store.get, planned.keys):
+def _reusable(
+    store: Store, planned: _Planned, timeout: float | None, reuse: bool, run: str
+) -> list[Cell] | None:
+    protocol = planned.job.trial.protocol
+    resumed = {"unfinished_run": run} if planned.is_own and not reuse else {}
+    cells = []
+    for cell in (store.get(key, **resumed) for key in planned.keys):
         if cell is None or cell.status == "error":
             return None
         if cell.status == "timeout" and cell.seconds < (timeout or math.inf):
             return None
-        if calibrate and cell.scores is not None and cell.held_out is None:
+        lacks_scores = protocol.calibrate and cell.held_out is None
+        lacks_times = protocol.time_stages and cell.fit_seconds is None
+        if cell.scores is not None and (lacks_scores or lacks_times):
             return None
         cells.append(cell)
     return cells if _is_current(planned) else None
@@ -219,9 +247,9 @@ def _run(
 
 
 def _run_remotely(
-    jobs: dict[int, Job], scheduler: str, say: Callable[[str], None], modules: set[str]
+    jobs: dict[int, Job], scheduler: str, modules: set[str]
 ) -> Generator[tuple[int, list[Cell]], None, None]:
     calls = {index: functools.partial(run_job, job) for index, job in jobs.items()}
-    with contextlib.closing(run_on_cluster(scheduler, calls, say, modules)) as answers:
+    with contextlib.closing(run_on_cluster(scheduler, calls, modules)) as answers:
         for index, answer in answers:
             yield index, raised(jobs[index], answer) if isinstance(answer, Exception) else answer

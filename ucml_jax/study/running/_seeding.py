@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import jax
 import numpy as np
 
 from ucml_jax._core.training_set import num_classes
@@ -11,12 +10,6 @@ from ucml_jax.study.protocol import Trial
 Folds = list[tuple[np.ndarray, np.ndarray]]
 
 _DEFAULT_CV = 5
-
-
-def seed_key(seed: int) -> jax.Array:
-    """`jax.random.key(seed)`, without the program that it would compile."""
-    words = jax.device_put(np.array([0, seed], np.uint32))
-    return jax.random.wrap_key_data(words, impl="threefry2x32")
 
 
 def estimator_for(estimator: Any, trial: Trial, position: int) -> Any:
