@@ -1,4 +1,19 @@
-from . import auto, deep, hokashyap, kernels, metrics, multiclass, splits, sweep, transforms, ucml
+from . import (
+    auto,
+    deep,
+    hokashyap,
+    kernels,
+    linear,
+    losses,
+    metrics,
+    multiclass,
+    network,
+    samplers,
+    splits,
+    sweep,
+    transforms,
+    ucml,
+)
 from ._base.errors import InputError
 from ._base.notices import Notice
 from ._core.method import Method
@@ -22,8 +37,12 @@ __all__ = [
     "enable_compilation_cache",
     "hokashyap",
     "kernels",
+    "linear",
+    "losses",
     "metrics",
     "multiclass",
+    "network",
+    "samplers",
     "splits",
     "sweep",
     "training_set",

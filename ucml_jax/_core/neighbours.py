@@ -1,6 +1,7 @@
 """Each row's nearest other rows: among all of them, or among a bounded number of near ones."""
 
 import functools
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
@@ -45,15 +46,8 @@ def nearest_neighbours(
         Indices [n, k], nearest first; -1 once the rows run out, and for a masked row.
     """
     check_candidates(max_candidates, k)
-    rows = as_vectors(as_float(x))
-    used = as_mask(mask, len(rows))
-    rows = keep_rows(used, rows)
-    if rows.shape[1] > NARROW:
-        # Distances then come from products, which lose digits far from the origin. Moving it to a
-        # central row, and not to the mean, keeps whole numbers whole.
-        mean = rows.sum(0) / jnp.maximum(used.sum(), 1).astype(rows.dtype)
-        offsets = jnp.where(used, ((rows - mean[None]) ** 2).sum(1), jnp.inf)
-        rows = keep_rows(used, rows - rows[jnp.argmin(offsets)][None])
+    used = as_mask(mask, len(jnp.asarray(x)))
+    rows = centred_rows(x, used)
     found = min(k, len(rows))
     if max_candidates is None or len(rows) <= max_candidates:
         nearest = _among_all(rows, used, found)
@@ -61,6 +55,55 @@ def nearest_neighbours(
         nearest = _among_near(rows, used, found, max_candidates)
     nearest = jnp.pad(nearest, ((0, 0), (0, k - found)))
     return jnp.where(used[:, None] & (jnp.arange(k) < used.sum() - 1)[None, :], nearest, -1)
+
+
+def centred_rows(x: ArrayLike, used: jax.Array) -> jax.Array:
+    """Rows [n, dim] with the distances of `x`, ready to be searched. Masked ones are zero."""
+    rows = keep_rows(used, as_vectors(as_float(x)))
+    if rows.shape[1] <= NARROW:
+        return rows
+    # Distances then come from products, which lose digits far from the origin. Moving it to a
+    # central row, and not to the mean, keeps whole numbers whole.
+    mean = rows.sum(0) / jnp.maximum(used.sum(), 1).astype(rows.dtype)
+    offsets = jnp.where(used, ((rows - mean[None]) ** 2).sum(1), jnp.inf)
+    return keep_rows(used, rows - rows[jnp.argmin(offsets)][None])
+
+
+def nearest_among(
+    rows: jax.Array,
+    queries: jax.Array,
+    candidates: jax.Array,
+    k: int,
+    adjust: Callable[[jax.Array, jax.Array], jax.Array] | None = None,
+) -> tuple[jax.Array, jax.Array]:
+    """For some of the rows, the nearest among some others. One chunk is held at a time.
+
+    Args:
+        rows: From `centred_rows`.
+        queries: The indices [m] of the rows whose neighbours are sought, padded with -1.
+        candidates: The indices of the rows that may be neighbours, likewise. No row is its own.
+        k: The number of neighbours.
+        adjust: `(squared distances [chunk, candidates], the chunk's indices)` returns the values to
+            rank by in their place. Infinity rules a pair out.
+
+    Returns:
+        Indices into `rows` [m, k], nearest first, and the values that ranked them. Once the
+        candidates run out these are -1 and infinity.
+    """
+    others = rows[candidates]
+    found = min(k, len(candidates))
+
+    def search(own: jax.Array) -> tuple[jax.Array, jax.Array]:
+        squares = squared_distances(rows[own], others)
+        allowed = (own >= 0)[:, None] & (candidates >= 0)[None] & (own[:, None] != candidates[None])
+        return _least(squares if adjust is None else adjust(squares, own), allowed, found)
+
+    values, places = map_chunks(search, queries, max(16, chunk_elements() // len(candidates)))
+    nearest = jnp.where(values < jnp.inf, candidates[places], -1)
+    rest = (0, 0), (0, k - found)
+    return jnp.pad(nearest, rest, constant_values=-1), jnp.pad(
+        values, rest, constant_values=jnp.inf
+    )
 
 
 def check_candidates(max_candidates: int | None, k: int) -> None:
@@ -124,6 +167,11 @@ def _tree_order(rows: jax.Array, used: jax.Array, size: int) -> jax.Array:
 
 
 def _best(queries: jax.Array, candidates: jax.Array, allowed: jax.Array, k: int) -> jax.Array:
-    nearness = jnp.where(allowed, -squared_distances(queries, candidates), -jnp.inf)
+    return _least(squared_distances(queries, candidates), allowed, k)[1]
+
+
+def _least(values: jax.Array, allowed: jax.Array, k: int) -> tuple[jax.Array, jax.Array]:
+    nearness = jnp.where(allowed, -values, -jnp.inf).astype(jnp.float32)
     # On a CPU, top_k is a full sort in float64, or when the compiler sees its result sliced.
-    return jax.lax.optimization_barrier(jax.lax.top_k(nearness.astype(jnp.float32), k)[1])
+    nearness, places = jax.lax.optimization_barrier(jax.lax.top_k(nearness, k))
+    return -nearness, places

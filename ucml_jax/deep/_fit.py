@@ -13,6 +13,7 @@ from ucml_jax._core.training_set import TrainingSet
 from ucml_jax.deep._model import COMPONENTS, Model, hidden_layer
 from ucml_jax.deep._objective import between_term, uncorrelated_term, within_term
 from ucml_jax.deep._sampler import SetSampler
+from ucml_jax.network._loop import Progress, descend, falling_rate
 
 # The defaults of the parameters that may be zero.
 NOT_NEGATIVE = {
@@ -64,26 +65,21 @@ def prepare(key: jax.Array, data: TrainingSet, params: Params) -> Prepared:
 
 def fit(state: Prepared, params: Params) -> tuple[Model, Info]:
     """Takes `steps` steps of AdamW, with a learning rate that falls linearly to zero."""
-    steps, rows_per_class = params["steps"], jnp.maximum(state.sampler.sizes.min(), 1)
     import optax  # Slow to import, and scoring needs none of it.
 
-    optimiser = optax.adamw(
-        lambda done: params["learning_rate"] * (1 - done / steps),
-        # A decay that suits ten minority rows would keep thousands from being fitted.
-        weight_decay=params["weight_decay"] / jnp.sqrt(rows_per_class.astype(steps.dtype)),
-    )
+    steps = params["steps"]
+    rows_per_class = jnp.maximum(state.sampler.sizes.min(), 1).astype(steps.dtype)
+    # A decay that suits ten minority rows would keep thousands from being fitted.
+    decay = params["weight_decay"] / jnp.sqrt(rows_per_class)
+    optimiser = optax.adamw(falling_rate(params), weight_decay=decay)
 
-    def update(step: jax.Array, carry: tuple[jax.Array, optax.OptState, jax.Array]) -> tuple:
-        network, moments, _ = carry
+    def objective(network: jax.Array, step: jax.Array, _: jax.Array) -> tuple[jax.Array, jax.Array]:
         rows = state.sampler.minibatch(step, params["batch_size"], params["num_sets"])
-        rows = jnp.where(state.varies[None, None], rows, 0)
-        gradients, terms = jax.grad(_loss, has_aux=True)(network, rows, params)
-        updates, moments = optimiser.update(gradients, moments, network)
-        return optax.apply_updates(network, updates), moments, terms
+        return _loss(network, jnp.where(state.varies[None, None], rows, 0), params)
 
     network = _initial_network(state, params)
-    start = network, optimiser.init(network), jnp.zeros(3, network.dtype)
-    network, _, terms = jax.lax.fori_loop(jnp.int32(0), jnp.int32(steps), update, start)
+    start = Progress(network, optimiser.init(network), jnp.zeros(3, network.dtype))
+    network, _, terms = descend(objective, optimiser, start, 0, steps)
     moves = (steps >= 1) & (params["learning_rate"] > 0)
     failure = first_status(
         (~(none_negative([params[name] for name in NOT_NEGATIVE]) & moves), Status.INVALID_INPUT),

@@ -6,8 +6,7 @@ from ucml_jax._core.method import Method, Params, require, require_count
 from ucml_jax._core.training_set import Bounds
 from ucml_jax.deep._fit import NOT_NEGATIVE, fit, prepare
 from ucml_jax.deep._model import COMPONENTS, soft_score, vote_share
-
-_MAX_STEPS = 1_000_000
+from ucml_jax.network._loop import check_steps
 
 # Each structural parameter's default, least and greatest value.
 _SIZES = {
@@ -54,9 +53,7 @@ def _check(params: Params) -> None:
         require_count(name, params, least, most)
     for name in NOT_NEGATIVE:
         require(params[name] >= 0, name, params, "zero or more")
-    is_whole = params["steps"] % 1 == 0 and 1 <= params["steps"] <= _MAX_STEPS
-    require(is_whole, "steps", params, f"an integer from 1 to {_MAX_STEPS:,}")
-    require(params["learning_rate"] > 0, "learning_rate", params, "positive")
+    check_steps(params)
     is_stable = params["learning_rate"] * params["weight_decay"] < 1
     require(is_stable, "weight_decay", params, "less than 1 / learning_rate")
 

@@ -7,8 +7,8 @@ from jax.typing import ArrayLike
 
 from ucml_jax._base.errors import InputError
 from ucml_jax._core.arrays import as_mask, einsum
-from ucml_jax._core.labels import class_members
 from ucml_jax.metrics._counts import counts, from_counts
+from ucml_jax.metrics._labels import class_members
 from ucml_jax.metrics._ranking import areas
 
 NAMES = (

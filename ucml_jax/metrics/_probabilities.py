@@ -7,9 +7,9 @@ from jax.typing import ArrayLike
 
 from ucml_jax._base.errors import InputError, check_name
 from ucml_jax._core.arrays import as_mask, holds, keep_rows
-from ucml_jax._core.labels import class_members
 from ucml_jax._core.method import is_count
 from ucml_jax.metrics._declare import declare
+from ucml_jax.metrics._labels import class_members
 
 
 @declare(lower_is_better=True, input="probabilities")

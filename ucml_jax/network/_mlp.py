@@ -1,0 +1,41 @@
+"""The default network: a multilayer perceptron."""
+
+import itertools
+
+import jax
+import jax.numpy as jnp
+
+from ucml_jax._core.arrays import as_rows, check_row_shape, einsum
+from ucml_jax._core.learner import Rows
+from ucml_jax._core.method import Params
+
+Layers = list[tuple[jax.Array, jax.Array]]
+
+
+def initial_layers(key: jax.Array, rows: Rows, params: Params) -> Layers:
+    """Each layer's weights and bias. The weights are uniform, with a variance of 1 / inputs.
+
+    A column of zeros, as scaling makes of a constant one, gets no weights and counts as no input.
+    With JAX's default generator a longer draw begins with the shorter one, so adding such columns
+    changes nothing.
+    """
+    dtype = rows.x.dtype
+    sizes = rows.x.shape[1], *[params["hidden_units"]] * params["num_layers"], rows.outputs
+    layers = []
+    for depth, shape in enumerate(itertools.pairwise(sizes)):
+        is_input = jnp.ones(shape[0], dtype) if depth else (rows.x != 0).any(0).astype(dtype)
+        limit = is_input * jnp.sqrt(3 / jnp.maximum(is_input.sum(), 1))
+        draws = jax.random.uniform(jax.random.fold_in(key, depth), shape, jnp.float32, -1, 1)
+        layers.append((limit[:, None] * draws.astype(dtype), jnp.zeros(shape[1], dtype)))
+    return layers
+
+
+def forward(layers: Layers, x: jax.Array) -> jax.Array:
+    """Logits [n, outputs]. The asinh at the input draws in the long tails that tables have."""
+    first = layers[0][0]
+    values = as_rows(jnp.asarray(x, first.dtype))
+    check_row_shape(values, first.shape[:1])
+    for depth, (weights, bias) in enumerate(layers):
+        values = jax.nn.relu(values) if depth else jnp.arcsinh(values)
+        values = einsum("ni,io->no", values, weights) + bias[None]
+    return values
