@@ -21,7 +21,7 @@ from ucml_jax.estimators import AutoClassifier
 
 
 class Case(NamedTuple):
-    """Training rows, the rows of the future, and the `groups` or `time` that an expert would give."""
+    """Training rows, the rows of the future, and the `groups` or `time` that fit them."""
 
     x: pd.DataFrame
     y: np.ndarray

@@ -66,6 +66,7 @@ def time_ordered(time: ArrayLike, num_splits: int = 20, groups: ArrayLike | None
         time: A number or a `datetime64` for each row [n]. Rows of one time stay together.
         num_splits: The number of periods.
         groups: A label for each row [n]. A test period's groups are withheld from its training.
+            If they span most periods, each split tests the later rows of a share of them instead.
 
     Returns:
         Masks [split, n], the earliest period first.
@@ -84,7 +85,7 @@ def time_ordered(time: ArrayLike, num_splits: int = 20, groups: ArrayLike | None
     # Where many rows share a time, move the cuts apart so that each period has a time of its own.
     starts = np.maximum.accumulate(starts.clip(min=1) - steps).clip(max=latest + 1 - num_splits)
     codes = None if groups is None else _ranks("groups", groups, len(ranks))
-    drawn = Splits(*_folds.expanding_windows(ranks, starts + steps - 1, codes))
+    drawn = Splits(*_folds.time_folds(ranks, starts + steps - 1, codes))
     if not drawn.train.any(1).all():
         raise too_few
     return drawn
@@ -108,7 +109,7 @@ def folds(
         within: Splits [split, n] whose training parts are divided; all rows by default.
         groups: A label for each row [n]. No group is on both sides of a fold.
         time: A number or a `datetime64` for each row [n]. It is cut into periods that share the
-            rarest class evenly, and each but the first is tested on all the rows before it.
+            rows and the rarest class about evenly, and each but the first is tested on all the rows before it.
 
     Returns:
         Masks [fold, n], or [split, fold, n] with `within`.
@@ -174,8 +175,7 @@ def _random_folds(
 def _time_folds(
     y: np.ndarray, parts: np.ndarray, groups: np.ndarray | None, count: int, time: np.ndarray
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    rare = (part & (y == np.bincount(y[part]).argmin()) for part in parts)
-    ends = [_folds.period_ends(time[rows], count) for rows in rare]
+    ends = [_folds.period_ends(time[p], y[p] == np.bincount(y[p]).argmin(), count) for p in parts]
     count = min(map(len, ends))  # Where tied times leave one part fewer, all keep their latest.
     if not count:
         raise InputError(
@@ -184,7 +184,7 @@ def _time_folds(
         )
     for part, own in zip(parts, ends, strict=True):
         codes = None if groups is None else groups[part]
-        yield _folds.expanding_windows(time[part], own[-count:], codes)
+        yield _folds.time_folds(time[part], own[-count:], codes)
 
 
 def _ranks(name: str, values: ArrayLike, length: int) -> np.ndarray:

@@ -163,7 +163,7 @@ def test_kernel_machines_that_are_clearly_behind_are_spared_the_later_folds(tmp_
 def test_the_score_is_the_weighted_sum_of_the_members(blend, blobs):
     x, y = blobs(gap=1)
     model = AutoClassifier(**QUICK, blend=blend).fit(x, y)
-    head, shares = model.fitted_._heads[0], model.members_["share"]
+    head, shares = model.fitted_.heads[0], model.members_["share"]
     expected = head.log_odds(model.member_scores(x).to_numpy() @ head.model.blend.weights)
     np.testing.assert_allclose(
         model.decision_function(x), expected - head.threshold.value, atol=1e-4

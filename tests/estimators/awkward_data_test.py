@@ -9,7 +9,7 @@ from sklearn.model_selection import cross_val_predict
 
 from ucml_jax import InputError
 from ucml_jax.data import UnseenLevelWarning
-from ucml_jax.estimators._fitting import training
+from ucml_jax.estimators._fitting import fit as training
 
 
 @pytest.mark.slow
@@ -184,7 +184,7 @@ def test_shuffled_labels_score_at_chance(classifier, blobs):
     for seed in range(3):
         x, y = blobs(30, 170, columns=12, gap=0, seed=seed)
         held_out.append(balanced_accuracy_score(y, cross_val_predict(classifier(cv=2), x, y, cv=2)))
-        own.append(roc_auc_score(y, classifier().fit(x, y).fitted_._heads[0].scores))
+        own.append(roc_auc_score(y, classifier().fit(x, y).fitted_.heads[0].scores))
     assert np.mean(held_out) == pytest.approx(0.5, abs=0.08)
     assert np.mean(own) == pytest.approx(0.5, abs=0.1)
 

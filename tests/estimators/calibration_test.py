@@ -7,7 +7,7 @@ from sklearn.model_selection import train_test_split
 
 from ucml_jax import InputError, data
 from ucml_jax.estimators import EMatMHKSClassifier, platt_scaling
-from ucml_jax.estimators._fitting.calibration import compress_tails
+from ucml_jax.estimators._model.calibration import compress_tails
 
 
 def test_the_curve_is_logistic_regression_on_platts_targets():
@@ -93,5 +93,5 @@ def test_pooling_many_rows_leaves_the_curve_as_it_is(monkeypatch):
     scores = random.normal(size=70_000) + 2 * y
     scores[-1] = -1e4
     pooled = platt_scaling(y, scores, weight)
-    monkeypatch.setattr("ucml_jax.estimators._fitting.calibration._POOLS", 10**9)
+    monkeypatch.setattr("ucml_jax.estimators._model.calibration._POOLS", 10**9)
     assert pooled[:2] == pytest.approx(platt_scaling(y, scores, weight)[:2], rel=1e-3)

@@ -122,7 +122,7 @@ def test_weighted_vectors_match_a_linear_svm(blobs):
     rows = StandardScaler().fit_transform(x)
     svm = LinearSVC(C=1 / (2 * 2.0 * 3), intercept_scaling=100, tol=1e-8)
     svm.fit(rows, y, weight / weight.mean() * np.asarray(hokashyap.entropy_membership(rows, y)))
-    slope = model.fitted_._heads[0].calibration.slope
+    slope = model.fitted_.heads[0].calibration.slope
     assert model.decision_function(x) / slope == pytest.approx(
         svm.decision_function(rows), abs=2e-3
     )
@@ -178,7 +178,7 @@ def test_patterns_keep_their_shape():
     y, planted = np.arange(200) < 20, np.outer([1, -2], [1, 0, 2])
     x, new = random.normal(size=(2, 200, 2, 3)) + y[:, None, None] * planted
     model = EMatMHKSClassifier(cv=2).fit(x, y)
-    weights = model.fitted_._heads[0].model
+    weights = model.fitted_.heads[0].model
     assert (weights.u.shape, weights.v.shape) == ((2,), (3,))
     assert np.corrcoef(np.outer(weights.u, weights.v).ravel(), planted.ravel())[0, 1] > 0.9
     assert balanced_accuracy_score(y, model.predict(new)) > 0.9
@@ -218,7 +218,7 @@ def test_each_fold_is_imputed_and_scaled_without_its_test_rows(blobs):
     fold, changed = [(np.arange(100), np.arange(100, 200))], x.copy()
     changed[150:] += 100
     first, second = (
-        EMatMHKSClassifier(cv=fold).fit(rows, y).fitted_._heads[0] for rows in (x, changed)
+        EMatMHKSClassifier(cv=fold).fit(rows, y).fitted_.heads[0] for rows in (x, changed)
     )
     assert np.array_equal(first.scores[:50], second.scores[:50])
 
@@ -226,7 +226,7 @@ def test_each_fold_is_imputed_and_scaled_without_its_test_rows(blobs):
 def test_the_summary_counts_out_of_fold_outcomes_at_the_saved_threshold(blobs):
     x, y = blobs(gap=1.2)
     model = EMatMHKSClassifier(threshold="recall=0.9").fit(x, y)
-    head = model.fitted_._heads[0]
+    head = model.fitted_.heads[0]
     log_odds = head.calibration.slope * head.scores + head.calibration.intercept
     tn, fp, fn, tp = confusion_matrix(y, 1 / (1 + np.exp(-log_odds)) >= model.threshold_).ravel()
     summary = " ".join(model.summary().split())

@@ -9,7 +9,7 @@ from ucml_jax import InputError
 from ucml_jax._core.training_set import bounds_of
 from ucml_jax.estimators import EMatMHKSClassifier, UCMLClassifier
 from ucml_jax.estimators._fitting.folds import make_folds
-from ucml_jax.estimators._model.padding import shared_bounds
+from ucml_jax.estimators._families.padding import shared_bounds
 
 CLASSES = np.array(["ok", "fraud"])
 ALL = np.ones(300, bool)
@@ -62,7 +62,7 @@ def test_groups_keep_copies_from_flattering_the_validation(blobs):
     x, y, groups = np.tile(x, (3, 1)), np.tile(y, 3), np.tile(np.arange(70), 3).astype(str)
 
     def auc(model, **arguments):
-        return roc_auc_score(y, model.fit(x, y, **arguments).fitted_._heads[0].scores)
+        return roc_auc_score(y, model.fit(x, y, **arguments).fitted_.heads[0].scores)
 
     assert auc(UCMLClassifier()) > 0.9
     assert auc(UCMLClassifier(), groups=groups) < 0.75

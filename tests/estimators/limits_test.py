@@ -6,8 +6,8 @@ from sklearn.metrics import roc_auc_score
 
 from ucml_jax import InputError
 from ucml_jax.estimators import EMatMHKSClassifier, UCMLClassifier, load, save
-from ucml_jax.estimators._fitting import sampling
-from ucml_jax.estimators._model.padding import padded_rows, padded_width, shared_bounds
+from ucml_jax.estimators._families import sampling
+from ucml_jax.estimators._families.padding import padded_rows, padded_width, shared_bounds
 
 
 @pytest.mark.parametrize("limits", [(10, 50), (None, 50), (10, None), (30, 5), (99, 999)])
@@ -38,7 +38,7 @@ def test_a_sampled_fit_is_close_to_the_whole_one_and_validates_every_row(blobs):
     x, y = blobs(30, 470, gap=1)
     options = {"membership": "balanced", "balance": 0.5, "threshold": "method", "cv": 2}
     whole, some = (EMatMHKSClassifier(max_class_rows=n, **options).fit(x, y) for n in (None, 120))
-    first, second = (model.fitted_._heads[0].model for model in (whole, some))
+    first, second = (model.fitted_.heads[0].model for model in (whole, some))
     assert second.bias == pytest.approx(first.bias, abs=0.1)
     assert "Trained on a random 120 of the 470 majority rows" in some.notices_[0]
     assert "Cross-validated on 500 rows" in some.summary()

@@ -7,7 +7,7 @@ import pytest
 from scipy import special
 from sklearn.linear_model import LogisticRegression
 
-from ucml_jax.estimators._families import ensemble
+from ucml_jax.estimators._families import stack
 from ucml_jax.estimators._families.trees import boosting
 from ucml_jax.estimators._families.trees import forest as _forest
 from ucml_jax.estimators._families.trees import statistics as _statistics
@@ -130,7 +130,7 @@ def test_the_search_finds_a_planted_combination_and_nothing_in_noise(planted, ra
 def test_on_many_rows_the_stack_is_a_logistic_regression_without_negative_weights(random):
     scores = random.normal(size=(60_000, 4)) * [1, 5, 1, 0]
     y = random.random(60_000) < special.expit(scores @ [1.0, 0.1, -0.5, 0] - 2)
-    weights, share = ensemble.stack(scores, y, np.ones(60_000), np.ones(4))
+    weights, share = stack.stack(scores, y, np.ones(60_000), np.ones(4))
     first, second = LogisticRegression(C=1e6).fit(scores[:, :2], y).coef_[0]
     assert weights[1] / weights[0] == pytest.approx(second / first, rel=0.1)
     assert weights[3] == share[3] == 0
@@ -143,7 +143,7 @@ def test_a_family_is_behind_only_on_clear_evidence(random):
     strong, weak, rival = (random.normal(size=(3000, 2)) + gap * y[:, None] for gap in (2, 1, 2))
 
     def is_behind(own, other, rows=3000):
-        return ensemble.is_clearly_behind(own[:rows], other[:rows], y[:rows], np.ones(rows))
+        return stack.is_clearly_behind(own[:rows], other[:rows], y[:rows], np.ones(rows))
 
     assert is_behind(weak, strong)
     assert not any([is_behind(strong, weak), is_behind(rival, strong), is_behind(weak, strong, 40)])

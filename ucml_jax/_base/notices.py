@@ -40,6 +40,11 @@ class Notice(str):
         return self.kind, str(self)
 
 
+def of_kind(kind: Kind, notices: Iterable[str]) -> list[str]:
+    """Those of the notices that are of one kind."""
+    return [notice for notice in notices if isinstance(notice, Notice) and notice.kind == kind]
+
+
 def percent(share: float) -> str:
     """A share, with enough digits to tell a small one from 0 and a large one from 1."""
     if np.isnan(share):

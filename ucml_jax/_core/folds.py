@@ -61,13 +61,37 @@ def groups_per_class(codes: np.ndarray, groups: np.ndarray, num_classes: int) ->
     return [int(np.count_nonzero(np.bincount(groups[codes == k]))) for k in range(num_classes)]
 
 
-def period_ends(rare_times: np.ndarray, num_folds: int) -> np.ndarray:
-    """The times that end all but the last of `num_folds + 1` periods with equally many rare rows.
+def period_ends(time: np.ndarray, rare: np.ndarray, num_folds: int) -> np.ndarray:
+    """The times that end all but the last of `num_folds + 1` periods.
 
-    Rows of one time stay together, so there may be fewer.
+    The periods share evenly the mean of two shares: of all rows, and of the rare ones. So one bad
+    day is no period by itself. Rows of one time stay together, and a period without a rare row
+    joins the next, so there may be fewer.
     """
-    parts = np.array_split(np.sort(rare_times), min(num_folds + 1, len(rare_times)))
-    return np.unique([part[-1] for part in parts])[:-1]
+    times, place = np.unique(time, return_inverse=True)
+    rare_so_far = np.bincount(place, rare).cumsum()
+    progress = (np.bincount(place).cumsum() / len(time) + rare_so_far / rare.sum()) / 2
+    ends = progress.searchsorted(np.arange(1, num_folds + 1) / (num_folds + 1) - 1e-9)
+    seen, first = np.unique(rare_so_far[ends], return_index=True)
+    return times[ends[first][(seen > 0) & (seen < rare.sum())]]
+
+
+def time_folds(
+    time: np.ndarray, ends: np.ndarray, groups: np.ndarray | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Masks [len(ends), n] that test later rows on earlier ones, of other groups.
+
+    They are `expanding_windows`, unless the groups last so long that those would lose most of their
+    training rows. Each fold then takes its own share of the groups, and tests all their later rows.
+    """
+    train, test = expanding_windows(time, ends, groups)
+    earlier = time <= ends[:, None]
+    if groups is None or 2 * train.sum() >= earlier.sum():
+        return train, test
+    codes = np.unique(groups, return_inverse=True)[1]
+    part = np.random.default_rng(0).permutation(codes.max() + 1)[codes] % max(2, len(ends))
+    is_tested = part == np.arange(len(ends))[:, None]
+    return earlier & ~is_tested, ~earlier & is_tested
 
 
 def expanding_windows(

@@ -7,7 +7,7 @@ scikit-learn.
 >>> from ucml_jax.estimators import UCMLClassifier
 >>> y = np.where(np.arange(120) < 15, "fraud", "ok")
 >>> x = np.random.default_rng(0).normal(size=(120, 3)) + 4 * (y == "fraud")[:, None]
->>> model = UCMLClassifier(threshold="recall=0.9").fit(x, y)
+>>> model = UCMLClassifier(threshold="recall=0.8").fit(x, y)
 >>> print(model.pos_label_, model.predict([[4, 4, 4], [0, 0, 0]]))
 fraud ['fraud' 'ok']
 """

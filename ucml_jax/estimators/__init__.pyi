@@ -1,14 +1,16 @@
+from ._classifiers.any_method import as_classifier
 from ._classifiers.auto import AutoClassifier
 from ._classifiers.base import MethodClassifier
 from ._classifiers.deep import DeepUCMLClassifier
 from ._classifiers.ematmhks import EMatMHKSClassifier
 from ._classifiers.registry import METHODS, estimator_class
+from ._classifiers.saving import load, save
 from ._classifiers.ucml import UCMLClassifier
-from ._fitting.calibration import Calibration, platt_scaling
-from ._fitting.thresholds import Threshold, choose_threshold
+from ._fitting.thresholds import choose_threshold
+from ._model.calibration import Calibration, platt_scaling
 from ._model.drift import check_drift
 from ._model.fitted import FittedModel
-from ._storage.model_file import load, save
+from ._model.rules import Threshold, UnreachableTargetError
 from ._tables.files import fit_file, read_test_file
 from ._tables.predictions import Predictions, predict_file
 
@@ -23,6 +25,8 @@ __all__ = [
     "Predictions",
     "Threshold",
     "UCMLClassifier",
+    "UnreachableTargetError",
+    "as_classifier",
     "check_drift",
     "choose_threshold",
     "estimator_class",

@@ -15,7 +15,7 @@ from ucml_jax._base.files import sha256_of
 from ucml_jax._base.notices import drift_notices, notes
 from ucml_jax._base.progress import waiting
 from ucml_jax._base.text import aligned, count, listing, locate, locate_labels, printable, quote
-from ucml_jax.data._read.frames import as_array, warn_if_misaligned
+from ucml_jax.data._read.frames import as_array, check_aligned
 from ucml_jax.data._types.times import days_spanned
 from ucml_jax.estimators import FittedModel, MethodClassifier
 from ucml_jax.estimators._model.amounts import amounts_of
@@ -23,12 +23,13 @@ from ucml_jax.estimators._model.rules import parse_rule
 from ucml_jax.report import _findings, _rows, _statistics
 from ucml_jax.report._columns import typed_column
 from ucml_jax.report._importances import permutation_importances
+from ucml_jax.report._outcome import Outcome
 from ucml_jax.report._segments import segment_table
-from ucml_jax.report._statistics import Confusion, Estimate
+from ucml_jax.report._statistics import Confusion
 
 
 @dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
-class Evaluation:
+class Evaluation(Outcome):
     """How a model did on one class against the rest.
 
     Attributes:
@@ -54,26 +55,6 @@ class Evaluation:
         differences: With `against`, this model's metrics less the other's, with paired intervals.
         sha256: The hash of the rows' file, if they came from one.
     """
-
-    model: MethodClassifier
-    name: str
-    positive: Any
-    x: np.ndarray = dataclasses.field(repr=False)
-    y: np.ndarray = dataclasses.field(repr=False)
-    probability: np.ndarray = dataclasses.field(repr=False)
-    flagged: np.ndarray = dataclasses.field(repr=False)
-    counts: Confusion
-    metrics: dict[str, Estimate]
-    cost: float
-    seed: int
-    notices: tuple[str, ...]
-    drift: tuple[str, ...] = ()
-    amounts: np.ndarray | None = dataclasses.field(default=None, repr=False)
-    days: float | None = None
-    segments: pd.DataFrame | None = dataclasses.field(default=None, repr=False)
-    other: "Evaluation | None" = dataclasses.field(default=None, repr=False)
-    differences: dict[str, Estimate] | None = None
-    sha256: str | None = None
 
     @property
     def findings(self) -> list[str]:
@@ -143,7 +124,7 @@ def evaluate(
     check_is_fitted(model)
     fitted, notices = model.fitted_, list[str]()
     x = fitted.encode(X, notices=notices)
-    warn_if_misaligned(X, y=y)
+    check_aligned(X, y=y)
     index = _class_index(fitted, positive)
     label, labels = model.classes_.tolist()[index], fitted.encode_labels(y)
     if len(labels) != len(x) or not len(x):

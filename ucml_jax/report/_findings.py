@@ -1,15 +1,11 @@
 """What a reader should know first, in plain sentences."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
-from ucml_jax._base.notices import percent
+from ucml_jax._base.notices import of_kind, percent
 from ucml_jax._base.text import count, listing, quote
-from ucml_jax.data._leaks import LEAK
 from ucml_jax.estimators._model.rules import parse_rule
-
-if TYPE_CHECKING:
-    from ucml_jax.report._evaluation import Evaluation
+from ucml_jax.report._outcome import Outcome
 
 # A budget is left unused below this share of it, and probabilities are off beyond this ratio.
 _UNUSED = 0.8
@@ -17,12 +13,12 @@ _MISCALIBRATED = 1.25
 _LEAST_POSITIVES = 30
 
 
-def findings(evaluation: "Evaluation") -> Iterator[str]:
+def findings(evaluation: Outcome) -> Iterator[str]:
     """The outcome, and then whatever speaks against using the model. Misses are beyond chance."""
     yield _outcome(evaluation)
     yield from _against_chance(evaluation)
     yield from _aim(evaluation)
-    yield from (n for n in evaluation.model.fitted_.notices if n.startswith(LEAK))
+    yield from of_kind("leak", evaluation.model.fitted_.notices)
     yield from evaluation.drift
     yield from _comparison(evaluation)
     yield from _weak_segments(evaluation)
@@ -30,7 +26,7 @@ def findings(evaluation: "Evaluation") -> Iterator[str]:
         yield f"With only {count(positives, 'positive row')}, every figure is rough."
 
 
-def _outcome(evaluation: "Evaluation") -> str:
+def _outcome(evaluation: Outcome) -> str:
     (caught, missed, alarms, _), metrics = evaluation.counts, evaluation.metrics
     text = f"The model flags {count(caught + alarms, 'row')} ({percent(metrics['flagged'].value)})"
     if not caught + missed:
@@ -44,7 +40,7 @@ def _outcome(evaluation: "Evaluation") -> str:
     return f"{text}.{right if caught + alarms else ''}"
 
 
-def _against_chance(evaluation: "Evaluation") -> Iterator[str]:
+def _against_chance(evaluation: Outcome) -> Iterator[str]:
     metrics, share = evaluation.metrics, evaluation.y.mean()
     if not 0 < share < 1:
         return
@@ -65,7 +61,7 @@ def _against_chance(evaluation: "Evaluation") -> Iterator[str]:
         )
 
 
-def _aim(evaluation: "Evaluation") -> Iterator[str]:
+def _aim(evaluation: Outcome) -> Iterator[str]:
     (name, aim), metrics = parse_rule(evaluation.model.fitted_.threshold), evaluation.metrics
     if name in ("recall", "precision"):
         by_amount = name == "recall" and evaluation.model.fitted_.amount
@@ -84,7 +80,7 @@ def _aim(evaluation: "Evaluation") -> Iterator[str]:
             yield f"It {verb} its alert budget: it flags {used}, and the budget is {allowed}."
 
 
-def _comparison(evaluation: "Evaluation") -> Iterator[str]:
+def _comparison(evaluation: Outcome) -> Iterator[str]:
     if evaluation.differences is not None and 0 < evaluation.y.mean() < 1:
         value, low, high = evaluation.differences["average_precision"]
         verdict = "better than" if low > 0 else "worse than" if high < 0 else "about as well as"
@@ -94,7 +90,7 @@ def _comparison(evaluation: "Evaluation") -> Iterator[str]:
         )
 
 
-def _weak_segments(evaluation: "Evaluation") -> Iterator[str]:
+def _weak_segments(evaluation: Outcome) -> Iterator[str]:
     if (table := evaluation.segments) is not None:
         overall = evaluation.metrics["recall"]
         if weak := [name for name, own in table["recall"].items() if own.high < overall.low]:

@@ -1,16 +1,13 @@
 """An evaluation's tables as rows of text, for the terminal and the page alike."""
 
 import math
-from typing import TYPE_CHECKING
 
 import pandas as pd
 
 from ucml_jax._base.notices import percent
 from ucml_jax._base.text import count, quote
+from ucml_jax.report._outcome import Outcome
 from ucml_jax.report._statistics import Estimate
-
-if TYPE_CHECKING:
-    from ucml_jax.report._evaluation import Evaluation
 
 Rows = list[tuple[str, ...]]
 
@@ -26,7 +23,7 @@ _NAMES = _RATES | _SCORES
 _BY_SEGMENT = ("flagged", "recall", "precision", "average_precision")
 
 
-def headline(evaluation: "Evaluation") -> str:
+def headline(evaluation: Outcome) -> str:
     """What the rows hold, in a sentence."""
     y = evaluation.y
     return (
@@ -36,13 +33,13 @@ def headline(evaluation: "Evaluation") -> str:
     )
 
 
-def count_rows(evaluation: "Evaluation") -> list[tuple[str, int]]:
+def count_rows(evaluation: Outcome) -> list[tuple[str, int]]:
     """Each count and its name."""
     names = "Caught", "Missed", "False alarms", "Rightly passed"
     return list(zip(names, evaluation.counts, strict=True))
 
 
-def metric_rows(evaluation: "Evaluation") -> Rows:
+def metric_rows(evaluation: Outcome) -> Rows:
     """Each metric's name, value and interval."""
     metrics, y, flagged = evaluation.metrics, evaluation.y, evaluation.flagged
     rows: Rows = [(_NAMES[key], *_shown(key, metrics[key])) for key in _NAMES if key in metrics]
@@ -66,7 +63,7 @@ def segment_rows(table: pd.DataFrame) -> Rows:
     return rows
 
 
-def comparison_rows(evaluation: "Evaluation") -> Rows:
+def comparison_rows(evaluation: Outcome) -> Rows:
     """A header, and a row per metric of both models."""
     rows: Rows = [("Metric", "This model", "The other", "Difference", "95% interval")]
     if evaluation.other is None or evaluation.differences is None:

@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from ucml_jax._core.curve import Curve
+from ucml_jax._core.curve import Curve, precision_recall_area, roc_area
 
 RESAMPLES = 1_000
 
@@ -169,10 +169,11 @@ def _metrics(
     order = np.argsort(step, kind="stable")
     ends = np.flatnonzero(np.diff(step[order], append=step.max() + 1))
     tp, fp = ((drawn * side)[:, order].cumsum(1)[:, ends] for side in (positive, ~positive))
-    gain, alarms = (np.diff(total, axis=1, prepend=0) for total in (tp, fp))
-    positives, negatives = tp[:, -1], fp[:, -1]
-    auc = (alarms * (tp - gain / 2)).sum(1) / (positives * negatives)
-    precision = (gain * tp / (tp + fp).clip(1)).sum(1) / positives
+    positives = tp[:, -1]
+    negatives = fp[:, -1]
+    tp, fp = (np.pad(total, ((0, 0), (1, 0))) for total in (tp, fp))
+    auc = roc_area(tp, fp)
+    precision = precision_recall_area(tp, fp)
     caught, alerts = drawn @ (positive * flagged), drawn @ flagged
     right = caught / np.where(alerts > 0, alerts, np.nan)
     return np.array([auc, precision, caught / positives, right, alerts / (positives + negatives)])

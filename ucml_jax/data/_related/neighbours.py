@@ -6,9 +6,11 @@ import numpy as np
 
 _NEIGHBOURS = 24
 _PROBES = 128
-_MOST_PAIRS = 1_000_000_000
+_MOST_PAIRS = 400_000_000
 _CHUNK_PAIRS = 4_000_000
 _GAP = 1.5
+# How much more often a rare row's nearest neighbour must be rare than its further ones.
+_LEAST_CONTRAST = 0.2
 _LEAST_SHARE = 0.25
 _STRAIGHT = -0.999995  # The cosine of the angle at a row that lies between two others.
 
@@ -34,7 +36,9 @@ def clump_links(x: np.ndarray, y: np.ndarray) -> Links | None:
         nearest = _nearest(x, rows)
         return nearest, np.linalg.norm(x[nearest] - x[rows, None], axis=2) + 1e-9
 
-    distances = search(_probes(np.flatnonzero(y), len(x)))[1]
+    nearest, distances = search(_probes(np.flatnonzero(y), len(x)))
+    if y[nearest[:, 0]].mean() < y[nearest[:, _NEIGHBOURS // 2 :]].mean() + _LEAST_CONTRAST:
+        return None
     gaps = np.diff(np.log(distances)) * np.arange(1, _NEIGHBOURS)
     running = gaps.mean(0).cumsum() / np.arange(1, _NEIGHBOURS)
     if running.max() < _GAP * gaps[:, _NEIGHBOURS // 2 :].mean():

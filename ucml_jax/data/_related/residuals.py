@@ -48,7 +48,7 @@ class Residuals(NamedTuple):
     def agreement(self, cell: np.ndarray, apart: np.ndarray | None = None) -> Agreement:
         """Over the pairs of rows in one cell, but for those that share a code in `apart`.
 
-        A cell counts in inverse proportion to its variance + 1, so large ones do not drown the rest.
+        A cell counts in inverse proportion to its variance + 1, lest large ones drown the rest.
         """
         scale = 1 / np.sqrt(np.bincount(cell, self.variance) + 1)[cell]
         parts = [self.error * scale, np.sqrt(self.variance) * scale, self.variance * scale**2]

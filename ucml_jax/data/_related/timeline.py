@@ -7,11 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from ucml_jax.data._read.frames import TypedColumn
-from ucml_jax.data._related.entities import Coded, agrees
+from ucml_jax.data._related.entities import Coded
 from ucml_jax.data._related.residuals import Residuals, combined
 
 _LEAST_Z = 4.0
-_LEAST_SLOPE_Z = 8.0  # Many slopes are tried.
+# These two are tried for every column.
+_LEAST_BATCH_Z = 5.0
+_LEAST_SLOPE_Z = 8.0
 _PERIODS = (4, 32)
 # Dates that span more days than this are taken for an attribute, as dates of birth are, unless
 # they have a time of day or the rows are in their order.
@@ -41,14 +43,14 @@ def timelines(columns: Sequence[TypedColumn]) -> Iterator[Timeline]:
     for column in sorted(dates, key=lambda column: -np.nanmedian(column.values)):
         values = _filled(column.values)
         is_brief = np.ptp(np.quantile(values, [0.02, 0.98])) <= _LONGEST_SPAN
-        if is_brief or (values % 1).any() or _is_sorted(values) or "date" == column.name.lower():
+        if is_brief or (values % 1).any() or _is_sorted(values) or column.name.lower() == "date":
             yield Timeline((column.name,), values, is_dated=True)
     numbers = [c for c in usable if c.kind == "number" and "per" not in words[c.name]]
     by_unit = {(words[column.name] or [""])[-1]: column for column in numbers}
     parts = [by_unit[unit] for unit in ("year", "month", "day") if unit in by_unit]
     if len(parts) > 1 and "month" in by_unit:
-        values = sum(_filled(c.values) * 100.0**-at for at, c in enumerate(parts))
-        yield Timeline(tuple(column.name for column in parts), np.asarray(values))
+        values = np.sum([_filled(c.values) * 100.0**-at for at, c in enumerate(parts)], axis=0)
+        yield Timeline(tuple(column.name for column in parts), values)
     for column in numbers:
         own = words[column.name]
         if not _TIMES & {*own}:
@@ -78,7 +80,7 @@ def labels_follow(
         return True
     # They may agree only within a batch, such as one day's work of one machine.
     batches = (combined(ranks, column.codes) for column in columns)
-    return any(agrees(residuals, batch, groups) for batch in batches)
+    return any(residuals.agreement(batch, groups).z >= _LEAST_BATCH_Z for batch in batches)
 
 
 def _words(name: str) -> list[str]:

@@ -1,6 +1,7 @@
 """DeepUCML as an estimator."""
 
 import dataclasses
+import functools
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -10,17 +11,20 @@ import numpy as np
 from ucml_jax import deep, ucml
 from ucml_jax._base.limits import MAX_DEEP_SETS
 from ucml_jax._core import axes
-from ucml_jax._core.method import Method, require_count
+from ucml_jax._core.method import require_count
+from ucml_jax.estimators._classifiers.base import encoding_of
 from ucml_jax.estimators._classifiers.multiset import MultisetClassifier
-from ucml_jax.estimators._fitting.sampling import RowLimits, Sizes
+from ucml_jax.estimators._families.record import Record
+from ucml_jax.estimators._families.sampling import Sizes
+from ucml_jax.estimators._fitting.spec import Shape
 
 
 @dataclasses.dataclass(kw_only=True, eq=False, repr=False)
 class DeepUCMLClassifier(MultisetClassifier):
     """UCML's sets and votes on the features of a small network, in a design of our own.
 
-    The fitted model holds the features of some training rows. `MethodClassifier` describes the
-    fitted attributes and the other parameters.
+    The fitted model holds the features of some training rows, so `save` needs `keep_rows`.
+    `MethodClassifier` describes the fitted attributes and the other parameters.
 
     Args:
         soft: `True` uses the soft score, and `False` the sets' vote.
@@ -51,31 +55,33 @@ class DeepUCMLClassifier(MultisetClassifier):
     max_set_size: int = 128
     batch_size: int = 16
 
-    _needs_bounds = False
-
     def _projection(self) -> Callable[[Any, jax.Array], jax.Array]:
         return deep.project
 
     def _set_mask(self, model: Any) -> np.ndarray:
         return model.sets.set_mask
 
-    def _method(self, fill: float) -> Method:
+    def _learner(self, shape: Shape) -> Record:
         require_count("n_sets", vars(self), 1, MAX_DEEP_SETS)
         method = deep.method(soft=self._is_soft(), scaler=None)
         values = vars(self) | {"num_sets": self.n_sets}
-        return method.with_params(**{name: values[name] for name in method.params})
-
-    def _row_limits(self) -> RowLimits:
-        """As many rows as a fit reads."""
+        method = method.with_params(**{name: values[name] for name in method.params})
         per_set = max(int(self.steps) * self.batch_size, self.max_set_size // 2)
-        return per_set, per_set * self.n_sets
-
-    def _limit_notices(self, whole: Sizes, kept: Sizes) -> Iterator[str]:
-        if kept != whole:
-            yield f"That is all that {int(self.steps):,} steps read."
+        return Record(
+            method=method,
+            axes=deep.Model._make([*axes.NETWORK, ucml.Model(*axes.multiset("hidden"))]),
+            encoding=encoding_of(shape),
+            holds_rows=True,
+            needs_bounds=False,
+            pads_columns=True,
+            row_limits=(per_set, per_set * self.n_sets),  # As many as a fit reads.
+            limit_notices=functools.partial(_limit_notices, int(self.steps)),
+        )
 
     def _title(self) -> str:
         return "DeepUCML, our own design, with " + ("the soft score" if self.soft else "the vote")
 
-    def _layout(self, structure: Any) -> Any:
-        return deep.Model._make([*axes.NETWORK, ucml.Model(*axes.multiset("hidden"))])
+
+def _limit_notices(steps: int, whole: Sizes, kept: Sizes) -> Iterator[str]:
+    if kept != whole:
+        yield f"That is all that {steps:,} steps read."

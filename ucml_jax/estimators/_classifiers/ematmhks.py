@@ -1,14 +1,17 @@
 """The entropy-weighted Ho-Kashyap machine as an estimator."""
 
 import dataclasses
+import functools
 from collections.abc import Iterator
 from typing import Any, Self
 
 from ucml_jax import hokashyap
-from ucml_jax._core.method import Method, is_count, require
+from ucml_jax._core.method import is_count, require
 from ucml_jax.estimators._classifiers import kernel as _kernel
-from ucml_jax.estimators._classifiers.base import MethodClassifier
-from ucml_jax.estimators._fitting.sampling import EXACT_ROWS, RowLimits, Sizes
+from ucml_jax.estimators._classifiers.base import MethodClassifier, encoding_of
+from ucml_jax.estimators._families.record import Record
+from ucml_jax.estimators._families.sampling import EXACT_ROWS, Sizes
+from ucml_jax.estimators._fitting.spec import Shape
 
 AUTO_CANDIDATES = 512
 
@@ -52,8 +55,6 @@ class EMatMHKSClassifier(MethodClassifier):
     gamma: float = 0.5
     n_landmarks: int = 256
 
-    _needs_bounds = False
-
     def fit(
         self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None, time: Any = None
     ) -> Self:
@@ -62,8 +63,9 @@ class EMatMHKSClassifier(MethodClassifier):
         Args:
             X: The rows or patterns.
             y: Their labels.
-            sample_weight: Scaled to a mean of 1, these multiply the memberships, and weight the
-                calibration and the choice of threshold. A weight of 0 deletes its row.
+            sample_weight: Within each class, these multiply the memberships. A class that weighs
+                more as a whole shifts the probabilities and the threshold, as `prevalence` does. A
+                weight of 0 deletes its row.
             groups: As for `MethodClassifier.fit`.
             time: Likewise.
 
@@ -72,62 +74,62 @@ class EMatMHKSClassifier(MethodClassifier):
         """
         return self._fit(X, y, sample_weight, groups, time)
 
-    def _method(self, fill: float) -> Method:
+    def _learner(self, shape: Shape) -> Record:
         method = hokashyap.method(scaler=None)
         require(is_count(self.n_neighbors), "n_neighbors", vars(self), "a positive integer")
         is_limit = self.max_class_rows is None or is_count(self.max_class_rows)
         require(is_limit, "max_class_rows", vars(self), "a positive integer or None")
+        matrix = self._matrix(shape)
+        candidates = self._candidates(shape)
         method = method.with_params(
             c=self.c,
-            shape=self._shape(),
+            shape=matrix,
             membership=self.membership,
             k=self.n_neighbors,
             max_k=self.n_neighbors,
-            max_candidates=self._candidates(),
+            max_candidates=candidates,
             solver=self.solver,
             max_steps=self.max_steps,
             balance=self.balance,
         )
-        if self.kernel is not None:
-            return _kernel.method(self, method)
-        # A vector's regulariser grows with its length, which columns of zeros must not add to.
-        return method.with_params(c=self.c * fill) if self._pads_columns() else method
+        is_vector = self.kernel is None and matrix == "vector"
+        encoding = encoding_of(shape)
+        searched = candidates if self.membership.endswith("entropy") else None
+        return Record(
+            method=_kernel.method(self, method),
+            axes=_kernel.layout(self, hokashyap.Model._make(["p", "q", ""])),
+            encoding=encoding if isinstance(self.shape, str) else encoding._replace(is_fixed=True),
+            needs_bounds=False,
+            pads_columns=self.kernel is not None or is_vector,
+            # A vector's regulariser grows with its length, which columns of zeros must not add to.
+            fill_powers={"c": 1} if is_vector else {},
+            row_limits=(self.max_class_rows, self.max_class_rows),
+            limit_notices=functools.partial(_limit_notices, searched),
+        )
 
-    def _row_limits(self) -> RowLimits:
-        return self.max_class_rows, self.max_class_rows
-
-    def _limit_notices(self, whole: Sizes, kept: Sizes) -> Iterator[str]:
-        if kept != whole:
-            yield "The sample is weighted to stand for all rows. max_class_rows=None trains on all."
-        candidates = self._candidates()
-        if self.membership.endswith("entropy") and candidates and sum(kept) > candidates:
-            yield (
-                f"Each row's neighbours were sought among {candidates:,} near rows. "
-                "max_candidates=None searches all."
-            )
-
-    def _candidates(self) -> Any:
+    def _candidates(self, shape: Shape) -> Any:
         if self.max_candidates != "auto":
             return self.max_candidates
-        is_large = self._sizes.sum() > EXACT_ROWS
+        is_large = shape.class_sizes.sum() > EXACT_ROWS
         return max(AUTO_CANDIDATES, 8 * self.n_neighbors) if is_large else None
 
-    def _shape(self) -> Any:
+    def _matrix(self, shape: Shape) -> Any:
         is_named = isinstance(self.shape, str) and self.shape in ("auto", "vector", "square")
         expected = "(p, q), 'auto', 'vector' or 'square'"
         require(is_named or isinstance(self.shape, tuple | list), "shape", vars(self), expected)
         if self.shape == "auto":
-            return (None if self.kernel else self.pattern_shape_) or "vector"
+            return (None if self.kernel else shape.pattern_shape) or "vector"
         return None if self.shape == "square" else self.shape
 
     def _title(self) -> str:
         return f"a Ho-Kashyap machine with {self.membership} memberships{_kernel.title(self)}"
 
-    def _pads_columns(self) -> bool:
-        return self.kernel is not None or self._shape() == "vector"
 
-    def _has_fixed_columns(self) -> bool:
-        return super()._has_fixed_columns() or not isinstance(self.shape, str)
-
-    def _layout(self, structure: Any) -> Any:
-        return _kernel.layout(self, hokashyap.Model._make(["p", "q", ""]))
+def _limit_notices(candidates: int | None, whole: Sizes, kept: Sizes) -> Iterator[str]:
+    if kept != whole:
+        yield "The sample is weighted to stand for all rows. max_class_rows=None trains on all."
+    if candidates and sum(kept) > candidates:
+        yield (
+            f"Each row's neighbours were sought among {candidates:,} near rows. "
+            "max_candidates=None searches all."
+        )

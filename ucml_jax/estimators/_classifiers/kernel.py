@@ -24,10 +24,17 @@ class Options(Protocol):
 
 def method(options: Options, linear: Method) -> Method:
     """The `linear` record on the features that the options ask for."""
+    if options.kernel is None:
+        return linear
     count = options.n_landmarks
     require_count("n_landmarks", vars(options), 2, kernels.MAX_LANDMARKS)
     return kernels.kernelize(
-        linear, str(options.kernel), gamma=options.gamma, num_landmarks=count, scaler=None
+        linear,
+        options.kernel,
+        gamma=options.gamma,
+        num_landmarks=count,
+        landmarks="averages",
+        scaler=None,
     )
 
 

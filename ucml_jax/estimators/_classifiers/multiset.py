@@ -11,7 +11,8 @@ from sklearn.base import TransformerMixin
 from ucml_jax._base.errors import InputError
 from ucml_jax._core.method import require
 from ucml_jax.estimators._classifiers.base import MethodClassifier
-from ucml_jax.estimators._model.padding import Scorer
+from ucml_jax.estimators._model.fitted import fitted_of
+from ucml_jax.estimators._model.scoring import Scorer
 
 MAX_TRANSFORM_CELLS = 100_000_000
 _BLOCK = 2**14
@@ -36,14 +37,14 @@ class MultisetClassifier(TransformerMixin, MethodClassifier):
         With more than two classes, each class's sets follow in turn. A result of over 100 million
         values is refused.
         """
-        x, heads = self._checked().encode(X), self.fitted_._heads
+        x, heads = fitted_of(self).encode(X), self.fitted_.heads
         columns = len(self.get_feature_names_out())
         if len(x) * columns > MAX_TRANSFORM_CELLS:
             raise InputError(
                 f"{len(x):,} rows of {columns:,} features are past the limit of "
                 f"{MAX_TRANSFORM_CELLS:,} values. Transform fewer rows at a time."
             )
-        project, width = self._projection(), self.fitted_._width
+        project, width = self._projection(), self.fitted_.width
         features = np.empty((len(x), columns))
         for start in range(0, len(x), _BLOCK):  # So that padded sets are never held for all rows.
             rows = slice(start, start + _BLOCK)
@@ -56,11 +57,8 @@ class MultisetClassifier(TransformerMixin, MethodClassifier):
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """The names of `transform`'s columns: `set0_0`, `set0_1`, `set0_2`, `set1_0` and so on."""
-        sets = sum(int(self._set_mask(head.model).sum()) for head in self._checked()._heads)
+        sets = sum(int(self._set_mask(head.model).sum()) for head in fitted_of(self).heads)
         return np.array([f"set{j}_{k}" for j in range(sets) for k in range(3)], object)
-
-    def _pads_columns(self) -> bool:
-        return True
 
     def _is_soft(self) -> bool:
         require(self.soft in (True, False), "soft", vars(self), "True or False")

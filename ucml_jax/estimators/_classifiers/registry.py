@@ -3,9 +3,9 @@
 Classes are listed by name, unlike the records of studies and blends, so that `--help` loads no JAX.
 """
 
+import importlib
 from typing import Any, NamedTuple
 
-from ucml_jax import estimators
 from ucml_jax._base.errors import check_name
 
 
@@ -36,4 +36,4 @@ def estimator_class(method: str) -> Any:
         The estimator's class.
     """
     check_name("method", method, METHODS)
-    return getattr(estimators, METHODS[method].class_name)
+    return getattr(importlib.import_module("ucml_jax.estimators"), METHODS[method].class_name)

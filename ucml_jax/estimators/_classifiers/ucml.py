@@ -1,6 +1,7 @@
 """UCML as an estimator."""
 
 import dataclasses
+import functools
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,12 +10,14 @@ import numpy as np
 from ucml_jax import ucml
 from ucml_jax._base.text import count
 from ucml_jax._core import axes as _axes
-from ucml_jax._core.method import Method
 from ucml_jax._core.multiset import block_size, check_limits
 from ucml_jax._core.training_set import bucket_size, rounded_ratio
 from ucml_jax.estimators._classifiers import kernel as _kernel
+from ucml_jax.estimators._classifiers.base import encoding_of
 from ucml_jax.estimators._classifiers.multiset import MultisetClassifier
-from ucml_jax.estimators._fitting.sampling import EXACT_ROWS, RowLimits, Sizes
+from ucml_jax.estimators._families.record import Record
+from ucml_jax.estimators._families.sampling import EXACT_ROWS, RowLimits, Sizes
+from ucml_jax.estimators._fitting.spec import Shape
 from ucml_jax.transforms import Composed
 
 AUTO_SET_SIZE = 2_000
@@ -26,8 +29,8 @@ AUTO_MAJORITY_ROWS = 8_000
 class UCMLClassifier(MultisetClassifier):
     """Uncorrelated cost-sensitive multiset learning, with calibration and a tuned threshold.
 
-    The fitted model holds a projection of nearly every training row. `MethodClassifier` describes
-    the fitted attributes and the other parameters.
+    The fitted model holds a projection of nearly every training row, so `save` needs `keep_rows`.
+    `MethodClassifier` describes the fitted attributes and the other parameters.
 
     Args:
         soft: `True` uses our soft score and safeguards. `False` is the paper's vote, and together
@@ -59,13 +62,13 @@ class UCMLClassifier(MultisetClassifier):
     n_landmarks: int = 128
 
     def _projection(self) -> _kernel.Function:
-        return _kernel.mapped(ucml.project, self.fitted_._params["kernel"])
+        return _kernel.mapped(ucml.project, self.fitted_.params["kernel"])
 
     def _set_mask(self, model: Any) -> np.ndarray:
         return (model.model if isinstance(model, Composed) else model).set_mask
 
-    def _method(self, fill: float) -> Method:
-        max_set_size, max_sets = self._set_limits()
+    def _learner(self, shape: Shape) -> Record:
+        max_set_size, max_sets = self._set_limits(shape.class_sizes)
         method = ucml.method(soft=self._is_soft(), scaler=None).with_params(
             sigma2_scale=self.sigma2_scale,
             cost_scale=self.cost_scale,
@@ -74,44 +77,49 @@ class UCMLClassifier(MultisetClassifier):
             max_set_size=max_set_size,
             max_sets=max_sets,
         )
-        if self.kernel is not None:
-            return _kernel.method(self, method)
-        # Columns of zeros lower the mean diagonal, of which the ridge is a share.
-        return method.with_params(ridge=self.ridge / fill)
+        axes = _axes.multiset("width" if self.kernel is None else "landmarks", self.soft)
+        return Record(
+            method=_kernel.method(self, method),
+            axes=_kernel.layout(self, ucml.Model(*axes)),
+            encoding=encoding_of(shape),
+            holds_rows=True,
+            pads_columns=True,
+            # Columns of zeros lower the mean diagonal, of which the ridge is a share.
+            fill_powers={"ridge": -1} if self.kernel is None else {},
+            row_limits=self._row_limits(shape.class_sizes),
+            limit_notices=functools.partial(_limit_notices, max_sets),
+        )
 
-    def _set_limits(self) -> tuple[Any, Any]:
+    def _set_limits(self, sizes: np.ndarray) -> tuple[Any, Any]:
         """`max_set_size` and `max_sets`, with `"auto"` worked out."""
         size: Any = self.max_set_size
-        sets, is_large = self.max_sets, self._sizes.sum() > EXACT_ROWS
+        sets, is_large = self.max_sets, sizes.sum() > EXACT_ROWS
         if size == "auto":
             size = AUTO_SET_SIZE if is_large else None
         check_limits(None, size)
         if sets == "auto":
-            block = block_size(max(1, int(self._sizes.min())), size)
+            block = block_size(max(1, int(sizes.min())), size)
             sets = bucket_size(max(AUTO_SETS, AUTO_MAJORITY_ROWS // block)) if is_large else None
         return size, sets
 
-    def _row_limits(self) -> RowLimits:
-        size, sets = self._set_limits()
-        sides = np.minimum(self._sizes, self._sizes.sum() - self._sizes)
+    def _row_limits(self, sizes: np.ndarray) -> RowLimits:
+        size, sets = self._set_limits(sizes)
+        sides = np.minimum(sizes, sizes.sum() - sizes)
         smallest, largest = (block_size(int(side), size) for side in (sides.min(), sides.max()))
         if sets and self.max_sets == "auto":  # One tiny class must not give all classes many sets.
             return largest, max(sets * smallest, AUTO_SETS * largest)
         return largest, sets and sets * largest
 
-    def _limit_notices(self, whole: Sizes, kept: Sizes) -> Iterator[str]:
-        exact, sets = (int(rounded_ratio(*np.array(sizes[::-1]))) for sizes in (whole, kept))
-        sets = min(sets, self._set_limits()[1] or sets)
-        if (sets, kept.minority) != (exact, whole.minority):
-            yield (
-                f"max_sets and max_set_size leave {count(sets, 'set')} of {2 * kept.minority:,} "
-                f"rows. With both None, exact UCML has {exact:,} of {2 * whole.minority:,}."
-            )
-
     def _title(self) -> str:
         rule = "our soft score and safeguards" if self.soft else "the paper's vote"
         return f"UCML with {rule}{_kernel.title(self)}"
 
-    def _layout(self, structure: Any) -> Any:
-        axes = _axes.multiset("width" if self.kernel is None else "landmarks", self.soft)
-        return _kernel.layout(self, ucml.Model(*axes))
+
+def _limit_notices(max_sets: int | None, whole: Sizes, kept: Sizes) -> Iterator[str]:
+    exact, sets = (int(rounded_ratio(*np.array(sizes[::-1]))) for sizes in (whole, kept))
+    sets = min(sets, max_sets or sets)
+    if (sets, kept.minority) != (exact, whole.minority):
+        yield (
+            f"max_sets and max_set_size leave {count(sets, 'set')} of {2 * kept.minority:,} "
+            f"rows. With both None, exact UCML has {exact:,} of {2 * whole.minority:,}."
+        )

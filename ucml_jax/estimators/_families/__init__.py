@@ -1,1 +1,1 @@
-"""What AutoClassifier blends: kernel machines and trees."""
+"""What is fitted: one method's record, or the families that AutoClassifier blends."""

@@ -1,1 +1,1 @@
-"""Folds, fits, calibration and the threshold."""
+"""Fitting: checked rows, folds, calibration and the threshold."""

@@ -11,6 +11,9 @@ from ucml_jax import splits
 from ucml_jax._base.errors import InputError
 from ucml_jax._base.text import count, quote
 from ucml_jax._core import folds as _folds
+from ucml_jax.data._related import Relations
+
+DEFAULT_FOLDS = 5
 
 
 class Folds(NamedTuple):
@@ -21,30 +24,42 @@ class Folds(NamedTuple):
     notice: str | None = None
 
 
+def seeks_relations(cv: Any) -> bool:
+    """Whether `cv` leaves the folds to us, and does not say that the rows are independent."""
+    return cv is None or isinstance(cv, numbers.Real)
+
+
 def make_folds(
     cv: Any,
     classes: np.ndarray,
     codes: np.ndarray,
-    groups: np.ndarray | None,
-    time: np.ndarray | None,
+    relations: Relations,
     used: np.ndarray,
     seed: int,
 ) -> Folds:
-    """Folds from a number, a scikit-learn splitter, or pairs of row indices.
+    """Folds from a number, `"rows"`, a scikit-learn splitter, or pairs of row indices.
 
     Those that we make are of the `used` rows alone, as if the others had been deleted.
     """
-    cv = 5 if cv is None else cv
+    groups = relations.groups
+    time = relations.time
+    cv = DEFAULT_FOLDS if cv is None or (isinstance(cv, str) and cv == "rows") else cv
     if isinstance(cv, numbers.Real | str):
         if not isinstance(cv, numbers.Integral) or not 2 <= int(cv) <= 100:
-            raise InputError(f"The number of folds (cv) must be from 2 to 100, not {cv!r}.")
-        groups = None if groups is None else pd.factorize(groups[used])[0]
+            raise InputError(
+                f"The number of folds (cv) must be from 2 to 100, or 'rows', not {cv!r}."
+            )
+        real = used if relations.sources is None else used & (relations.sources[:, 0] < 0)
+        groups = None if groups is None else pd.factorize(groups[real])[0]
         folds = (
-            _stratified(int(cv), classes, codes[used], groups, seed)
+            _stratified(int(cv), classes, codes[real], groups, seed)
             if time is None
-            else _in_time_order(int(cv), classes, codes[used], groups, time[used])
+            else _in_time_order(int(cv), classes, codes[real], groups, time[real])
         )
-        return folds._replace(masks=splits.Splits(*_folds.on_all_rows(folds.masks, used)))
+        train, test = _folds.on_all_rows(folds.masks, real)
+        if relations.sources is not None:
+            train = _with_interpolated(train | (used & ~real), relations.sources)
+        return folds._replace(masks=splits.Splits(train, test))
     if time is not None:
         raise InputError("time makes its own folds. Give cv as a number, or leave time out.")
     pairs = check_cv(cv).split(np.empty((len(codes), 1)), codes, groups)
@@ -52,6 +67,37 @@ def make_folds(
     if (masks.train & masks.test).any():
         raise InputError("cv puts a row in both the training and the test part of a fold.")
     return Folds(masks, count(len(masks.train), "given fold"))
+
+
+def statistic_folds(
+    cv: Any,
+    folds: splits.Splits,
+    classes: np.ndarray,
+    codes: np.ndarray,
+    relations: Relations,
+    used: np.ndarray,
+    seed: int,
+) -> splits.Splits:
+    """Those for target statistics. Given folds serve if they test most rows, in small parts."""
+    are_given = not (cv is None or np.isscalar(cv))
+    if are_given and len(folds.test) > 2 and folds.test[:, used].any(0).mean() > 0.5:
+        return folds
+    if not are_given and len(folds.test) == DEFAULT_FOLDS:
+        return folds
+    try:
+        return make_folds(DEFAULT_FOLDS, classes, codes, relations, used, seed).masks
+    except InputError:  # Given folds may test a class that lies within one group.
+        return folds
+
+
+def _with_interpolated(train: np.ndarray, sources: np.ndarray) -> np.ndarray:
+    """An interpolated row is never tested, and trains only where the rows at its ends do."""
+    made = np.flatnonzero(sources[:, 0] >= 0)
+    while not (kept := train[:, sources[made, 0]] & train[:, sources[made, 1]])[
+        train[:, made]
+    ].all():
+        train[:, made] &= kept
+    return train
 
 
 def _stratified(
@@ -74,7 +120,7 @@ def _in_time_order(
     wanted: int, classes: np.ndarray, codes: np.ndarray, groups: np.ndarray | None, time: np.ndarray
 ) -> Folds:
     rare = np.bincount(codes).argmin()
-    ends = _folds.period_ends(time[codes == rare], wanted)
+    ends = _folds.period_ends(time, codes == rare, wanted)
     name = quote(classes[rare])
     if not len(ends):
         raise InputError(
@@ -84,5 +130,5 @@ def _in_time_order(
     notice = f"The times of {name} allow {count(len(ends), 'fold')}, not {wanted}."
     description = f"{count(len(ends), 'fold')} in time order"
     description += "" if groups is None else ", with groups kept apart"
-    masks = splits.Splits(*_folds.expanding_windows(time, ends, groups))
+    masks = splits.Splits(*_folds.time_folds(time, ends, groups))
     return Folds(masks, description, notice if len(ends) < wanted else None)

@@ -1,25 +1,15 @@
 """Choosing a threshold from scores that the model did not train on. This needs only NumPy."""
 
-from typing import NamedTuple
-
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ucml_jax._base.errors import InputError
 from ucml_jax._core.curve import Curve
-from ucml_jax.estimators._model.rules import MODEL_RULES, USAGE, parse_rule
+from ucml_jax.estimators._fitting.targets import Scored, check_confidence, meets_target
+from ucml_jax.estimators._model.calibration import checked_scores
+from ucml_jax.estimators._model.rules import CONFIDENCE, MODEL_RULES, USAGE, Threshold, parse_rule
 
 _ROUNDING = 1e-12
-
-
-class Threshold(NamedTuple):
-    """A row is positive when its score is at least `value`.
-
-    `shortfall` is `None`, or a sentence on how the rule's requirement could not be met.
-    """
-
-    value: float
-    shortfall: str | None = None
 
 
 def choose_threshold(
@@ -28,12 +18,15 @@ def choose_threshold(
     rule: str = "balanced_accuracy",
     *,
     sample_weight: ArrayLike | None = None,
+    confidence: float | None = CONFIDENCE,
+    groups: ArrayLike | None = None,
+    periods: ArrayLike | None = None,
 ) -> Threshold:
     """Picks the threshold that a rule asks for, midway between two neighbouring scores.
 
     Of equally good thresholds, the one in the widest gap between scores is taken.
 
-    >>> choose_threshold([0, 0, 1, 0, 1], [1.0, 2.0, 4.0, 5.0, 9.0], "recall=0.9")
+    >>> choose_threshold([0, 0, 1, 0, 1], [1.0, 2.0, 4.0, 5.0, 9.0], "recall=0.9", confidence=None)
     Threshold(value=3.0, shortfall=None)
 
     Args:
@@ -47,6 +40,11 @@ def choose_threshold(
             - `precision=P`: the most positives caught with a precision of at least P.
             - `budget=S`: the most alerts that are at most the share S of the rows.
         sample_weight: How much each row counts.
+        confidence: The chance that `recall=R` or `precision=P` holds on new rows. A target that
+            these rows cannot support raises `UnreachableTargetError`. With `None` the target is
+            met on these rows alone, and on new ones about half of the time.
+        groups: A label for each row [n]. For that chance, the rows that share one count as one.
+        periods: A label for each row [n]. A target must then also be met within each period.
 
     Returns:
         The threshold, with a sentence if the rule's requirement could not be met.
@@ -56,13 +54,19 @@ def choose_threshold(
         raise InputError(f"{rule!r} is for a fitted model. For scores alone, use {USAGE}.")
     if not parsed.is_tuned:
         raise InputError(f"{rule!r} is a threshold already. To choose one, use {USAGE}.")
-    curve = Curve.of(*checked_scores(y, scores, sample_weight, "A threshold"))
-    merit, shortfall = _merit(curve, name, number)
-    if name == "budget" and number == 1 and "%" not in rule:
-        shortfall = (
-            "budget=1 means 100%, so every row is flagged. For one row in a hundred, write "
-            "budget=1%. For a number of alerts, see alerts_per_day or --top."
-        )
+    check_confidence(confidence)
+    rows = checked_scores(y, scores, sample_weight, "A threshold")
+    curve = Curve.of(*rows)
+    if parsed.is_target and confidence is not None:
+        used = ~np.isnan(np.asarray(scores, float))
+        used &= True if sample_weight is None else np.asarray(sample_weight, float) > 0
+        scored = Scored(*rows, _codes("groups", groups, used), _codes("periods", periods, used))
+        allowed = meets_target(scored, parsed, confidence)
+        if name == "precision":
+            allowed &= curve.tp == curve.tp[allowed].max()
+        merit, shortfall = np.where(allowed, -np.arange(len(allowed)), -np.inf), None
+    else:
+        merit, shortfall = _merit(curve, name, number)
     gaps = np.concatenate([[0], -np.diff(curve.scores), [0]])
     passed = int(np.argmax(np.where(merit >= merit.max() - _ROUNDING, gaps, -1)))
     if passed == 0:
@@ -75,26 +79,12 @@ def choose_threshold(
     return Threshold(float(middle if middle > below else lowest), shortfall)
 
 
-def checked_scores(
-    y: ArrayLike, scores: ArrayLike, weight: ArrayLike | None, purpose: str
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Returns the boolean labels, scores and weights of the rows that have a score and a weight."""
-    labels, values = np.asarray(y), np.asarray(scores, float)
-    weights = np.ones(labels.shape) if weight is None else np.asarray(weight, float)
-    if not (labels.ndim == 1 and labels.shape == values.shape == weights.shape):
-        raise InputError("y, the scores and the weights must be vectors of one length.")
-    if not np.isin(labels, (0, 1)).all():
-        raise InputError("y must hold 1 for the positive class and 0 for the rest.")
-    if np.isinf(values).any() or not (np.isfinite(weights) & (weights >= 0)).all():
-        raise InputError("Scores must not be infinite, and weights must be finite, none negative.")
-    used = ~np.isnan(values) & (weights > 0)
-    positive = labels[used] == 1
-    if positive.all() or not positive.any():
-        raise InputError(
-            f"{purpose} needs scores of both classes, but there are {positive.sum():,} positive "
-            f"and {(~positive).sum():,} negative rows."
-        )
-    return positive, values[used], weights[used]
+def _codes(name: str, labels: ArrayLike | None, used: np.ndarray) -> np.ndarray | None:
+    if labels is None:
+        return None
+    if np.shape(labels) != used.shape:
+        raise InputError(f"{name} must have one value for each score.")
+    return np.unique(np.asarray(labels)[used], return_inverse=True)[1]
 
 
 def _merit(curve: Curve, name: str, number: float) -> tuple[np.ndarray, str | None]:

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from ucml_jax._base.errors import InputError
+from ucml_jax._base.notices import Notice
 from ucml_jax._base.text import count, quote
 from ucml_jax.data._read.frames import TypedColumn
 
@@ -25,7 +26,8 @@ def amounts_of(
     for found, what, value in (gaps, "empty", f"{typical:,.6g}"), (negative, "negative", "0"):
         if found.any():
             rows = count(int(found.sum()), "row")
-            notices.append(f"The amount {quote(name)} is {what} in {rows}, and counts as {value}.")
+            text = f"The amount {quote(name)} is {what} in {rows}, and counts as {value}."
+            notices.append(Notice("column", text))
     return np.where(gaps, typical, amounts)
 
 

@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from scipy import special
+from sklearn.base import BaseEstimator
 
 from ucml_jax._base.errors import InputError
 from ucml_jax._base.notices import DRIFT, percent
 from ucml_jax._base.text import quote
 from ucml_jax.data._read.frames import Frame
-from ucml_jax.estimators._classifiers.base import MethodClassifier
-from ucml_jax.estimators._model.fitted import FittedModel
+from ucml_jax.estimators._model.fitted import FittedModel, fitted_of
 from ucml_jax.estimators._model.profile import GAP, NEW, Profile, tally
 
 # The chance that any test fires on rows that are drawn as the training rows were.
@@ -39,7 +39,7 @@ class Change(NamedTuple):
     notice: str
 
 
-def check_drift(model: MethodClassifier, X: Any, predicted: Any = None) -> pd.DataFrame:
+def check_drift(model: BaseEstimator, X: Any, predicted: Any = None) -> pd.DataFrame:
     """Names the columns that have moved since training, and an alert rate far from validation's.
 
     A change must be beyond chance at both numbers of rows, and large enough to matter: the less
@@ -57,13 +57,13 @@ def check_drift(model: MethodClassifier, X: Any, predicted: Any = None) -> pd.Da
         `size` is a ratio for the first two, and else the share of the rows that has moved.
         `reliance` is 1 for the `column` that the model relies on most, and `notice` is a sentence.
     """
-    fitted = model._checked()
+    fitted = fitted_of(model)
     if isinstance(X, Iterator) and predicted is not None:
         raise InputError("predicted goes with one table. Leave it out for chunks.")
     monitor = Monitor(fitted)
-    for table in map(fitted._as_table, X if isinstance(X, Iterator) else [X]):
+    for table in map(fitted.as_table, X if isinstance(X, Iterator) else [X]):
         if predicted is None:
-            codes = fitted.classify(fitted._encode_table(table, []))[0]
+            codes = fitted.classify(fitted.encode_table(table, []))[0]
         elif len(codes := fitted.encode_labels(predicted)) != len(table) or (codes < 0).any():
             raise InputError("predicted must hold one of the model's labels for each row.")
         monitor.add(table, codes)
@@ -75,14 +75,14 @@ class Monitor:
 
     def __init__(self, fitted: FittedModel) -> None:
         self._fitted, self._predicted = fitted, np.zeros(len(fitted.classes))
-        if (profile := fitted._profile) is not None:
+        if (profile := fitted.profile) is not None:
             self._counts = np.zeros_like(profile.counts[0])
             self._magnitudes = np.zeros_like(profile.magnitudes[0])
 
     def add(self, table: Frame, codes: np.ndarray) -> None:
         """Takes rows and their predicted classes."""
         self._predicted += np.bincount(codes, minlength=len(self._predicted))
-        if (profile := self._fitted._profile) is not None:
+        if (profile := self._fitted.profile) is not None:
             for at, column in enumerate(self._fitted.encoder.typed_columns(table)):
                 counts, magnitudes = tally(column, profile.quantiles[at])
                 self._counts[at] += counts
@@ -90,7 +90,7 @@ class Monitor:
 
     def changes(self) -> list[Change]:
         """The alert rate first, and then the columns that the model relies on most."""
-        profile = self._fitted._profile
+        profile = self._fitted.profile
         if profile is None:
             return [*self._alert_rates(), Change(None, "no profile", np.nan, np.nan, _NO_PROFILE)]
         columns = sorted(self._columns(profile), key=lambda change: -change.reliance)
@@ -98,15 +98,15 @@ class Monitor:
 
     def _alert_rates(self) -> Iterator[Change]:
         fitted, rows = self._fitted, self._predicted.sum()
-        validation, codes = fitted._validation, fitted._codes(fitted._held_out_margins())
-        for head in fitted._heads if rows else ():
+        validation, codes = fitted.validation, fitted.codes(fitted.held_out_margins())
+        for head in fitted.heads if rows else ():
             weight = validation._replace(weight=np.ones(len(codes))).weight_at(
                 head.code, fitted.prevalence
             )
             old = np.average(codes == head.code, weights=weight)
             new, size = self._predicted[head.code] / rows, weight.sum() ** 2 / (weight @ weight)
             is_far = max(old, new) > _LEAST_RATIO * min(old, new)
-            if is_far and _shares_differ(old, size, new, rows, _FALSE_ALARMS / len(fitted._heads)):
+            if is_far and _shares_differ(old, size, new, rows, _FALSE_ALARMS / len(fitted.heads)):
                 notice = (
                     f"{DRIFT}: {percent(new)} of the rows are flagged as "
                     f"{quote(fitted.classes[head.code])}, against {percent(old)} in validation."

@@ -18,16 +18,16 @@ def contributions(fitted: FittedModel, x: np.ndarray, verbose: bool) -> pd.DataF
     For trees those are several typical values. The mean alone could lie inside the very interval
     that raised the score, and a category has none.
     """
-    background, owner, share = fitted._background
-    names, size = list(fitted._places), max(1, _CHUNK_VALUES // background.size)
+    background, owner, share = fitted.background
+    names, size = list(fitted.places), max(1, _CHUNK_VALUES // background.size)
     falls = np.zeros((len(x), len(names)))
     weights = (owner[:, None] == np.arange(len(names))) * share[:, None]
     for start in progress("Explaining", "chunk", verbose, range(0, len(x), size)):
         rows = x[start : start + size]
         changed = np.where(np.isnan(background), rows[:, None], background)
         differs = (changed != rows[:, None]).any(2)
-        own, others = np.split(fitted._log_odds(np.vstack([rows, changed[differs]])), [len(rows)])
-        head = fitted._codes(fitted._margins(own, rows)) * (fitted.positive_index is None)
+        own, others = np.split(fitted.log_odds(np.vstack([rows, changed[differs]])), [len(rows)])
+        head = fitted.codes(fitted.margins(own, rows)) * (fitted.positive_index is None)
         row, each = np.nonzero(differs)[0], np.zeros(differs.shape)
         each[differs] = (own[row] - others)[np.arange(len(row)), head[row]]
         falls[start : start + size] = each @ weights

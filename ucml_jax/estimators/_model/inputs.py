@@ -9,6 +9,7 @@ from sklearn.utils import check_array, check_random_state, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
 from ucml_jax._base.errors import InputError
+from ucml_jax._base.labels import default_positive
 from ucml_jax._base.limits import MAX_CLASSES
 from ucml_jax._base.text import as_text, count, locate_labels, quote
 from ucml_jax.data._read.frames import Frame, as_array, as_frame, as_named_frame
@@ -70,14 +71,14 @@ def class_sizes(classes: np.ndarray, codes: np.ndarray) -> np.ndarray:
     return sizes
 
 
-def positive_index(classes: np.ndarray, sizes: np.ndarray, pos_label: Any) -> int:
-    """Which of two classes is positive: the named one, else the rarer, else the second."""
+def positive_index(classes: np.ndarray, sizes: np.ndarray, pos_label: Any) -> tuple[int, bool]:
+    """Which of two classes is positive, and whether that is a guess."""
     if pos_label is None:
-        return int(sizes[1] <= sizes[0])
+        return default_positive(classes.tolist(), sizes.tolist())
     first, second = classes.tolist()
     if (index := locate_labels([pos_label], [first, second])[0]) < 0:
         raise InputError(f"pos_label is {pos_label!r}, but the classes are {first!r}, {second!r}.")
-    return index
+    return index, False
 
 
 def as_seed(random_state: Any) -> int:

@@ -1,7 +1,7 @@
 """Threshold rules, such as `recall=90%`: reading them, and saying them in words."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ucml_jax._base.errors import InputError
 from ucml_jax._base.text import quote
@@ -24,6 +24,32 @@ _ALIASES = {"f1": "fbeta=1", "f2": "fbeta=2"}
 USAGE = "balanced_accuracy, gmean, f1, f2, fbeta=B, cost=C, recall=R, precision=P or budget=S"
 
 
+CONFIDENCE = 0.9
+"""The default chance that a target of recall or precision holds on new rows."""
+
+
+class Threshold(NamedTuple):
+    """A row is positive when its score is at least `value`.
+
+    `shortfall` is `None`, or a sentence on how the rule's requirement could not be met.
+    """
+
+    value: float
+    shortfall: str | None = None
+
+
+class UnreachableTargetError(InputError):
+    """The rows cannot show that a recall or a precision will hold.
+
+    Attributes:
+        best: The most that they support, as a rule such as `"recall=76%"`, or `None`.
+        model: If a fit had already run, its estimator, with that rule or else the default one.
+    """
+
+    best: str | None = None
+    model: Any = None
+
+
 class Rule(NamedTuple):
     """A parsed rule. `probability` is a plain number, and `method` the method's own decision."""
 
@@ -39,6 +65,16 @@ class Rule(NamedTuple):
     def is_probability(self) -> bool:
         """Whether it fixes a probability, so that amounts play no part in it."""
         return self.name in ("method", "probability")
+
+    @property
+    def is_target(self) -> bool:
+        """Whether it promises a figure for new rows."""
+        return self.name in ("recall", "precision")
+
+    @property
+    def is_symmetric(self) -> bool:
+        """Whether it gives the same labels whichever class is positive."""
+        return self.name in ("balanced_accuracy", "gmean", "method") or self == ("probability", 0.5)
 
     @property
     def counts_rows(self) -> bool:
@@ -83,6 +119,11 @@ def parse_rule(rule: object) -> Rule:
         example = f"{name}=0.2 or {name}=20%" if largest == 1 else f"{name}=5"
         count = " For a number of alerts, see alerts_per_day or --top." * (name == "budget")
         raise InputError(f"The threshold rule {rule!r} needs {wanted}, as in {example}.{count}")
+    if name == "budget" and parse_number(argument) == 1 and not argument.endswith("%"):
+        raise InputError(
+            "budget=1 would flag every row. Write budget=100% for that, or budget=1% for one row "
+            "in a hundred. For a number of alerts, see alerts_per_day or --top."
+        )
     return Rule(name, parse_number(argument))
 
 

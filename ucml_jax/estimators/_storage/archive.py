@@ -17,7 +17,7 @@ from numpy.lib import format as npy
 from ucml_jax._base.errors import InputError, NewerFileError
 from ucml_jax._base.files import replacing
 
-VERSION = 2
+VERSION = 3
 MAX_BYTES = 2_000_000_000
 
 _FORMAT = "ucml_jax model"

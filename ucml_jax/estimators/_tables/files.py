@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
+from sklearn.base import BaseEstimator
 from sklearn.model_selection import PredefinedSplit
 
 from ucml_jax import data
@@ -16,11 +17,11 @@ from ucml_jax._base.files import Paths, as_paths, sha256_of
 from ucml_jax._base.progress import waiting
 from ucml_jax._base.text import count, label_key, listing, locate, match_columns, quote
 from ucml_jax.data._read.options import as_tuple, parse_options
-from ucml_jax.estimators._classifiers.base import MethodClassifier
-from ucml_jax.estimators._model.fitted import FittedModel, Origin
+from ucml_jax.estimators._model.fitted import FittedModel, Origin, fitted_of
+from ucml_jax.estimators._model.recipe import recipe_of
 from ucml_jax.estimators._tables import recipe as _recipe
 
-Model = TypeVar("Model", bound=MethodClassifier)
+Model = TypeVar("Model", bound=BaseEstimator)
 
 _SPELLINGS = ("missing", "thousands", "decimal", "date_format")
 
@@ -31,7 +32,7 @@ def fit_file(
     *,
     positive: object = None,
     typed_labels: bool = False,
-    like: MethodClassifier | None = None,
+    like: BaseEstimator | None = None,
     **options: Any,
 ) -> Model:
     """Fits an estimator on a labelled table, as `ucml fit` does.
@@ -53,11 +54,11 @@ def fit_file(
     Returns:
         The estimator.
     """
-    paths, old = as_paths(path), None if like is None else like._checked()
+    paths, old = as_paths(path), None if like is None else fitted_of(like)
     options |= {"positive": positive, "typed_labels": typed_labels or None}
     options = dict(model.read_options or {}) | {k: v for k, v in options.items() if v is not None}
     options = options if old is None else _recipe.repeated(old, options)
-    recipe, dropped = _recipe.recipe_of(options), as_tuple(options.get("drop") or ())
+    recipe, dropped = recipe_of(options), as_tuple(options.get("drop") or ())
     positive, typed_labels = options.pop("positive", None), options.pop("typed_labels", False)
     if old is not None and paths:
         # A column that was dropped need not be there any more, and text stays text.
@@ -104,14 +105,14 @@ def fit_file(
         encoder=dataclasses.replace(model.encoder_, decimal_comma=rows.decimal == ","),
         recipe=recipe | {"target": rows.target},
         training_sha256=tuple(map(sha256_of, paths)),
-        _origin=Origin(rows.target, tuple(others), width),
-        _fit_notices=(*notices, *model.fitted_._fit_notices),
+        origin=Origin(rows.target, tuple(others), width),
+        fit_notices=(*notices, *model.fitted_.fit_notices),
     )
-    return model._adopt(fitted)
+    return model.set_fitted(fitted)
 
 
 def read_test_file(
-    model: MethodClassifier,
+    model: BaseEstimator,
     path: str | os.PathLike[str],
     *,
     target: str | None = None,
@@ -128,8 +129,8 @@ def read_test_file(
     Returns:
         The features, the labels spelled as the model's classes are, and notices.
     """
-    fitted = model._checked()
-    target = target or fitted._origin.target
+    fitted = fitted_of(model)
+    target = target or fitted.origin.target
     reading = reading_options(fitted, path, options, aside=[target] if target else [])
     with waiting("Reading the table", model.verbose):
         rows = data.read_labelled(path, target=target, **reading)
@@ -160,7 +161,7 @@ def reading_options(
         options["thousands"] = saved.get("thousands")
     if not asked.decimal:
         options["decimal"] = saved.get("decimal")
-    if asked.header_line == 0 and fitted._origin.headerless_width:
+    if asked.header_line == 0 and fitted.origin.headerless_width:
         _check_width(fitted, path, len(_head(path, options).frame.columns))
     if fitted.encoder.by_name:
         own = fitted.encoder.kinds
@@ -194,10 +195,10 @@ def _head(path: str | os.PathLike[str], options: dict[str, Any]) -> data.Table:
 
 def _check_width(fitted: FittedModel, path: str | os.PathLike[str], width: int) -> None:
     """Without a header, a missing column shifts all later ones, so only the last may be absent."""
-    trained = fitted._origin.headerless_width or width
+    trained = fitted.origin.headerless_width or width
     names = [f"column{place}" for place in range(width + 1, trained + 1)]
     if width != trained and (
-        fitted._origin.target not in names or {*names} & {*fitted.encoder.kinds}
+        fitted.origin.target not in names or {*names} & {*fitted.encoder.kinds}
     ):
         raise InputError(
             f"{path} has no header and {count(width, 'column')}, but the training file had "

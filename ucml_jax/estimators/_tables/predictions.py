@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from sklearn.base import BaseEstimator
 
 from ucml_jax import data
 from ucml_jax._base.errors import InputError
@@ -20,11 +21,10 @@ from ucml_jax._base.text import count, find_column, match_columns, quote
 from ucml_jax._core.method import is_count
 from ucml_jax.data._read.frames import TypedColumn, as_frame
 from ucml_jax.data._read.options import as_tuple
-from ucml_jax.estimators._classifiers.base import MethodClassifier
 from ucml_jax.estimators._model import explain
 from ucml_jax.estimators._model.amounts import amounts_of
 from ucml_jax.estimators._model.drift import Monitor
-from ucml_jax.estimators._model.fitted import FittedModel
+from ucml_jax.estimators._model.fitted import FittedModel, fitted_of
 from ucml_jax.estimators._tables.files import empty_column_notices, reading_options
 
 MAX_REASONS = 20
@@ -63,7 +63,7 @@ class Predictions:
 
 
 def predict_file(
-    model: MethodClassifier,
+    model: BaseEstimator,
     path: str | os.PathLike[str],
     output: str | os.PathLike[str],
     *,
@@ -97,7 +97,7 @@ def predict_file(
     Returns:
         The counts and notices.
     """
-    fitted = model._checked()
+    fitted = fitted_of(model)
     check_output("output", output, path)
     if not 0 <= reasons <= MAX_REASONS:
         raise InputError(f"--reasons must be from 0 to {MAX_REASONS}, not {reasons}.")

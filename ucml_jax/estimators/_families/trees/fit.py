@@ -30,6 +30,7 @@ class Rows(NamedTuple):
     Attributes:
         folds: Those that validate.
         statistic_folds: Those by which target statistics are cross-fitted inside any fit.
+        entity: The key that names an entity. No fold could see its statistic, so it gets none.
     """
 
     x: np.ndarray
@@ -37,6 +38,7 @@ class Rows(NamedTuple):
     encoder: Encoder
     folds: Splits
     statistic_folds: Splits
+    entity: Key = ()
 
 
 def fit_trees(
@@ -50,7 +52,7 @@ def fit_trees(
 
     A fold whose training rows lack a class is passed over, and a row without a score has NaN.
     """
-    x, weight, encoder, folds, statistic_folds = rows
+    x, weight, encoder, folds, statistic_folds, _ = rows
     pairs = zip(folds.train, folds.test, strict=True)
     usable = [(a, b) for a, b in pairs if b.any() and 0 < y[a].sum() < a.sum()]
     fits = [(np.ones(len(y), bool), np.zeros(len(y), bool)), *usable]
@@ -106,7 +108,9 @@ def _keys(rows: Rows, y: np.ndarray, scores: np.ndarray) -> list[Key]:
     """The categories of many levels, and the combinations found among the rows with a score."""
     inputs, texts = inputs_of(rows.encoder), (c for c in rows.encoder.columns if c.kind == "text")
     levels = zip(inputs.codes, (len(column.levels) for column in texts), strict=True)
-    single: list[Key] = [(code,) for code, count in levels if count > _FEW_LEVELS]
+    single: list[Key] = [
+        (code,) for code, count in levels if count > _FEW_LEVELS and (code,) != rows.entity
+    ]
     known = ~np.isnan(scores)
     if not 0 < y[known].sum() < known.sum():
         return single

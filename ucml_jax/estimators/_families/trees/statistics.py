@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from ucml_jax.data._types.robust import MIN_SHARED_ROWS
 from ucml_jax.splits import Splits
 
 Key: TypeAlias = tuple[int, ...]
@@ -98,15 +99,24 @@ def _table(cell: np.ndarray, y: np.ndarray, weight: np.ndarray) -> np.ndarray:
         np.bincount(cell, weight) / (weight.sum() or 1),
     )
     ratio = (positives + _PRIOR) / (share * positives.sum() + _PRIOR)
-    return np.column_stack([np.log(ratio), share]).astype(np.float32)
+    # A smaller cell would give its rows' labels away. It reads as a new one: neither high nor low.
+    is_kept = np.bincount(cell, weight > 0) >= MIN_SHARED_ROWS
+    return (np.column_stack([np.log(ratio), share]) * is_kept[:, None]).astype(np.float32)
+
+
+def is_sound(statistics: Statistics, width: int) -> bool:
+    """Whether arrays from a file can be looked up for rows of this width."""
+    keys, cells, _ = statistics
+    return keys.shape[1] == width and bool((cells[1:] > cells[:-1]).all())
 
 
 def look_up(statistics: Statistics, x: np.ndarray) -> np.ndarray:
-    """The features [n, 2·keys] of new rows. A cell that training lacked has zeros."""
+    """The values of new rows' cells, key by key. A cell that training lacked has zeros."""
     keys, cells, values = statistics
-    if not len(keys):
-        return np.zeros((len(x), 0), np.float32)
+    width = len(keys) * values.shape[1]
+    if not len(cells):
+        return np.zeros((len(x), width), np.float32)
     columns = np.argsort(~keys, axis=1, kind="stable")[:, : keys.sum(1).max()]
     hashes = _hashes_of_keys(x, np.where(np.take_along_axis(keys, columns, 1), columns, -1))
     found = cells.searchsorted(hashes).clip(max=len(cells) - 1)
-    return (values[found] * (cells[found] == hashes)[..., None]).reshape(len(x), 2 * len(keys))
+    return (values[found] * (cells[found] == hashes)[..., None]).reshape(len(x), width)

@@ -1,58 +1,14 @@
-"""AutoClassifier's model of two families, and how much each member counts in it."""
-
-from typing import NamedTuple
+"""How much each member counts in AutoClassifier, from out-of-fold scores."""
 
 import numpy as np
 from scipy import optimize, special
 
-from ucml_jax import auto
-from ucml_jax._core.curve import Curve
-from ucml_jax.estimators._families.trees.model import Trees
-from ucml_jax.estimators._fitting.calibration import clip_outliers, platt_scaling, platt_targets
+from ucml_jax.estimators._model.calibration import clip_outliers, platt_scaling, platt_targets
 
 _SHRINKAGE = 60.0
-# With this many positives, the kernel machines start out with twice a tree member's weight.
-_KERNEL_POSITIVES = 200
 _LEAST_SHARE = 0.01
 # In standard errors.
 _CLEARLY_BEHIND = 3.0
-
-
-class Ensemble(NamedTuple):
-    """Kernel machines, if any, and trees. `blend` has the former's members and then the latter's.
-
-    The kernel model's own blend repeats its part of that one, so that it scores its part.
-    """
-
-    kernels: auto.Model | None
-    trees: Trees
-    blend: auto.Blend
-
-
-def blend_families(
-    kernels: np.ndarray, trees: np.ndarray, y: np.ndarray, weight: np.ndarray, rule: str
-) -> auto.Blend:
-    """Weighs the members by their out-of-fold scores [n, member], under one of `auto.BLENDS`.
-
-    Kernel machines that were dropped have NaN for the later folds' rows, and get no share.
-    """
-    scores, is_whole = np.hstack([kernels, trees]), kernels.size and not np.isnan(kernels).any()
-    taking_part = np.arange(scores.shape[1]) >= (0 if is_whole else kernels.shape[1])
-    weights, share = np.zeros((2, scores.shape[1]))
-    if rule != "weighted":
-        weights[taking_part], share[taking_part], *_ = auto.fit_blend(
-            scores[:, taking_part], y, rule
-        )
-    elif not is_whole:
-        weights[taking_part], share[taking_part] = stack(trees, y, weight, np.ones(trees.shape[1]))
-    else:
-        inner = auto.fit_blend(kernels, y)
-        prior = np.append(1 + _KERNEL_POSITIVES / y.sum(), np.ones(trees.shape[1]))
-        outer = stack(np.column_stack([kernels @ inner.weights, trees]), y, weight, prior)
-        weights, share = (np.append(a[0] * b, a[1:]) for a, b in zip(outer, inner, strict=False))
-    curves = [Curve.of(y[k], s[k]) for s, k in zip(scores.T, ~np.isnan(scores.T), strict=True)]
-    figures = [c.roc_auc() for c in curves], [c.average_precision() for c in curves]
-    return auto.Blend._make(np.array([weights, share, *figures], np.float32))
 
 
 def stack(

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import optimize, special
 
-from ucml_jax.estimators._fitting.thresholds import checked_scores
+from ucml_jax._base.errors import InputError
 
 # The least slope, in log-odds per standard deviation of the scores.
 _LEAST_SLOPE = 0.01
@@ -14,6 +14,8 @@ _LEAST_SLOPE = 0.01
 _LINEAR_RANGE = 15.0
 # How far beyond the classes' quartiles a score counts, in multiples of their range.
 _OUTLIER_REACH = 2.0
+# The rows of each class that are added to each period, lest a few stand for very many.
+_PERIOD_PRIOR = 5
 # The number of values that a float16 can take. More rows than this are pooled.
 _POOLS = 2**16
 
@@ -39,13 +41,17 @@ def platt_scaling(y: ArrayLike, scores: ArrayLike, weight: ArrayLike | None = No
     Args:
         y: Labels [n]: 1 for the positive class, else 0.
         scores: Scores [n], higher for the positive class. NaN rows are left out.
-        weight: How much each row counts.
+        weight: How much each row counts. A class that weighs more as a whole moves the curve, as
+            another prevalence would.
 
     Returns:
         The curve. A score's probability is `expit(slope * score + intercept)`.
     """
     y, scores, weight = checked_scores(y, scores, weight, "Platt scaling")
     scores = clip_outliers(y, scores)
+    weight = weight / weight.max()
+    shift = np.log(weight[y].mean()) - np.log(weight[~y].mean())
+    weight = within_classes(y, weight)
     share = weight / weight.sum()
     positives, negatives = len(y) * share[y].sum(), len(y) * share[~y].sum()
     target = platt_targets(y, weight)
@@ -69,8 +75,57 @@ def platt_scaling(y: ArrayLike, scores: ArrayLike, weight: ArrayLike | None = No
         bounds=[(_LEAST_SLOPE, None), (None, None)],
         tol=1e-12,
     ).x
-    intercept = offset - slope * centre / spread
+    intercept = shift + offset - slope * centre / spread
     return Calibration(float(slope / spread), float(intercept), bool(slope > _LEAST_SLOPE))
+
+
+def checked_scores(
+    y: ArrayLike, scores: ArrayLike, weight: ArrayLike | None, purpose: str
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Returns the boolean labels, scores and weights of the rows that have a score and a weight."""
+    labels, values = np.asarray(y), np.asarray(scores, float)
+    weights = np.ones(labels.shape) if weight is None else np.asarray(weight, float)
+    if not (labels.ndim == 1 and labels.shape == values.shape == weights.shape):
+        raise InputError("y, the scores and the weights must be vectors of one length.")
+    if not np.isin(labels, (0, 1)).all():
+        raise InputError("y must hold 1 for the positive class and 0 for the rest.")
+    if np.isinf(values).any() or not (np.isfinite(weights) & (weights >= 0)).all():
+        raise InputError("Scores must not be infinite, and weights must be finite, none negative.")
+    used = ~np.isnan(values) & (weights > 0)
+    positive = labels[used] == 1
+    if positive.all() or not positive.any():
+        raise InputError(
+            f"{purpose} needs scores of both classes, but there are {positive.sum():,} positive "
+            f"and {(~positive).sum():,} negative rows."
+        )
+    return positive, values[used], weights[used] / weights.max()
+
+
+def within_classes(codes: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    """Weights with a mean of 1 in each class, among its rows that have any.
+
+    What is taken out is a change of prevalence. Left in, it would act as a regulariser.
+    """
+    weight = weight / weight.max()
+    means = np.bincount(codes, weight) / np.bincount(codes, weight > 0).clip(1)
+    return weight / np.where(means > 0, means, 1)[codes.astype(np.intp)]
+
+
+def equal_prevalence(
+    codes: np.ndarray, weight: np.ndarray, periods: np.ndarray | None
+) -> np.ndarray:
+    """Weights that give each period nearly the classes' shares of all of them.
+
+    A model cannot know a later period's rate, so it is judged by its order within each period.
+    """
+    if periods is None:
+        return weight
+    table = np.zeros((periods.max() + 1, codes.max() + 1))
+    np.add.at(table, (periods, codes), weight)
+    expected = np.outer(table.sum(1), table.sum(0)) / table.sum()
+    prior = _PERIOD_PRIOR * table.sum(0) / np.bincount(codes, weight > 0).clip(1)
+    even = weight * ((expected + prior) / (table + prior))[periods, codes]
+    return even * (table.sum(0) / np.bincount(codes, even))[codes]
 
 
 def platt_targets(y: np.ndarray, weight: np.ndarray) -> np.ndarray:

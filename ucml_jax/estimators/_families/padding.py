@@ -4,22 +4,15 @@ Compiling takes seconds and a small fit milliseconds, so small data is padded ge
 """
 
 import dataclasses
-from collections.abc import Callable
-from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
-from ucml_jax._core.arrays import on_cpu, pad_to
-from ucml_jax._core.programs import release_programs_if_crowded
+from ucml_jax._core.arrays import pad_to
 from ucml_jax._core.training_set import Bounds, TrainingSet, bounds_of, bucket_size, training_set
-from ucml_jax._runtime.threads import guarded_threads
 
 _SMALL_ROWS = (512, 2048, 4096)
 _SMALL_WIDE_ROWS = (512, 1024)
-_MANY_ROWS = 20_000
-_BLOCK = 32
 _SMALL_WIDTHS = (16, 32, 64)
 _SMALL_BOUNDS = (Bounds(32, 16), Bounds(128, 16), Bounds(32, 64))
 # Up to the largest small width, these cost little too.
@@ -71,69 +64,6 @@ def padded_set(
     )
     ratio = jax.device_put(np.asarray(thinning, data.x.dtype))
     return dataclasses.replace(data, bounds=bounds, thinning=ratio)
-
-
-class Scorer:
-    """`function(model, x)` as float64, computed in the model's own precision, which it holds ready.
-
-    All chunks have one shape. So there is one program, and a row's result is the same in any batch.
-
-    Args:
-        function: A pure function of a model and rows.
-        model: Its arrays.
-        width: The columns that rows are padded to.
-        trained_rows: A model of many rows will score many, and gets larger chunks.
-        is_dear: Whether a row costs so much that a chunk's unused blocks should be skipped.
-    """
-
-    def __init__(
-        self,
-        function: Callable[[Any, jax.Array], jax.Array],
-        model: Any,
-        width: int,
-        trained_rows: int = 0,
-        is_dear: bool = False,
-    ) -> None:
-        size = (2048 if trained_rows > _MANY_ROWS else 256) if on_cpu() else 2**14
-        self._block = _BLOCK if is_dear and on_cpu() else size
-        self._function, self._shape = function, (size, width)
-        self._dtype = np.result_type(np.float32, *(leaf.dtype for leaf in jax.tree.leaves(model)))
-        with guarded_threads(), self._precision():
-            self._model = jax.device_put(model)
-
-    @guarded_threads()
-    def __call__(self, x: np.ndarray) -> np.ndarray:
-        size, results = self._shape[0], []
-        with self._precision():
-            for chunk in (x[start : start + size] for start in range(0, len(x) or 1, size)):
-                rows, count = pad_to(chunk.astype(self._dtype), self._shape), np.int32(len(chunk))
-                results.append(_apply(self._function, self._block, self._model, rows, count))
-        return np.concatenate(results, dtype=np.float64)[: len(x)]
-
-    def _precision(self) -> Any:
-        return jax.enable_x64(bool(self._dtype == np.float64))
-
-
-@jax.jit(static_argnums=(0, 1))
-def _apply(
-    function: Callable[[Any, jax.Array], jax.Array],
-    block: int,
-    model: Any,
-    x: jax.Array,
-    count: jax.Array,
-) -> jax.Array:
-    release_programs_if_crowded()  # It runs only while tracing, so only for a new program.
-    if block == len(x):
-        return function(model, x)
-    blocks, of_block = x.reshape(-1, block, x.shape[1]), jax.jit(function)  # It is traced once.
-    like = jax.eval_shape(of_block, model, blocks[0])
-
-    def fill(at: jax.Array, results: jax.Array) -> jax.Array:
-        return results.at[at].set(of_block(model, blocks[at]))
-
-    start = jnp.zeros((len(blocks), *like.shape), like.dtype)
-    results = jax.lax.fori_loop(jnp.int32(0), -(-count // block), fill, start)
-    return results.reshape(len(x), *like.shape[1:])
 
 
 def _bucketed(bounds: Bounds) -> Bounds:
