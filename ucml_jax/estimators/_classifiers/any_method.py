@@ -64,8 +64,7 @@ class RecordClassifier(MethodClassifier):
         return self
 
     def __repr__(self, N_CHAR_MAX: int = 700) -> str:
-        settings = ", ".join(f"{name}={value!r}" for name, value in self.method.params.items())
-        return f"as_classifier({settings})"[:N_CHAR_MAX]
+        return "as_classifier(...)"
 
     def _learner(self, shape: Shape) -> Record:
         method = self.method
@@ -78,7 +77,7 @@ class RecordClassifier(MethodClassifier):
         return Record(method=method, encoding=encoding)
 
     def _title(self) -> str:
-        return "a method of your choice"
+        return "a Method with calibration and a tuned threshold"
 
 
 @dataclasses.dataclass(frozen=True)

@@ -113,6 +113,7 @@ def fit(spec: FitSpec, rows: Rows) -> FittedModel:
         validation=validated,
         fit_notices=tuple(notices),
         params=spec.params,
+        entity=relations.key,
         positive_is_guessed=is_guessed,
         holds_unsaved_rows=spec.learner.holds_rows,
     )

@@ -133,6 +133,7 @@ class FittedModel:
     params: dict[str, Any] = dataclasses.field(default_factory=dict)  # The estimator's.
     origin: Origin = dataclasses.field(default_factory=Origin)
     profile: Profile | None = None
+    entity: tuple[str, ...] = ()  # The columns that name an entity, whose new values are expected.
     positive_is_guessed: bool = False  # Neither the labels nor their sizes showed which it is.
     holds_unsaved_rows: bool = False  # Its arrays give training rows back, and are in no file yet.
 

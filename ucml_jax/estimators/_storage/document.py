@@ -58,6 +58,7 @@ class Document(msgspec.Struct, kw_only=True):
     classes: Annotated[list[str | bool | int | float], Meta(min_length=2, max_length=255)]
     class_type: str
     class_sizes: list[Count]
+    entity: tuple[str, ...] = ()
     positive_is_guessed: bool = False
     origin: SavedOrigin
     pattern_shape: tuple[Count, Count] | None

@@ -87,6 +87,7 @@ def _restore(saved: Document, arrays: Arrays, spec_of: SpecOf, sha256: str) -> F
         fit_notices=tuple(Notice(*notice) for notice in saved.notices),
         params=spec.params,
         origin=Origin(*msgspec.structs.astuple(saved.origin)),
+        entity=saved.entity,
         positive_is_guessed=saved.positive_is_guessed,
     )
     for head in fitted.heads:

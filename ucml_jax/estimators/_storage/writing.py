@@ -33,6 +33,7 @@ def write(fitted: FittedModel, method: str, path: str | os.PathLike[str]) -> Non
         classes=fitted.classes.tolist(),
         class_type="U" if fitted.classes.dtype.kind == "U" else fitted.classes.dtype.name,
         class_sizes=fitted.class_sizes.tolist(),
+        entity=fitted.entity,
         positive_is_guessed=fitted.positive_is_guessed,
         origin=SavedOrigin(*fitted.origin),
         pattern_shape=fitted.pattern_shape,  # type: ignore[arg-type]
