@@ -19,7 +19,7 @@ S = RANDOM.uniform(0.2, 1, 90)
 
 
 def rough(size, smoothness):
-    differences = np.diff(np.eye(size), axis=0)
+    differences = np.diff(np.eye(size), axis=0) * size / 16
     return np.eye(size) + smoothness * np.linalg.matrix_power(differences.T @ differences, 2)
 
 
@@ -56,7 +56,7 @@ def assert_at_minimum(model, info, expected):
 
 @pytest.mark.parametrize(
     ("rank", "along", "sides"),
-    [(2, "both", (0, 0)), (2, "both", (3, 3)), (1, "columns", (3, 0)), (9, "rows", (0, 3))],
+    [(2, "both", (0, 0)), (2, "both", (300, 300)), (1, "columns", (300, 0)), (9, "rows", (0, 300))],
 )
 def test_newton_reaches_the_minimum(x64, rank, along, sides):
     settings = {"rank": rank, "smoothness": float(max(sides)), "smooth_along": along}
@@ -100,9 +100,9 @@ def test_the_smooth_vector_machine_keeps_the_patterns_neighbours(x64, n):
     method = hokashyap.method("smooth_mhks", scaler=None, membership="uniform")
     y = np.r_[True, False, Y[2:n]]
     rows = training_set(PATTERNS[:n], y, weight=S[:n])
-    model, info = method.train(KEY, rows, **TIGHT._asdict(), smoothness=2.0)
+    model, info = method.train(KEY, rows, **TIGHT._asdict(), smoothness=200.0)
     x = PATTERNS[:n].swapaxes(1, 2).reshape(n, 20)
-    penalty = 20 * np.kron(rough(5, 2), rough(4, 2))
+    penalty = 20 * np.kron(rough(5, 200), rough(4, 200))
 
     def objective(z):
         slack = 1 - np.where(y, 1, -1) * (x @ z[:-1] + z[-1])
@@ -114,9 +114,9 @@ def test_the_smooth_vector_machine_keeps_the_patterns_neighbours(x64, n):
 
 def test_a_long_vector_is_smoothed_by_the_same_penalty(x64):
     x = np.random.default_rng(2).normal(size=(90, 300))
-    model, _ = hokashyap.fit(x, Y, S, TIGHT, smoothness=5.0, loss="squared")
+    model, _ = hokashyap.fit(x, Y, S, TIGHT, smoothness=1e-4, loss="squared")
     design = np.c_[x, np.ones(90)]
-    normal = design.T * S @ design + linalg.block_diag(TIGHT.c * 300 * rough(300, 5), 0)
+    normal = design.T * S @ design + linalg.block_diag(TIGHT.c * 300 * rough(300, 1e-4), 0)
     expected = linalg.solve(normal, design.T @ (S * np.where(Y, 1, -1)))
     np.testing.assert_allclose(np.append(model.v, model.bias), expected, atol=1e-9)
 
@@ -166,7 +166,7 @@ def test_the_one_class_machine_on_matrices_needs_no_minority(x64):
 def moved_scores(t, c, smoothness):
     """New rows' scores after a step t [4] in the patterns, the memberships, c and smoothness."""
     patterns, s = PATTERNS + t[0] * NEW, S + t[1] * NEW[:, 0, 0]
-    settings = {"solver": "newton", "rank": 3, "smoothness": smoothness + t[3]}
+    settings = {"solver": "newton", "rank": 3, "smoothness": smoothness + 100 * t[3]}
     model, _ = hokashyap.fit(patterns, Y, s, TIGHT._replace(c=c + t[2]), **settings)
     return hokashyap.decision_function(model, NEW[:10]), model
 
@@ -174,10 +174,10 @@ def moved_scores(t, c, smoothness):
 @pytest.mark.slow
 @pytest.mark.parametrize(("c", "live"), [(0.01, 3), (2.0, 2)])
 def test_gradients_match_finite_differences_even_with_a_rank_to_spare(x64, c, live):
-    gradients, model = jax.jacrev(moved_scores, has_aux=True)(jnp.zeros(4), c, 0.2)
+    gradients, model = jax.jacrev(moved_scores, has_aux=True)(jnp.zeros(4), c, 30.0)
     assert np.linalg.matrix_rank(model.weights, 1e-6) == live
     for actual, step in zip(gradients.T, 1e-5 * np.eye(4), strict=True):
-        expected = (moved_scores(step, c, 0.2)[0] - moved_scores(-step, c, 0.2)[0]) / 2e-5
+        expected = (moved_scores(step, c, 30.0)[0] - moved_scores(-step, c, 30.0)[0]) / 2e-5
         assert abs(expected).max() > 1e-3
         np.testing.assert_allclose(actual, expected, rtol=1e-3, atol=1e-4)
 
@@ -191,10 +191,10 @@ def test_float32_lanes_of_smoothness_agree_with_single_fits(x64, strict):
         model, info = method.train(KEY, rows, smoothness=smoothness, c=0.05)
         return method.score(model, NEW.astype(dtype)), info.status
 
-    lanes, statuses = jax.vmap(lambda s: scores(s, np.float32))(np.float32([0, 2, -1]))
+    lanes, statuses = jax.vmap(lambda s: scores(s, np.float32))(np.float32([0, 200, -1]))
     assert lanes.dtype == np.float32
     assert statuses.tolist() == [Status.OK, Status.OK, Status.INVALID_INPUT]
-    np.testing.assert_allclose(lanes[:2], [scores(s, float)[0] for s in (0, 2)], atol=0.02)
+    np.testing.assert_allclose(lanes[:2], [scores(s, float)[0] for s in (0, 200)], atol=0.02)
 
 
 @pytest.mark.parametrize(

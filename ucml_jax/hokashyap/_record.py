@@ -39,7 +39,7 @@ MEMBERSHIPS = ("entropy", "binned_entropy", "balanced", "uniform", "fsvm", "fsvm
 
 _BALANCING = ("entropy", "balanced", "fsvm_cil")
 
-_SMOOTH: Values = {"solver": "newton", "smooth_along": "both", "smoothness": 30.0, "c": 0.1}
+_SMOOTH: Values = {"solver": "newton", "smooth_along": "both", "smoothness": 1.0, "c": 0.3}
 
 # Each variant's membership, and where its other parameters differ from those of EMatMHKS.
 _VARIANTS: dict[str, tuple[str, Values]] = {
@@ -49,8 +49,8 @@ _VARIANTS: dict[str, tuple[str, Values]] = {
     "hk": ("uniform", {"shape": "vector", "c": 1e-6}),
     "matlssvc": ("uniform", {"loss": "squared"}),
     "mpsvm": ("balanced", {"shape": "vector", "loss": "squared", "penalise_bias": True}),
-    "smooth_matmhks": ("balanced", {**_SMOOTH, "rank": 4}),
-    "smooth_mhks": ("balanced", {**_SMOOTH, "shape": "vector"}),
+    "smooth_matmhks": ("balanced", {**_SMOOTH, "balance": 0.5, "rank": 4, "tolerance": 1e-3}),
+    "smooth_mhks": ("balanced", {**_SMOOTH, "balance": 0.5, "shape": "vector"}),
 }
 
 _SOLVER_PARAMS: Values = {
@@ -142,6 +142,7 @@ def method(
         prepare_params=tuple(early),
         check=_check if is_named else _check_solver,
     )
+    settings = {name: value for name, value in settings.items() if name in params}
     if step:
         record = step.add_to(record, in_prepare=True)
     return transforms.compose(scaler, record.with_params(**settings))

@@ -4,6 +4,8 @@ With R = I + smoothness·(DᵀD)², where D takes the differences of neighbourin
 becomes c (p·uᵀR u + q·vᵀR v). For ũ = R^½ u and ṽ = R^½ v that is the plain penalty, and the score
 is ũᵀ(R^-½ A R^-½) ṽ. So either solver runs unchanged on blurred patterns, and its factors are then
 blurred in turn. DᵀD's eigenvectors are cosines, so R^-½ has a closed form in the smoothness.
+
+D's differences are per sixteenth of the side, so one smoothness blurs alike at every resolution.
 """
 
 import jax
@@ -17,6 +19,7 @@ DIRECTIONS = ("both", "columns", "rows")
 
 # Up to this length, a product with a matrix is quicker than two cosine transforms.
 _DENSE = 256
+_UNITS_PER_SIDE = 16
 
 
 def smoothed_problem(problem: Problem, smoothness: jax.Array, along: str) -> Problem:
@@ -56,7 +59,8 @@ def _blur(a: jax.Array, smoothness: jax.Array) -> jax.Array:
     if size == 1:
         return a
     frequencies = np.pi * np.arange(size) / size
-    roughness = jnp.asarray((2 * np.sin(frequencies / 2)) ** 4, a.dtype)  # Eigenvalues of (DᵀD)².
+    slopes = 2 * np.sin(frequencies / 2) * size / _UNITS_PER_SIDE  # The singular values of D.
+    roughness = jnp.asarray(slopes**4, a.dtype)
     change = jax.lax.rsqrt(1 + smoothness * roughness) - 1
     if size > _DENSE:
         cosines = jax.scipy.fft.dct(a, axis=1, norm="ortho")
