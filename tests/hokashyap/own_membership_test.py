@@ -61,7 +61,9 @@ def test_a_study_reuses_its_cells_until_the_function_changes(tmp_path):
     def run(power):
         method = record(lambda x, y, mask, *, rate=0.5: jnp.where(y, 1, rate**power))
         contender = study.Contender("own", method, {"rate": [0.2]})
-        return study.evaluate([trial], [contender], store=tmp_path, workers=0).frame.iloc[0]
+        return study.evaluate(
+            [trial], [contender], store=tmp_path, reuse=True, workers=0
+        ).frame.iloc[0]
 
     first, again, changed = run(0), run(0), run(3)
     assert [cell["reused"] for cell in (first, again, changed)] == [False, True, False]

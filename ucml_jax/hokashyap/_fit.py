@@ -87,7 +87,7 @@ def fit(
             paper's is 1, and any other is our extension.
         smoothness: Our penalty on roughness: ‖u‖² becomes ‖u‖² + smoothness·‖DᵀD u‖², and ‖v‖²
             likewise, where D takes the differences of neighbouring entries, per sixteenth of the
-            side. So 1 suits an image of any size. It may be traced.
+            side. So one value suits images of any size. It may be traced.
         smooth_along: `"columns"` smooths only u, which runs down a pattern's columns, `"rows"`
             only v, and `"both"` both.
         loss: `"squared"` keeps b at 0, which gives the least-squares machines.

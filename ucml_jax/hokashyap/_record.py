@@ -39,7 +39,7 @@ MEMBERSHIPS = ("entropy", "binned_entropy", "balanced", "uniform", "fsvm", "fsvm
 
 _BALANCING = ("entropy", "balanced", "fsvm_cil")
 
-_SMOOTH: Values = {"solver": "newton", "smooth_along": "both", "smoothness": 1.0, "c": 0.3}
+_SMOOTH: Values = {"solver": "newton", "smooth_along": "both", "smoothness": 0.5, "c": 0.3}
 
 # Each variant's membership, and where its other parameters differ from those of EMatMHKS.
 _VARIANTS: dict[str, tuple[str, Values]] = {
