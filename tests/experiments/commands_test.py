@@ -346,3 +346,41 @@ def test_rv_is_the_squared_correlation_and_ignores_rotation_and_scale():
     assert mean_rv(single) == pytest.approx(np.corrcoef(single[..., 0].T)[0, 1] ** 2)
     x, rotation = random.normal(size=(50, 3)), np.linalg.qr(random.normal(size=(3, 3)))[0]
     assert mean_rv(np.stack([x, 7 * x @ rotation], axis=1)) == pytest.approx(1)
+
+
+def test_a_search_states_its_spaces_and_tunes_by_the_first_metric(smoke, tmp_path):
+    arguments = "compare", "glass4", "--search=3", "--metrics=roc_auc,log_loss"
+    status, printed, _ = smoke(*arguments)
+    assert status == 0
+    assert "SVM gamma log_uniform(0.0001, 3)" in printed
+    assert set(pd.read_csv(tmp_path / "timings.csv")["fits"]) == {3 * 2 + 2 + 1}
+    assert pd.read_csv(tmp_path / "results.csv")["log_loss"].notna().all()
+    assert "0 cells to compute" in smoke(*arguments, "--criterion=roc_auc")[2]
+    assert "4 cells to compute" in smoke(*arguments, "--criterion=balanced_f1")[2]
+
+
+def test_pixels_in_a_table_give_what_an_array_of_patterns_does(smoke, tmp_path):
+    y = np.arange(100) % 5 == 0
+    x = np.random.default_rng(0).integers(9, size=(100, 2, 3)) * [1, 5, 25] + 3 * y[:, None, None]
+    np.savez(tmp_path / "images.npz", x=x, y=y)
+    table = pd.DataFrame(x.reshape(100, 6)).add_prefix("p").assign(y=y)
+    table.to_csv(tmp_path / "images.csv", index=False)
+
+    def results(name, *flags):
+        assert smoke("compare", tmp_path / name, "--methods=svc", *flags)[0] == 0
+        return (tmp_path / "results.csv").read_text()
+
+    as_patterns = results("images.csv", "--target=y", "--pattern_shape=2x3")
+    assert results("images.npz") == as_patterns != results("images.csv", "--target=y")
+    errors = smoke("compare", tmp_path / "images.csv", "--target=y", "--pattern_shape=3x3")[2]
+    assert "Patterns of 3x3 need 9 columns" in errors
+
+
+def test_data_with_a_time_is_split_by_it_and_may_drop_rows_without_one(smoke, table, tmp_path):
+    frame = pd.read_csv(table, sep=";", decimal=",")
+    frame.assign(site=frame["site"].where(frame.index > 4)).to_csv(table, index=False)
+    reading = f"--dataset={table}", "--target=state", "--time=site", "--methods=logreg,svc"
+    assert "--drop_missing_time" in smoke("suite", *reading)[2]
+    status, printed, _ = smoke("suite", *reading, "--drop_missing_time")
+    assert status == 0
+    assert "2 time-ordered splits" in printed

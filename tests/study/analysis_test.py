@@ -126,3 +126,43 @@ def test_gaps_and_lone_names_are_not_misread(results):
 def test_results_that_cannot_be_read_are_refused(results, call, message):
     with pytest.raises(InputError, match=message):
         call(results)
+
+
+@pytest.mark.parametrize("unit", [100, 300, 7000])
+def test_differences_that_are_equal_on_paper_tie(unit):
+    first = np.array([61, 93, 89, 91, 75, 61, 68, 77, 63, 65])
+    gaps = np.array([3, -2, 3, -1, 3, 1, 1, 1, 2, 2])
+    means = pd.DataFrame({"a": first / unit, "b": (first + gaps) / unit})
+    sizes = stats.rankdata(abs(gaps))
+    every = np.array(list(itertools.product([-1, 1], repeat=10))) @ sizes
+    exact = np.mean(abs(every) >= abs(np.sign(gaps) @ sizes))
+    assert analysis.wilcoxon_holm(means).loc["a", "b"] == pytest.approx(exact)
+
+
+def test_against_one_control_the_adjustment_counts_only_its_comparisons():
+    means = pd.DataFrame(np.random.default_rng(0).uniform(0, 0.3, (8, 6)), columns=list("abcdef"))
+    means["a"] += 0.6
+    assert list(analysis.wilcoxon_control(means, "a")) == pytest.approx([5 * 2 / 2**8] * 5)
+    assert analysis.wilcoxon_holm(means).loc["a", "b"] == pytest.approx(15 * 2 / 2**8)
+    plain = [stats.wilcoxon(means[name], means["b"]).pvalue for name in "acdef"]
+    assert list(analysis.wilcoxon_control(means, "b")) == pytest.approx(list(holm(plain)))
+    assert output.rank_tables(means, "f1", "a")[0].rows[1][-1] == "0.039"
+
+
+@pytest.mark.parametrize(("shift", "rope"), [(0.008, 0.01), (-0.004, 0.005), (0.003, 0)])
+def test_the_bayesian_signed_rank_test_is_baycomps(shift, rope):
+    baycomp = pytest.importorskip("baycomp")
+    first, second = np.random.default_rng(0).normal(0.7, 0.015, (2, 14)) + np.array([[shift], [0]])
+    theirs = baycomp.SignedRankTest(first, second, rope, nsamples=10_000, random_state=0)
+    ours = analysis.bayesian_signed_rank(first, second, rope)
+    expected = np.bincount(theirs.sample.argmax(1), minlength=3) / 10_000
+    assert max(expected) < 0.99
+    np.testing.assert_allclose(ours[:3], expected, atol=0.02)
+    np.testing.assert_allclose(ours.samples.mean(0), theirs.sample.mean(0), atol=0.005)
+
+
+def test_equal_methods_are_equivalent_and_a_gap_is_refused():
+    assert analysis.bayesian_signed_rank([0.5, 0.7], [0.5, 0.7]).equivalent == 1
+    assert analysis.bayesian_signed_rank([0.5, 0.7], [0.5, 0.7], rope=0)[:3] == (0.5, 0, 0.5)
+    with pytest.raises(InputError, match="no finite score"):
+        analysis.bayesian_signed_rank([0.5, np.nan], [0.5, 0.7])

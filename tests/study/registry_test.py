@@ -1,9 +1,10 @@
 import json
 
+import numpy as np
 import pytest
 
-from ucml_jax import InputError, baselines, hokashyap, transforms, ucml
-from ucml_jax.study import Contender, contenders, method_names
+from ucml_jax import InputError, baselines, hokashyap, linear, losses, samplers, transforms, ucml
+from ucml_jax.study import Contender, compare, contenders, method_names
 
 
 def test_every_name_has_settings_of_its_own():
@@ -52,5 +53,48 @@ def test_a_class_record_or_function_plugs_in(path, label):
     ],
 )
 def test_a_bad_name_is_refused(name, message):
+    with pytest.raises(InputError, match=message):
+        contenders(name)
+
+
+def halved(key, data, *, share=0.5):
+    return samplers.random_under(key, data, ratio=share)
+
+
+@pytest.mark.slow
+def test_a_composition_is_the_method_that_its_parts_make(make_dataset):
+    by_hand = Contender("by hand", samplers.compose(samplers.smote, linear.method(losses.focal)))
+    methods = ["smote+focal+linear", by_hand, "linear", f"{__name__}:halved+linear"]
+    named, own, plain, plugged = compare(make_dataset(), methods, num_splits=1).scores
+    np.testing.assert_array_equal(named, own)
+    assert min(named.mean(), plugged.mean()) > plain.mean() + 0.5
+
+
+@pytest.mark.parametrize(
+    ("name", "searched"),
+    [
+        ("adasyn+network", {"ratio", "k", "learning_rate", "l2"}),
+        ("smote+focal+linear", {"ratio", "k", "gamma", "alpha", "l2"}),
+        ("smote+edited_neighbours+linear", {"ratio", "k", "edited_neighbours_k", "l2"}),
+        ("smote+mhks", {"ratio", "smote_k", "c"}),
+    ],
+)
+def test_a_composition_searches_the_parameters_of_all_its_parts(name, searched):
+    (found,) = contenders(name)
+    assert found.space.keys() == searched
+    for setting in found.draw(4, None, 5, 0):
+        found.method.with_params(**setting)
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        ("smoet+linear", "Unknown sampler or loss 'smoet'.*smote"),
+        ("smote+logreg", "must end in one JAX method"),
+        ("focal+ucml", "only linear and network take a loss"),
+        ("focal+ldam+linear", "only one"),
+    ],
+)
+def test_a_bad_composition_is_refused(name, message):
     with pytest.raises(InputError, match=message):
         contenders(name)

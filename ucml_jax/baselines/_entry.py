@@ -21,7 +21,7 @@ class MethodEntry:
     """
 
     label: str
-    build: Callable[[], Any]
+    build: Callable[..., Any]
     grid: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     note: str = ""
     columns: str = "encoded"

@@ -8,7 +8,7 @@ from ucml_jax import data, metrics
 from ucml_jax._base.errors import InputError, unknown_name
 from ucml_jax._core.metric_names import Metric, macro_form, named_metrics
 from ucml_jax.study.methods import OWN_METHODS, Contender, contenders, registry
-from ucml_jax.study.methods._import_path import imported
+from ucml_jax.study.methods._import_path import imported_function
 from ucml_jax.study.protocol import METRICS, Protocol, Trial, check_metric, metric_settings
 
 
@@ -24,8 +24,10 @@ def load_trials(config: Mapping[str, Any], *, multiclass: bool = False) -> list[
         that comes as KEEL folds keeps them.
     """
     settings = {f.name: config[f.name] for f in dataclasses.fields(Protocol) if f.name in config}
-    settings["criterion"] = _load_metric(config["criterion"])
-    implied = metric_settings({name: _load_metric(name) for name in config["metrics"]})
+    settings["criterion"] = imported_function("metric", config["criterion"])
+    implied = metric_settings(
+        {name: imported_function("metric", name) for name in config["metrics"]}
+    )
     settings["calibrate"] = config["calibrate"] or implied["calibrate"]
     if config.get("tunes_by_metric"):
         settings["criterion"] = implied.get("criterion", settings["criterion"])
@@ -38,7 +40,11 @@ def load_trials(config: Mapping[str, Any], *, multiclass: bool = False) -> list[
         if config["keep_supplied_folds"] and scheme != "auto":
             scheme = "supplied" if dataset.folds is not None and dataset.groups is None else scheme
             scheme = "time" if dataset.time is not None else scheme
-        trials.append(dataclasses.replace(protocol, validation=scheme).trial(dataset))
+        trial = dataclasses.replace(protocol, validation=scheme).trial(dataset)
+        is_named = any(map(config["reading"].get, ("groups", "time", "keep_duplicates_together")))
+        if dataset.name in data.DATASET_GROUPS["forecast"] and not is_named:
+            trial = dataclasses.replace(trial, gives_folds=False)  # They test the defaults.
+        trials.append(trial)
     return trials
 
 
@@ -76,20 +82,10 @@ def load_metrics(names: Iterable[Metric], multiclass: bool) -> dict[str, Metric]
     valid = [*(() if multiclass else METRICS), *metrics.MULTICLASS_NAMES]
     found: dict[str, Metric] = {}
     for name in dict.fromkeys(macro_form(name, valid) for name in list(names) or [""]):
-        metric = _load_metric(name)
+        metric = imported_function("metric", name)
         check_metric("metric", metric, multiclass)
         column = str(getattr(name, "__name__", name)).rpartition(":")[2]
         if column in found:
             raise InputError(f"Two metrics are called {column}. Rename one of them.")
         found[column] = metric
     return named_metrics(found)
-
-
-def _load_metric(name: Metric) -> Metric:
-    """The function that `module:function` names. Any other metric stays as it is."""
-    if not isinstance(name, str) or ":" not in name:
-        return name
-    with imported("metric", name) as found:
-        if not callable(found):
-            raise TypeError("it must be a function f(y, scores, mask)")
-        return found

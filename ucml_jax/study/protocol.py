@@ -90,7 +90,7 @@ class Protocol:
             if (value := getattr(self, name)) is not None and not low <= value <= high:
                 raise InputError(f"{name} must be from {low} to {high}, not {value}.")
         if self.tune_threshold is not None:
-            choose_threshold([0, 1], [0, 1], self.tune_threshold)  # Checks the rule.
+            choose_threshold([0, 1], [0, 1], self.tune_threshold, confidence=None)  # A check.
 
     @property
     def needs_held_out(self) -> bool:
@@ -106,6 +106,7 @@ class Protocol:
         Returns:
             The trial, whose `notices` say where the data did not allow what was asked.
         """
+        is_given = dataset.groups is not None or dataset.time is not None
         try:
             found: list[str] = []
             if self.validation == "auto" and dataset.folds is None:
@@ -116,7 +117,8 @@ class Protocol:
             trial = self.trial_on(dataset, drawn, scheme)
         except InputError as error:
             raise InputError(f"{dataset.name}: {error}") from error
-        return dataclasses.replace(trial, notices=(*found, *notices, *trial.notices))
+        notices = [*found, *notices, *trial.notices]
+        return dataclasses.replace(trial, notices=tuple(notices), gives_folds=is_given)
 
     def trial_on(self, dataset: Dataset, splits: Splits, scheme: str = "given") -> "Trial":
         """Draws the folds inside splits of your own, keeping to the data's groups and time order.
@@ -147,6 +149,7 @@ class Protocol:
             folds=inner,
             numbers=tuple(range(len(splits.train))),
             notices=(*encoding, *notices),
+            gives_folds=dataset.groups is not None or dataset.time is not None,
         )
 
     def _for_several_classes(self) -> Self:
@@ -205,6 +208,8 @@ class Trial:
         numbers: Each split's number.
         tags: Further columns for its rows of the results, which tell trials of one data set apart.
         notices: What the user should know about the splits and the encoding, as sentences.
+        gives_folds: Whether our own estimators get `folds`, as they would get the groups or the
+            time that a user named. Otherwise they look for related rows themselves.
     """
 
     dataset: Dataset
@@ -215,6 +220,7 @@ class Trial:
     numbers: tuple[int, ...]
     tags: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     notices: tuple[str, ...] = ()
+    gives_folds: bool = False
 
     @property
     def test_ratio(self) -> float:

@@ -22,3 +22,13 @@ def imported(kind: str, path: str) -> Iterator[Any]:
             f"Cannot load the {kind} {path}: {type(error).__name__}: {error}. "
             "Give module:attribute, with the module installed or in the current folder."
         ) from error
+
+
+def imported_function(kind: str, name: Any) -> Any:
+    """The function that `module:function` names. Anything else stays as it is."""
+    if not isinstance(name, str) or ":" not in name:
+        return name
+    with imported(kind, name) as found:
+        if not callable(found):
+            raise TypeError("it is not a function")
+        return found

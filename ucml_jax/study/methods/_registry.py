@@ -1,16 +1,29 @@
-"""Methods by name, by group or by import path. A new method is one line of `OWN_METHODS`."""
+"""Methods by name, group, composition or import path. A new method is one line of `OWN_METHODS`."""
 
+import functools
 import importlib.util
 import inspect
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from ucml_jax import deep, estimators, hokashyap, kernels, multiclass, sweep, ucml
-from ucml_jax._base.errors import InputError, unknown_name
+from ucml_jax import (
+    deep,
+    estimators,
+    hokashyap,
+    kernels,
+    linear,
+    losses,
+    multiclass,
+    network,
+    samplers,
+    sweep,
+    ucml,
+)
+from ucml_jax._base.errors import InputError, check_name, unknown_name
 from ucml_jax._core.method import Method
 from ucml_jax.baselines._entry import MethodEntry
 from ucml_jax.study.methods._contender import Contender, Values
-from ucml_jax.study.methods._import_path import imported
+from ucml_jax.study.methods._import_path import imported, imported_function
 
 
 def _shapes(width: int, pattern_shape: tuple[int, int] | None) -> list[tuple[int, int]]:
@@ -19,6 +32,10 @@ def _shapes(width: int, pattern_shape: tuple[int, int] | None) -> list[tuple[int
 
 def _ablated(name: str) -> Callable[[], Any]:
     return lambda: ucml.method().with_params(ablation=name)
+
+
+def _for_any_classes(build: Callable[..., Method]) -> Callable[..., Method]:
+    return functools.partial(build, multiclass=True)
 
 
 def _machine(variant: str, **params: Any) -> Callable[[], Any]:
@@ -95,6 +112,8 @@ OWN_METHODS = {
     "matmhks": MethodEntry("MatMHKS", _machine("matmhks"), _C_AND_SHAPE),
     "mhks": MethodEntry("MHKS", _machine("mhks"), _C),
     "hk": MethodEntry("Ho-Kashyap", _machine("hk"), {}),
+    "linear": MethodEntry("Linear", _for_any_classes(linear.method), space=linear.SPACE),
+    "network": MethodEntry("Network", _for_any_classes(network.method), space=network.SPACE),
     "auto": _auto("Auto (ours)", "default"),
     "auto_small": _auto("Auto small (ours)", "small"),
     "auto_large": _auto("Auto large (ours)", "large"),
@@ -148,9 +167,10 @@ def contenders(names: str | Iterable[str | Contender]) -> list[Contender]:
     ['UCML', 'MHKS']
 
     Args:
-        names: Each is one of `method_names()`, or `module:attribute`, where the attribute is a
+        names: Each is a `Contender`, one of `method_names()`, a composition of samplers, a loss and
+            a method such as `smote+focal+network`, or `module:attribute`. The attribute is a
             `Contender`, a `Method`, a scikit-learn classifier, or a class or function that makes
-            one of them. The module may be in the current folder. A `Contender` stands for itself.
+            one of them, and the module may be in the current folder.
 
     Returns:
         The methods, with their grids.
@@ -180,6 +200,8 @@ def _groups() -> dict[str, tuple[str, ...]]:
 
 
 def _look_up(name: str) -> list[Contender]:
+    if "+" in name:
+        return [_composed(name)]
     if ":" in name or "." in name:
         return [_plug_in(name)]
     if entry := OWN_METHODS.get(name) or registry().get(name):
@@ -191,6 +213,41 @@ def _look_up(name: str) -> list[Contender]:
     if name not in _groups():
         raise unknown_name("method", name, method_names())
     return [contender for member in _groups()[name] for contender in _look_up(member)]
+
+
+def _composed(name: str) -> Contender:
+    """Samplers in their order, and a loss, in front of one JAX method."""
+    *parts, last = name.split("+")
+    base, *others = _look_up(last)
+    if others or not base.is_record:
+        raise InputError(f"{name} must end in one JAX method, such as linear, network or mhks.")
+    functions = {part: _part(part) for part in parts}
+    steps = [p for p in parts if "key" in inspect.signature(functions[p]).parameters]
+    method, space = base.method, dict(base.space)
+    for place, loss in enumerate(part for part in parts if part not in steps):
+        if place or last not in ("linear", "network"):
+            raise InputError(f"{name}: only linear and network take a loss, and only one.")
+        method = OWN_METHODS[last].build(functions[loss])
+        space |= losses.SPACES.get(loss, {})
+    if steps:
+        sampler = functools.reduce(samplers.chain, [functions[step] for step in steps])
+        method = samplers.compose(sampler, method)
+    free = method.params.keys() - base.parameters.keys() - space.keys()
+    for step in steps:
+        for parameter, values in samplers.SPACES.get(step, {}).items():
+            # A parameter whose name was taken has its sampler's in front.
+            names = (f"{getattr(functions[step], '__name__', '')}_{parameter}", parameter)
+            space |= dict.fromkeys([n for n in names if n in free and n not in space][:1], values)
+    label = " + ".join([*(part.rpartition(":")[2] for part in parts), base.label])
+    return Contender(name, method, base.grid, label, base.note, space=space)
+
+
+def _part(name: str) -> Any:
+    if ":" in name:
+        return imported_function("sampler or loss", name)
+    known = {**samplers.BY_NAME, **losses.BY_NAME}
+    check_name("sampler or loss", name, known)
+    return known[name]
 
 
 def _plug_in(path: str) -> Contender:

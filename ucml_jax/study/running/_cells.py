@@ -126,7 +126,7 @@ def with_held_out(cell: Cell, protocol: Protocol, y: np.ndarray, held_out: Any) 
     if len(np.unique(y[np.isfinite(held_out)])) < 2:
         message = "The inner folds hold out only one class, so the threshold was not tuned."
         return with_caveat(cell, "own_threshold", message)
-    threshold, shortfall = choose_threshold(y, held_out, protocol.tune_threshold)
+    threshold, shortfall = choose_threshold(y, held_out, protocol.tune_threshold, confidence=None)
     params = setting_text(json.loads(cell.params) | {"threshold": threshold})
     cell = dataclasses.replace(cell, predicted=np.asarray(cell.scores) >= threshold, params=params)
     if cell.status == Status.ALL_POSITIVE.label:  # That was at the method's own threshold.

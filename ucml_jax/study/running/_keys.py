@@ -48,7 +48,9 @@ def keys_of(job: Job, data: str, provenance: Provenance) -> list[Key]:
     """The keys of a job's cells. Each names all rows of the job, since a batch is padded as one."""
     trial = job.trial
     masks = b"".join(np.packbits(mask).tobytes() for mask in (*trial.splits, *trial.folds))
-    rows = hashlib.sha256(masks + repr(trial.numbers).encode()).hexdigest()
+    rows = hashlib.sha256(
+        masks + repr(trial.numbers).encode() + b"+" * trial.gives_folds
+    ).hexdigest()
     shared = data, job.contender.name, digest(provenance), rows
     return [Key(*shared, number, trial.protocol.seed) for number in trial.numbers]
 

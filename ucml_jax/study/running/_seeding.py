@@ -23,7 +23,7 @@ def estimator_for(estimator: Any, trial: Trial, position: int) -> Any:
     Returns:
         A copy in which every `random_state` follows from the seed and the split. One of our own
         estimators also takes the protocol's number of inner folds, unless it was given one, and the
-        trial's inner folds where the data has groups or a time order.
+        trial's inner folds if it `gives_folds`.
     """
     return with_inner_folds(seeded(estimator, trial, position), trial, position)
 
@@ -42,9 +42,8 @@ def seeded(estimator: Any, trial: Trial, position: int) -> Any:
 
 
 def with_inner_folds(estimator: Any, trial: Trial, position: int) -> Any:
-    """Gives one of our own estimators the trial's folds, where its own would mix groups or time."""
-    is_structured = trial.dataset.groups is not None or trial.dataset.time is not None
-    if is_structured and _is_ours(estimator):
+    """Gives one of our own estimators the trial's folds, if the user named groups or a time."""
+    if trial.gives_folds and _is_ours(estimator):
         estimator.set_params(cv=inner_folds(trial, position))
     return estimator
 
