@@ -78,6 +78,7 @@ _WRAPPERS = {
 _SIGMA: dict[str, Values] = {"sigma2_scale": ucml.SIGMA2_SCALES}
 _C: dict[str, Values] = {"c": hokashyap.C_VALUES}
 _C_AND_SHAPE = _C | {"shape": _shapes}
+_SMOOTH_GRID: dict[str, Values] = {"c": (0.03, 0.3, 3.0), "smoothness": (0.5, 5.0)}
 # One of our own records searches those of these parameters that it has, unless it has a space.
 _SPACE = {
     "sigma2_scale": sweep.log_uniform(0.125, 8),
@@ -112,6 +113,24 @@ OWN_METHODS = {
     "matmhks": MethodEntry("MatMHKS", _machine("matmhks"), _C_AND_SHAPE),
     "mhks": MethodEntry("MHKS", _machine("mhks"), _C),
     "hk": MethodEntry("Ho-Kashyap", _machine("hk"), {}),
+    "matlssvc": MethodEntry("MatLSSVC", _machine("matlssvc"), _C_AND_SHAPE),
+    "mpsvm": MethodEntry("MPSVM", _machine("mpsvm"), _C),
+    "one_class_matrix": MethodEntry("One-class matrix machine", hokashyap.one_class),
+    "one_class_vector": MethodEntry(
+        "One-class vector machine", lambda: hokashyap.one_class().with_params(shape="vector")
+    ),
+    "smooth_matmhks": MethodEntry(
+        "Smooth MatMHKS (ours)",
+        lambda: hokashyap.method("smooth_matmhks"),
+        _SMOOTH_GRID,
+        "Not in the paper: rank 4, a penalty on rough weights, and half balanced classes.",
+    ),
+    "smooth_mhks": MethodEntry(
+        "Smooth MHKS (ours)",
+        lambda: hokashyap.method("smooth_mhks"),
+        _SMOOTH_GRID,
+        "Not in the paper: Smooth MatMHKS's control, with a weight for each entry of a pattern.",
+    ),
     "linear": MethodEntry("Linear", _for_any_classes(linear.method), space=linear.SPACE),
     "network": MethodEntry("Network", _for_any_classes(network.method), space=network.SPACE),
     "auto": _auto("Auto (ours)", "default"),
