@@ -77,3 +77,16 @@ def test_learning_column_weights_lowers_the_validation_loss_and_reports_on_test_
     printed = float(capsys.readouterr().out.splitlines()[1].split()[3])
     expected = roc_auc_score(y[test], peer.decision_function(x[test]))
     assert printed == pytest.approx(expected, abs=1e-3)
+
+
+def test_the_ablation_of_h_starts_from_the_papers_and_names_the_dense_solver(capsys):
+    example("ablate_h")["main"]()
+    powered, uncoupled = capsys.readouterr().out.splitlines()
+    yeast = data.load("yeast-2_vs_8")
+    rows = yeast.features.to_numpy(), yeast.y, splits.stratified(yeast.y, 10)
+    paper = sweep.run(ucml.method(), jax.random.key(0), *rows, metrics=["roc_auc"])
+    aucs = np.array(re.search(r"AUC \[(.*?)\]", powered)[1].split(), float)
+    assert aucs[0] == pytest.approx(paper.metrics["roc_auc"].mean(), abs=2e-3)
+    assert len(set(aucs)) == 3
+    assert "dense_solver" in uncoupled
+    assert "dense_solver" not in powered

@@ -140,7 +140,7 @@ def test_the_store_serves_the_same_function_and_not_an_edited_one(tmp_path, role
 
     def run(function):
         contender = study.Contender("mine", ucml.method(soft=True, **{role: function}))
-        return study.evaluate([trial], [contender], store=tmp_path, workers=0)
+        return study.evaluate([trial], [contender], store=tmp_path, workers=0, reuse=True)
 
     results = [run(function) for function in (first, again, edited)]
     assert [each.frame["reused"].item() for each in results] == [False, True, False]

@@ -32,6 +32,7 @@ eigvalsh = unbatched(lambda a: jnp.linalg.eigvalsh(a))
 svd = unbatched(lambda a: tuple(jnp.linalg.svd(a, full_matrices=False)))
 solve_lower = unbatched(lambda root, b: jax.scipy.linalg.solve_triangular(root, b, lower=True))
 solve_upper = unbatched(lambda root, b: jax.scipy.linalg.solve_triangular(root, b))
+solve = unbatched(lambda a, b: jnp.linalg.solve(a, b))
 solve_positive = unbatched(lambda a, b: cho_solve((jnp.linalg.cholesky(a), True), b))
 
 

@@ -6,6 +6,7 @@ import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.typing import ArrayLike
 
 from ucml_jax._base.errors import InputError
 from ucml_jax._core import linalg
@@ -46,13 +47,17 @@ class MulticlassSets(NamedTuple):
     class_sizes: jax.Array | None = None
 
 
-AnySets = Multiset | MulticlassSets
-
-
 class Sets(NamedTuple):
-    """Either kind of sets, ready for arithmetic: padding is zero, and v and m count the real ones.
+    """Either kind of sets, ready for arithmetic. A definition of S, D or H is given these.
 
-    `MulticlassSets` share no rows, so their `minority` is empty and `blocks` is [v, c·m, dim].
+    Attributes:
+        blocks: Majority rows [v, m, dim]. `MulticlassSets` give all rows, as [v, c·m, dim].
+        minority: Minority rows [m, dim]. `MulticlassSets` share no rows, so theirs is empty.
+        row_mask: Which of the m rows are real. The others are zero.
+        set_mask: Which of the v sets are real. The others are zero.
+        v: The number of real sets, as a float. The arrays' shapes count the padding too.
+        m: The number of real rows of each class in a set, as a float.
+        class_sizes: As in `MulticlassSets`.
     """
 
     blocks: jax.Array
@@ -94,14 +99,31 @@ class Sets(NamedTuple):
         minority = keep_rows(self.set_mask, jnp.broadcast_to(self.minority.sum(0), blocks.shape))
         return jnp.stack([blocks, minority], axis=1) / self.m
 
+    def sum_of_squares(self) -> jax.Array:
+        """Σ ‖x‖² over all rows of all sets."""
+        return (self.blocks**2).sum() + self.v * (self.minority**2).sum()
+
     def class_means(self, values: jax.Array) -> jax.Array:
         """The means [v, c, dim] of values that are laid out and padded like `rows`."""
         return values.reshape(len(values), self.num_classes, -1, values.shape[-1]).sum(2) / self.m
 
 
+AnySets = Multiset | MulticlassSets | Sets
+
+
 def cleaned(sets: AnySets) -> Sets:
-    """Checks the shapes, fills in the masks and zeroes the padding."""
-    blocks, sizes = as_float(sets.blocks), None
+    """Checks the shapes, fills in the masks and zeroes the padding.
+
+    Args:
+        sets: Balanced sets of any kind. `Sets` come back as they are.
+
+    Returns:
+        The sets as `fit` gives them to a definition of S, D or H.
+    """
+    if isinstance(sets, Sets):
+        return sets
+    blocks = as_float(sets.blocks)
+    sizes = None
     chex.assert_rank(blocks, 4 if isinstance(sets, MulticlassSets) else 3)
     row_mask = as_mask(sets.row_mask, blocks.shape[-2])
     set_mask = as_mask(sets.set_mask, len(blocks))
@@ -132,12 +154,18 @@ def block_size(minority: int, max_set_size: int | None, num_classes: int = 2) ->
     return minority if max_set_size is None else min(minority, max_set_size // num_classes)
 
 
-def ridge_size(sets: Sets, ridge: jax.Array, floor: jax.Array) -> jax.Array:
-    """ε = max(floor, ridge·tr(S)/(v·dim)), and never so small that rounding hides it."""
-    total = (sets.blocks**2).sum() + sets.v * (sets.minority**2).sum()
-    trace = total - sets.m / sets.v * (sets.means() ** 2).sum()
+def ridge_for(
+    sets: Sets, trace: jax.Array, total: jax.Array, ridge: jax.Array, floor: jax.Array
+) -> jax.Array:
+    """ε = max(floor, ridge·trace/(v·dim)), and never lost in the rounding of a sum `total`."""
     size = jnp.maximum(ridge * trace, 8 * jnp.finfo(total.dtype).eps * total)
     return jnp.maximum(size / (sets.v * sets.blocks.shape[-1]), floor)
+
+
+def ridge_size(sets: Sets, ridge: jax.Array, floor: jax.Array) -> jax.Array:
+    """ε for the scatter of MvDA, which is the baselines' own and stays if UCML's is edited."""
+    total = sets.sum_of_squares()
+    return ridge_for(sets, total - sets.m / sets.v * (sets.means() ** 2).sum(), total, ridge, floor)
 
 
 class Factors(NamedTuple):
@@ -150,12 +178,26 @@ class Factors(NamedTuple):
 
 
 def factorise(sets: Sets, ridge: jax.Array, ridge_floor: jax.Array) -> Factors:
-    """Solves each set's ridge system, through the dual when features outnumber its rows."""
-    rows, size = sets.rows(), ridge_size(sets, ridge, ridge_floor)
+    """`solve_ridge_systems` at the ε of `ridge_size`."""
+    return solve_ridge_systems(sets, ridge_size(sets, ridge, ridge_floor))
+
+
+def solve_ridge_systems(sets: Sets, size: jax.Array, weights: ArrayLike = 1.0) -> Factors:
+    """Solves with G_j + εI, where G_j = Σ w x xᵀ for one weight w or for one a row [v, c·m].
+
+    With one weight it takes the dual system when features outnumber a set's rows.
+    """
+    rows = sets.rows()
     _, n, dim = rows.shape
-    tall = rows if dim <= n else jnp.swapaxes(rows, 1, 2)
-    gram = einsum("vka,vkb->vab", tall, tall) + size * jnp.eye(min(n, dim), dtype=rows.dtype)[None]
+    weights = jnp.asarray(weights, rows.dtype)
+    is_dual = dim > n and not weights.ndim
+    tall = jnp.swapaxes(rows, 1, 2) if is_dual else rows
+    if weights.ndim:
+        gram = einsum("vka,vkb->vab", weights[..., None] * tall, tall)
+    else:
+        gram = weights * einsum("vka,vkb->vab", tall, tall)
+    gram += size * jnp.eye(tall.shape[-1], dtype=rows.dtype)[None]
     solved = linalg.solve_many_positive(gram.T, tall.T).T
-    solved = solved if dim <= n else jnp.swapaxes(solved, 1, 2)
+    solved = jnp.swapaxes(solved, 1, 2) if is_dual else solved
     solved_means = sets.class_means(solved)
     return Factors(size, solved, solved_means, einsum("vid,vld->il", sets.means(), solved_means))

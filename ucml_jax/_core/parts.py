@@ -9,7 +9,7 @@ with any other default, such as an array, stays the function's own.
 import dataclasses
 import functools
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -79,13 +79,13 @@ def checked_signature(role: str, function: Any, arguments: Sequence[str]) -> ins
 
 @dataclasses.dataclass(frozen=True)
 class WithStep:
-    """A record's function, with a user's step as its first argument.
+    """A record's function, with a user's step, or several, as its first argument.
 
     Unlike `functools.partial`, it compares by value, so a record built twice compiles once.
     """
 
     function: Callable[..., Any]
-    step: UserStep | None
+    step: Hashable
 
     def __call__(self, *arguments: Any) -> Any:
         """Calls the function."""

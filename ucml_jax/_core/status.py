@@ -34,6 +34,7 @@ class Status(enum.IntEnum):
     INVALID_INPUT = 14
     NO_ROOM = 15
     ASYMMETRIC = 16
+    NO_COMPONENT = 17
 
     @property
     def label(self) -> str:
@@ -79,10 +80,11 @@ _ADVICE = {
     Status.NON_FINITE: "A value was not finite: check the data for NaN, and scale its columns.",
     Status.NO_VARIANCE: "All training rows are equal, so there is nothing to learn from.",
     Status.MISSING_CLASS: "The training rows must hold every class.",
-    Status.INDEFINITE: "S - D + ridge is not positive definite: lower D or raise the ridge.",
+    Status.INDEFINITE: "S - D + ridge is not positive definite: check S, or raise the ridge.",
     Status.INVALID_INPUT: "A label, a membership or a parameter is outside its range: correct it.",
     Status.NO_ROOM: "The rows exceed the training set's bounds: build it with training_set.",
     Status.ASYMMETRIC: "S, D or H is not symmetric: define it as (A + A.T) / 2.",
+    Status.NO_COMPONENT: "H gives no positive eigenvalue: it is zero or has the wrong sign.",
 }
 
 

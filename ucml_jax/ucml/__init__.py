@@ -5,12 +5,12 @@ balanced set. All sets' projections are learned together, and then the sets vote
 neighbour. UCML is not translation invariant, so standardise the rows first; `method` does.
 """
 
-from ucml_jax._core.multiset import MulticlassSets, Multiset
+from ucml_jax._core.multiset import MulticlassSets, Multiset, Sets, cleaned
 from ucml_jax.ucml._dense import Solution, cap_cost, reduce_projections, solve_dense
 from ucml_jax.ucml._fit import ABLATIONS, Info, Params, fit
+from ucml_jax.ucml._forms import CrossCovariance, Scatter
 from ucml_jax.ucml._matrices import (
     between_scatter,
-    relative_ridge,
     uncorrelated_matrix,
     within_scatter,
 )
@@ -24,21 +24,26 @@ from ucml_jax.ucml._neighbours import (
 )
 from ucml_jax.ucml._orders import cluster_stratified, hardness_ordered
 from ucml_jax.ucml._partition import multiclass_sets_of, partition, sets_of
+from ucml_jax.ucml._problem import relative_ridge
 from ucml_jax.ucml._record import SIGMA2_SCALES, mean_square_distance, method
 
 __all__ = [
     "ABLATIONS",
     "SIGMA2_SCALES",
+    "CrossCovariance",
     "Info",
     "Model",
     "MulticlassModel",
     "MulticlassSets",
     "Multiset",
     "Params",
+    "Scatter",
+    "Sets",
     "Solution",
     "between_scatter",
     "build_model",
     "cap_cost",
+    "cleaned",
     "cluster_stratified",
     "fit",
     "hardness_ordered",

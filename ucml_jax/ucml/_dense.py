@@ -10,12 +10,11 @@ from jax.typing import ArrayLike
 
 from ucml_jax._base.errors import InputError
 from ucml_jax._core import linalg
-from ucml_jax._core.arrays import all_finite, as_float, einsum, keep_rows
+from ucml_jax._core.arrays import all_finite, as_float, einsum, keep_rows, pad_to
 from ucml_jax._core.method import is_count
 from ucml_jax._core.multiset import Sets
 from ucml_jax._core.status import Status, first_status, has_failed
-from ucml_jax.ucml._costs import HEADROOM, Costs
-from ucml_jax.ucml._matrices import dense_between, dense_uncorrelated, dense_within
+from ucml_jax.ucml._costs import cost_factor
 
 
 class Solution(NamedTuple):
@@ -38,8 +37,8 @@ def solve_dense(
     """Solves Eq. 10 for any symmetric S, D and H.
 
     Finds -H w = θ A w with A = S - D + εI and wᵀA w = 1; θ is the paper's eigenvalue of
-    (D - S)⁻¹H. If A is not positive definite, the status says so and the solution is zero;
-    `cap_cost` prevents that.
+    (D - S)⁻¹H. If A is not positive definite, or a matrix is not symmetric, the status says so and
+    the solution is zero. `cap_cost` keeps D from making A indefinite.
 
     Args:
         within: S.
@@ -56,7 +55,9 @@ def solve_dense(
     root = linalg.cholesky(s - d + jnp.asarray(ridge, s.dtype) * jnp.eye(len(s), dtype=s.dtype))
     whitened = linalg.whiten(root, -h)
     status = first_status(
-        (~all_finite((s, d, h)), Status.NON_FINITE), (~all_finite(whitened), Status.INDEFINITE)
+        (~all_finite((s, d, h, ridge)), Status.NON_FINITE),
+        (any_asymmetric(s, d, h), Status.ASYMMETRIC),
+        (~all_finite(whitened), Status.INDEFINITE),
     )
     values, vectors = top_eigenvectors(jnp.where(has_failed(status), 0, whitened), n_components)
     vectors = linalg.solve_upper(root.T, vectors)
@@ -79,9 +80,19 @@ def cap_cost(within: ArrayLike, between: ArrayLike, ridge: ArrayLike = 0.0) -> j
     """
     s, d = as_float(within), as_float(between)
     chex.assert_shape([s, d], (len(s), len(s)))
-    root = linalg.cholesky(s + jnp.asarray(ridge, s.dtype) * jnp.eye(len(s), dtype=s.dtype))
-    largest = linalg.eigvalsh(linalg.whiten(root, d))[-1]
-    return d * (HEADROOM / jnp.maximum(largest, HEADROOM))
+    return d * cost_factor(separation(s, d, jnp.asarray(ridge, s.dtype)))
+
+
+def separation(s: jax.Array, d: jax.Array, ridge: jax.Array) -> jax.Array:
+    """The largest eigenvalue of (S + εI)⁻¹D, or NaN if S + εI is not positive definite."""
+    root = linalg.cholesky(s + ridge * jnp.eye(len(s), dtype=s.dtype))
+    return linalg.eigvalsh(linalg.whiten(root, d))[-1]
+
+
+def any_asymmetric(*matrices: jax.Array) -> jax.Array:
+    """Whether one of these differs from its transpose by more than rounding."""
+    tolerance = jnp.finfo(matrices[0].dtype).eps ** 0.5
+    return jnp.stack([abs(a - a.T).max() > tolerance * abs(a).max() for a in matrices]).any()
 
 
 @functools.partial(jax.jit, static_argnames="n_columns")
@@ -105,7 +116,7 @@ def reduce_projections(projections: ArrayLike, n_columns: int = 3) -> jax.Array:
     if w.shape[-1] > n_columns:
         axes, lengths, _ = jax.vmap(linalg.svd)(w)
         w = axes[..., :n_columns] * lengths[:, None, :n_columns]
-    return jnp.pad(w, ((0, 0), (0, 0), (0, n_columns - w.shape[-1])))
+    return pad_to(w, [*w.shape[:2], n_columns])
 
 
 def top_eigenvectors(matrix: jax.Array, count: int | None) -> tuple[jax.Array, jax.Array]:
@@ -114,20 +125,9 @@ def top_eigenvectors(matrix: jax.Array, count: int | None) -> tuple[jax.Array, j
     return values[::-1][:count], vectors[:, ::-1][:, :count]
 
 
-def constrained_projections(
-    sets: Sets, weights: jax.Array, costs: Costs, ridge: jax.Array, count: int
+def unconstrained_projections(
+    sets: Sets, d_minus_s: jax.Array, count: int
 ) -> tuple[jax.Array, jax.Array]:
-    """Eq. 10's first `count` eigenvalues and projections [v, dim, count]."""
-    between, uncorrelated = dense_between(sets, costs), dense_uncorrelated(sets, weights)
-    values, vectors, status = solve_dense(
-        dense_within(sets), between, uncorrelated, ridge, n_components=count
-    )
-    return values, jnp.where(has_failed(status), jnp.nan, vectors).reshape(
-        len(sets.blocks), -1, count
-    )
-
-
-def unconstrained_projections(sets: Sets, costs: Costs, count: int) -> tuple[jax.Array, jax.Array]:
     """The top unit eigenvectors of D - S, for the ablations without the constraint.
 
     A direction in which a set's rows do not vary has no scatter, and would win for that alone, so
@@ -139,9 +139,9 @@ def unconstrained_projections(sets: Sets, costs: Costs, count: int) -> tuple[jax
     spread, axes = jax.vmap(linalg.eigh)(einsum("vnd,vne->vde", centred, centred))
     varies = (spread > 4 * dim * jnp.finfo(spread.dtype).eps * spread[:, -1:]).ravel()
 
-    matrix = (dense_between(sets, costs) - dense_within(sets)).reshape(v, dim, v, dim)
+    matrix = d_minus_s.reshape(v, dim, v, dim)
     matrix = einsum("jda,jdle,leb->jalb", axes, matrix, axes).reshape(v * dim, v * dim)
-    below_all = -2 * (sets.rows() ** 2).sum((1, 2)).max() * jnp.eye(v * dim, dtype=matrix.dtype)
+    below_all = -2 * abs(matrix).sum(1).max() * jnp.eye(v * dim, dtype=matrix.dtype)
     matrix = jnp.where(varies[:, None] & varies[None, :], matrix, below_all)
     values, vectors = top_eigenvectors(matrix, count)
     kept = jnp.arange(len(values)) < varies.sum()

@@ -1,22 +1,23 @@
-"""Fitting UCML: choosing the solver, capping the cost and reporting how it went."""
+"""Fitting UCML: its parameters, its ablations, and how it went."""
 
 import functools
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
 from ucml_jax._base.errors import InputError, check_name
-from ucml_jax._core.arrays import all_finite, einsum, keep_rows, none_negative
+from ucml_jax._core.arrays import all_finite, keep_rows, none_negative
+from ucml_jax._core.method import Params as Values
 from ucml_jax._core.method import is_count
-from ucml_jax._core.multiset import AnySets, Factors, Sets, cleaned, factorise
-from ucml_jax._core.parts import UserStep, user_step
+from ucml_jax._core.multiset import AnySets, Sets, cleaned
 from ucml_jax._core.status import Status, first_status, has_failed
-from ucml_jax.ucml import _dense, _fast
-from ucml_jax.ucml._costs import Costs, costs_of
-from ucml_jax.ucml._matrices import Similarity, dissimilarity_of, residual_weights
+from ucml_jax.ucml._costs import pair_costs
+from ucml_jax.ucml._matrices import Similarity
 from ucml_jax.ucml._neighbours import AnyModel, model_of
+from ucml_jax.ucml._problem import Definitions, Function, Within, definitions_of, factorised
+from ucml_jax.ucml._solve import solve, solve_unconstrained
 
 ABLATIONS = ("nocost", "nowei", "noboth")
 """Table 8's variants: without the costs, without the uncorrelated constraint, and without both."""
@@ -25,7 +26,7 @@ ABLATIONS = ("nocost", "nowei", "noboth")
 class Params(NamedTuple):
     """UCML's numbers. They are pytree leaves, so a new value never recompiles.
 
-    A negative one fails the fit, with the status `INVALID_INPUT`.
+    One that is negative or not finite, or a σ² of zero, fails the fit with `INVALID_INPUT`.
 
     Attributes:
         sigma2: σ², the width of the weights in H.
@@ -66,7 +67,10 @@ class Info(NamedTuple):
     eigenvalues: jax.Array | None
 
 
-@functools.partial(jax.jit, static_argnames=("n_components", "solver", "ablation", "similarity"))
+_PARTS = ("within", "between", "uncorrelated", "similarity")
+
+
+@functools.partial(jax.jit, static_argnames=("n_components", "solver", "ablation", *_PARTS))
 def fit(
     sets: AnySets,
     params: Params,
@@ -74,9 +78,16 @@ def fit(
     n_components: int | None = None,
     solver: str = "fast",
     ablation: str | None = None,
+    within: Function | None = None,
+    between: Function | None = None,
+    uncorrelated: Function | None = None,
     similarity: Similarity | None = None,
 ) -> tuple[AnyModel, Info]:
     """Learns each set's projection by Eq. 10, (D - S) w = λ H w.
+
+    A definition of S, D or H is given the sets as `Sets`. If each returns a structured form, the
+    fast solver runs. If one returns a matrix, the dense solver runs, with the status
+    `DENSE_SOLVER`. Each new function compiles anew.
 
     Args:
         sets: Balanced sets of standardised rows, from `partition`, `sets_of` or
@@ -86,8 +97,13 @@ def fit(
             eigenvalue, or `dim` in the ablations without the constraint.
         solver: `"fast"` is exact and linear in v. `"dense"` is the paper's cubic route.
         ablation: One of `ABLATIONS`. Those without the constraint always take the dense route.
+        within: `f(sets)` in place of `within_scatter`. It returns a `Scatter` or a matrix.
+        between: `f(sets, cost, majority_cost)` in place of `between_scatter`, likewise. It is
+            scaled down if it passes the cap.
+        uncorrelated: `f(sets, sigma2)` in place of `uncorrelated_matrix`. It returns a
+            `CrossCovariance` or a matrix. Only components with a positive eigenvalue are kept.
         similarity: `f(squared_distances, sigma2) -> α` in place of the Gaussian, for either solver.
-            It must work element by element. Each new function compiles anew.
+            It must work element by element.
 
     Returns:
         The model, for `vote_share` or `soft_score`, and how the fit went.
@@ -100,11 +116,12 @@ def fit(
     20 [ True False]
     """
     check_options(n_components, solver, ablation)
-    similarity_step(similarity)
+    definitions = definitions_of(within, between, uncorrelated, similarity)
     clean = cleaned(sets)
     params = Params._make(a if a is None else jnp.asarray(a, clean.blocks.dtype) for a in params)
-    factors = factorise(clean, jnp.asarray(params.ridge), jnp.asarray(params.ridge_floor))
-    return fit_factorised(clean, factors, params, n_components, solver, ablation, similarity)
+    ridges = jnp.asarray(params.ridge), jnp.asarray(params.ridge_floor)
+    s = factorised(clean, definitions.s(clean, {}), *ridges)
+    return fit_factorised(clean, s, params, definitions, {}, n_components, solver, ablation)
 
 
 def check_options(n_components: int | None, solver: str, ablation: str | None) -> None:
@@ -116,85 +133,55 @@ def check_options(n_components: int | None, solver: str, ablation: str | None) -
         raise InputError(f"n_components must be a positive integer or None, not {n_components!r}.")
 
 
-def similarity_step(similarity: Similarity | None) -> UserStep | None:
-    """Refuses a function that cannot be called as a similarity, and reads its parameters."""
-    if similarity is None:
-        return None
-    return user_step("similarity", similarity, ("squared_distances", "sigma2"))
-
-
 def fit_factorised(
     sets: Sets,
-    factors: Factors,
+    s: Within,
     params: Params,
+    definitions: Definitions,
+    values: Values,
     n_components: int | None,
     solver: str,
     ablation: str | None,
-    similarity: Similarity | None,
 ) -> tuple[AnyModel, Info]:
-    """`fit`, after the work that a grid of σ² and costs shares."""
-    asked = costs_of(sets, params.cost, params.majority_cost)
+    """`fit`, after the work that a grid shares. `values` holds the definitions' own parameters."""
+    costs: tuple[Any, Any] = params.cost, params.majority_cost
     if ablation in ("nocost", "noboth"):
-        asked = costs_of(sets, 1.0, 1.0)
+        costs = (jnp.ones_like(sets.v),) * 2
+    d = definitions.d(sets, *costs, values)
     constrained = ablation not in ("nowei", "noboth")
-    values: jax.Array | None
     if constrained:
-        total_cost = jnp.minimum(asked.total, _fast.largest_cost(sets, factors, asked))
-        weights = residual_weights(sets, dissimilarity_of(similarity, jnp.asarray(params.sigma2)))
-        costs = asked._replace(total=total_cost)
-        values, projections = _solve(sets, factors, weights, costs, n_components, solver)
+        h = definitions.h(sets, params.sigma2, values)
+        solved = solve(sets, s, d, h, n_components, solver)
     else:
-        total_cost, count = asked.total, n_components or sets.blocks.shape[-1]
-        values, projections = _dense.unconstrained_projections(sets, asked, count)
+        solved = solve_unconstrained(sets, s, d, n_components)
 
+    smallest = jax.tree.map(jnp.min, params)
+    are_valid = all_finite(params) & none_negative(smallest) & (smallest.sigma2 > 0)
     status = first_status(
         (~(sets.row_mask.any() & sets.set_mask.any()), Status.MISSING_CLASS),
         (_all_rows_equal(sets), Status.NO_VARIANCE),
-        (~all_finite((projections, factors.ridge)), Status.NON_FINITE),
-        (~none_negative(jax.tree.map(jnp.min, params)), Status.INVALID_INPUT),
+        (~jnp.isfinite(sets.sum_of_squares()), Status.NON_FINITE),
+        (~are_valid, Status.INVALID_INPUT),
+        *solved.failures,
+        (~all_finite((solved.projections, s.factors.ridge)), Status.NON_FINITE),
         (constrained & (sets.v <= sets.num_classes), Status.FEW_SETS),
-        (total_cost < asked.total, Status.COST_CAPPED),
+        (solver == "fast" and solved.left_structure, Status.DENSE_SOLVER),
+        (solved.cost_factor < 1, Status.COST_CAPPED),
     )
-    model = model_of(sets, projections, params.constant_coordinate)
-    info = Info(status, total_cost, factors.ridge, sets.set_mask.sum(dtype=jnp.int32), values)
+    model = model_of(sets, solved.projections, params.constant_coordinate)
+    info = Info(
+        status=status,
+        total_cost=solved.cost_factor * pair_costs(sets, *costs).sum() / 2,
+        ridge=s.factors.ridge,
+        num_sets=sets.set_mask.sum(dtype=jnp.int32),
+        eigenvalues=solved.eigenvalues,
+    )
 
     def usable(leaf: jax.Array) -> jax.Array:
         is_float = jnp.issubdtype(leaf.dtype, jnp.floating)
         return jnp.where(has_failed(status), 0, leaf) if is_float else leaf
 
     return jax.tree.map(usable, (model, info))
-
-
-def _solve(
-    sets: Sets,
-    factors: Factors,
-    weights: jax.Array,
-    costs: Costs,
-    n_components: int | None,
-    solver: str,
-) -> tuple[jax.Array | None, jax.Array]:
-    """Eq. 10's eigenvalues, if any were computed, and projections [v, dim, c + 1]."""
-    problem, width = _fast.reduce(sets, factors, weights, costs), sets.num_classes + 1
-    count = max(1, min(len(sets.blocks) - 1, n_components or len(sets.blocks)))
-    positive = jnp.arange(count, dtype=sets.v.dtype) < sets.v - 1
-    values: jax.Array | None = None
-    if solver == "dense":
-        values, vectors = _dense.constrained_projections(sets, weights, costs, factors.ridge, count)
-        projections = _dense.reduce_projections(jnp.where(positive[None, None], vectors, 0), width)
-    else:
-        if n_components is None:
-            coefficients = _fast.all_components(problem)
-        else:
-            values, vectors = _fast.leading_components(problem, sets.size(), count)
-            coefficients = _fast.square_coefficients(jnp.where(positive[None, None, :], vectors, 0))
-        projections = einsum("vid,vik->vdk", problem.directions, coefficients)
-    if values is not None:
-        values = jnp.where(positive, values, 0)
-
-    # Up to c sets leave fewer components than classes. Of a single one, a cosine keeps the sign.
-    lengths = jnp.ones(width, sets.m.dtype).at[0].set(problem.scale / sets.size())
-    alone = jnp.swapaxes(problem.directions, 1, 2) * lengths[None, None, :]
-    return values, keep_rows(sets.set_mask, jnp.where(sets.v < width, alone, projections))
 
 
 def _all_rows_equal(sets: Sets) -> jax.Array:

@@ -1,8 +1,9 @@
 """UCML as a `Method`, with parameters that are relative to the training rows."""
 
 import dataclasses
+import functools
 from collections.abc import Collection
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -13,11 +14,11 @@ from ucml_jax import transforms
 from ucml_jax._core.arrays import as_float, as_mask, as_rows, keep_rows
 from ucml_jax._core.method import Method, require
 from ucml_jax._core.method import Params as Values
-from ucml_jax._core.multiset import Factors, Sets, check_limits, cleaned, factorise
+from ucml_jax._core.multiset import MulticlassSets, Multiset, Sets, check_limits, cleaned
 from ucml_jax._core.parts import UserStep, WithStep
 from ucml_jax._core.training_set import Bounds, ClassBounds, TrainingSet
 from ucml_jax.ucml._costs import cost_matrix
-from ucml_jax.ucml._fit import Info, Params, check_options, fit_factorised, similarity_step
+from ucml_jax.ucml._fit import Info, Params, check_options, fit_factorised
 from ucml_jax.ucml._matrices import Similarity
 from ucml_jax.ucml._neighbours import AnyModel, soft_score, vote_share
 from ucml_jax.ucml._partition import (
@@ -26,6 +27,16 @@ from ucml_jax.ucml._partition import (
     partition_step,
     sets_of,
     sets_shape,
+)
+from ucml_jax.ucml._problem import (
+    Definitions,
+    Function,
+    Within,
+    definitions_of,
+    factorised,
+    is_structured_d,
+    is_structured_h,
+    is_structured_s,
 )
 
 SIGMA2_SCALES = (0.125, 0.25, 0.5, 1.0, 2.0, 4.0, 8.0)
@@ -36,7 +47,7 @@ _LIMITS = ("max_sets", "max_set_size")
 
 class _Prepared(NamedTuple):
     sets: Sets
-    factors: Factors
+    s: Within
     sigma0_squared: jax.Array
 
 
@@ -44,6 +55,9 @@ def method(
     *,
     soft: bool = False,
     scaler: transforms.Transform | None = transforms.standardize,
+    within: Function | None = None,
+    between: Function | None = None,
+    uncorrelated: Function | None = None,
     similarity: Similarity | None = None,
     partition: Partition | None = None,
     multiclass: bool = False,
@@ -55,7 +69,7 @@ def method(
     `constant_coordinate`, `n_components`, `solver`, `ablation`, and the limits `max_sets` and
     `max_set_size`, which are off by default. See `Params`, `fit` and `partition`.
 
-    The keyword-only parameters of `similarity` and `partition` become parameters of the record.
+    The keyword-only parameters of the functions below become parameters of the record.
     One whose default is a float is traced; an int, a bool, a string, a tuple or `None` makes it
     structural.
 
@@ -63,6 +77,9 @@ def method(
         soft: `False` is the paper's method with its vote. `True` is ours, with the soft score
             and both safeguards.
         scaler: Fitted on the training rows and applied first.
+        within: `f(sets)` in place of `within_scatter`, as in `fit`.
+        between: `f(sets, cost, majority_cost)` in place of `between_scatter`, as in `fit`.
+        uncorrelated: `f(sets, sigma2)` in place of `uncorrelated_matrix`, as in `fit`.
         similarity: `f(squared_distances, sigma2)` in place of the Gaussian α, as in `fit`.
         partition: `f(key, x, y, mask)`, which orders the rows before they are cut into blocks, as
             in `sets_of`. It sees the scaled rows.
@@ -74,10 +91,11 @@ def method(
     Returns:
         The record, whose threshold is 1/2.
     """
-    early, late = partition_step(partition), similarity_step(similarity)
+    order = partition_step(partition)
+    definitions = definitions_of(within, between, uncorrelated, similarity)
     record = Method(
-        prepare=WithStep(_prepare, early),
-        fit=WithStep(_fit, late),
+        prepare=WithStep(_prepare, (order, definitions)),
+        fit=WithStep(_fit, definitions),
         score=_Score(soft, multiclass),
         params={
             "sigma2_scale": 2.0,
@@ -96,12 +114,12 @@ def method(
         prepare_params=("ridge", "ridge_floor", *_LIMITS),
         check=_check,
         cpu_lanes=8,
-        workspace=_workspace,
+        workspace=WithStep(_workspace, definitions),
         multiclass=multiclass,
         pad_columns=_pad_columns,
     )
-    for step in filter(None, (early, late)):
-        record = step.add_to(record, in_prepare=step is early)
+    for step in filter(None, (order, *definitions)):
+        record = step.add_to(record, in_prepare=step in (order, definitions.within))
     return transforms.compose(scaler, record)
 
 
@@ -123,16 +141,17 @@ def mean_square_distance(x: ArrayLike, mask: ArrayLike | None = None) -> jax.Arr
 
 
 def _prepare(
-    partition: UserStep | None, key: jax.Array, data: TrainingSet, params: Values
+    steps: tuple[UserStep | None, Definitions], key: jax.Array, data: TrainingSet, params: Values
 ) -> _Prepared:
+    partition, definitions = steps
     cut = sets_of if data.bounds.num_classes == 2 else multiclass_sets_of
     order = partition.bind(params) if partition else None
     sets = cleaned(cut(key, data, partition=order, **{name: params[name] for name in _LIMITS}))
-    factors = factorise(sets, params["ridge"], params["ridge_floor"])
-    return _Prepared(sets, factors, mean_square_distance(data.x, data.mask))
+    s = factorised(sets, definitions.s(sets, params), params["ridge"], params["ridge_floor"])
+    return _Prepared(sets, s, mean_square_distance(data.x, data.mask))
 
 
-def _fit(similarity: UserStep | None, state: _Prepared, params: Values) -> tuple[AnyModel, Info]:
+def _fit(definitions: Definitions, state: _Prepared, params: Values) -> tuple[AnyModel, Info]:
     absolute = Params(
         sigma2=params["sigma2_scale"] * state.sigma0_squared,
         cost=_cost(state.sets, params),
@@ -141,8 +160,7 @@ def _fit(similarity: UserStep | None, state: _Prepared, params: Values) -> tuple
         constant_coordinate=1.0 if params["constant_coordinate"] else None,
     )
     options = params["n_components"], params["solver"], params["ablation"]
-    alpha = similarity.bind(params) if similarity else None
-    return fit_factorised(state.sets, state.factors, absolute, *options, alpha)
+    return fit_factorised(state.sets, state.s, absolute, definitions, params, *options)
 
 
 def _cost(sets: Sets, params: Values) -> jax.Array:
@@ -167,14 +185,44 @@ def _check(params: Values) -> None:
     check_limits(params["max_sets"], params["max_set_size"])
 
 
-def _workspace(params: Values, bounds: Bounds | ClassBounds, dim: int) -> int:
+def _workspace(
+    definitions: Definitions, params: Values, bounds: Bounds | ClassBounds, dim: int
+) -> int:
     sets, size = sets_shape(bounds, params["max_sets"], params["max_set_size"])
     # Several classes repeat their rows through the sets, which can hold far more than the data.
     classes = bounds.num_classes
     repeated = 0 if classes == 2 else 4 * sets * classes * (size + classes) * (dim + classes)
-    if params["solver"] == "dense" or params["ablation"] in ("nowei", "noboth"):
+    if not _is_fast(definitions, params, classes, dim):
         return repeated + 8 * (sets * dim) ** 2
     return repeated + (8 * sets**2 if params["n_components"] else 0)
+
+
+def _is_fast(definitions: Definitions, params: Values, num_classes: int, dim: int) -> bool:
+    """Whether the fast solver will run. `params` needs to hold only the structural values."""
+    if params["solver"] == "dense" or params["ablation"] in ("nowei", "noboth"):
+        return False
+    names = [name for step in filter(None, definitions) for name in step.params]
+    own = tuple((name, params[name]) for name in names if name in params)
+    return _keeps_structure(definitions, own, num_classes, dim)
+
+
+@functools.lru_cache(maxsize=256)
+def _keeps_structure(
+    definitions: Definitions, own: tuple[tuple[str, Any], ...], num_classes: int, dim: int
+) -> bool:
+    """Traces the definitions on small sets, to see what they return."""
+    found = []
+
+    def trace(rows: jax.Array) -> None:
+        given = Multiset(rows[:, 0], rows[0, 1]) if num_classes == 2 else MulticlassSets(rows)
+        sets = cleaned(given)
+        number = jnp.ones_like(sets.v)
+        found.append(is_structured_s(sets, definitions.s(sets, dict(own))))
+        found.append(is_structured_d(sets, definitions.d(sets, number, number, dict(own))))
+        found.append(is_structured_h(sets, definitions.h(sets, number, dict(own))))
+
+    jax.eval_shape(trace, jax.ShapeDtypeStruct((8, num_classes, 8, dim), jnp.result_type(float)))
+    return all(found)
 
 
 def _pad_columns(record: Method, swept: Collection[str], dim: int, width: int) -> Method | None:
@@ -184,7 +232,7 @@ def _pad_columns(record: Method, swept: Collection[str], dim: int, width: int) -
     """
     if record not in (method(), method(soft=True)) or set(swept) - {"sigma2_scale", "cost_scale"}:
         return None
-    if record.params["solver"] == "dense" or record.params["ablation"] in ("nowei", "noboth"):
+    if not _is_fast(definitions_of(), record.params, 2, width):
         return None
     return record.with_params(ridge=record.params["ridge"] * width / dim)
 

@@ -10,15 +10,27 @@ import jax
 import jax.numpy as jnp
 
 from ucml_jax._core import linalg
-from ucml_jax._core.arrays import einsum
+from ucml_jax._core.arrays import einsum, safe_sqrt
 
 
 def inverse(a: jax.Array) -> jax.Array:
-    """The inverse of a positive definite matrix."""
+    """The inverse of a matrix, which need not be definite."""
     identity = jnp.eye(len(a), dtype=a.dtype)
     if len(a) > 2:
-        return linalg.solve_positive(a, identity)
+        return linalg.solve(a, identity)
     return ((a[0, 0] + a[1, 1]) * identity - a) / (a[0, 0] * a[1, 1] - a[0, 1] * a[1, 0])
+
+
+def eigenvalue_range(semidefinite: jax.Array, symmetric: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """The least and the largest eigenvalue of the product of two matrices, which are real."""
+    if len(symmetric) > 2:
+        root = pivoted_cholesky(semidefinite, jnp.diagonal(semidefinite))
+        values = linalg.eigvalsh(matmul(root.T, matmul(symmetric, root)))
+        return values[0], values[-1]
+    a = matmul(semidefinite, symmetric)
+    middle = (a[0, 0] + a[1, 1]) / 2
+    radius = safe_sqrt(((a[0, 0] - a[1, 1]) / 2) ** 2 + a[0, 1] * a[1, 0])
+    return middle - radius, middle + radius
 
 
 def matmul(a: jax.Array, b: jax.Array) -> jax.Array:
