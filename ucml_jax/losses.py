@@ -31,7 +31,7 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from ucml_jax._base.errors import InputError
-from ucml_jax._core.arrays import as_float, as_mask, check_per_row, holds, keep_rows
+from ucml_jax._core.arrays import as_float, as_mask, check_per_row, check_values, keep_rows
 from ucml_jax.metrics._labels import class_members
 
 __all__ = [
@@ -70,7 +70,7 @@ def _in_range(params: Mapping[str, Any]) -> Any:
     is_valid = True
     for name in params.keys() & _RANGES.keys():
         test, expected = _RANGES[name]
-        is_valid &= holds(test, f"Parameter {name} must be {expected}.", params[name])
+        is_valid &= check_values(test, f"Parameter {name} must be {expected}.", params[name])
     return is_valid
 
 
@@ -432,7 +432,9 @@ def _batch(
     members, are_labels = class_members("labels", labels, table.shape[1], used)
     check_per_row("weight", weight, len(table))
     weights = jnp.where(used, jnp.asarray(1 if weight is None else weight, table.dtype), 0)
-    are_weights = holds(lambda w: (w >= 0).all(), "No weight may be negative or NaN.", weights)
+    are_weights = check_values(
+        lambda w: (w >= 0).all(), "No weight may be negative or NaN.", weights
+    )
     if counts is not None and np.shape(counts) != table.shape[1:]:
         raise InputError(f"counts must hold the size of each of the {table.shape[1]} classes.")
     own_counts = jnp.where(members, weights[None], 0).sum(1)

@@ -56,7 +56,7 @@ def check_per_row(name: str, values: Any, length: int) -> None:
         raise InputError(f"{name} must hold one value for each of the {length:,} rows.")
 
 
-def holds(condition: Callable[..., Any], message: str, *values: Any) -> Any:
+def check_values(condition: Callable[..., Any], message: str, *values: Any) -> Any:
     """Whether traced values meet a condition. Concrete ones that do not are refused."""
     if any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(values)):
         return condition(*map(jnp.asarray, values))
@@ -65,8 +65,8 @@ def holds(condition: Callable[..., Any], message: str, *values: Any) -> Any:
     return True
 
 
-def holds_for_labels(y: ArrayLike, mask: ArrayLike | None) -> Any:
-    """`holds`, for the rule that the real rows' labels are 1 and 0, or 1 and -1."""
+def check_labels(y: ArrayLike, mask: ArrayLike | None) -> Any:
+    """`check_values`, for the rule that the real rows' labels are 1 and 0, or 1 and -1."""
 
     def are_binary(y: Any, used: Any) -> Any:
         settled = (y == 1) | ~used.astype(bool)
@@ -74,14 +74,14 @@ def holds_for_labels(y: ArrayLike, mask: ArrayLike | None) -> Any:
 
     message = "y must be 1 for the minority class, and 0 (or -1) for all other rows."
     is_boolean = getattr(y, "dtype", None) == np.dtype(bool)
-    return is_boolean or holds(are_binary, message, y, True if mask is None else mask)
+    return is_boolean or check_values(are_binary, message, y, True if mask is None else mask)
 
 
 def class_masks(y: ArrayLike, mask: ArrayLike | None) -> tuple[jax.Array, jax.Array]:
     """Masks of the real rows with label 1, and of the others. Invalid traced labels empty both."""
     positive = jnp.asarray(y).astype(jnp.int32) > 0
     chex.assert_rank(positive, 1)
-    used = as_mask(mask, len(positive)) & holds_for_labels(y, mask)
+    used = as_mask(mask, len(positive)) & check_labels(y, mask)
     return used & positive, used & ~positive
 
 

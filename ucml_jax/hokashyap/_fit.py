@@ -12,7 +12,7 @@ from jax.typing import ArrayLike
 
 from ucml_jax._base.errors import InputError, check_name
 from ucml_jax._core import linalg
-from ucml_jax._core.arrays import all_finite, einsum, holds, keep_rows
+from ucml_jax._core.arrays import all_finite, check_values, einsum, keep_rows
 from ucml_jax._core.status import Status, first_status, has_failed
 from ucml_jax.hokashyap._derivative import minimum_tangents
 from ucml_jax.hokashyap._problem import (
@@ -171,7 +171,9 @@ def solve(
 
 def _check_smoothness(smoothness: ArrayLike | None) -> Any:
     message = "smoothness must be a finite number, zero or more."
-    return smoothness is None or holds(lambda s: (s >= 0) & (s < np.inf), message, smoothness)
+    return smoothness is None or check_values(
+        lambda s: (s >= 0) & (s < np.inf), message, smoothness
+    )
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(2, 3, 4))

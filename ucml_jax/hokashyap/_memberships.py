@@ -17,8 +17,8 @@ from ucml_jax._core.arrays import (
     as_float,
     as_mask,
     as_vectors,
+    check_values,
     class_masks,
-    holds,
     keep_rows,
     safe_sqrt,
 )
@@ -202,13 +202,13 @@ DECAYS = ("linear", "exponential")
 def _search_size(k: Any, max_k: int | None) -> int:
     if max_k is None and isinstance(k, jax.core.Tracer):
         raise InputError("With a traced k, pass the static size max_k too.")
-    _holds_for_k(k, k if max_k is None else max_k)
+    _check_k(k, k if max_k is None else max_k)
     return max_k or int(k)
 
 
-def _holds_for_k(k: ArrayLike, max_k: ArrayLike) -> Any:
+def _check_k(k: ArrayLike, max_k: ArrayLike) -> Any:
     message = "k must be an integer from 1 up, and at most max_k."
-    return holds(lambda k: (k >= 1) & (k <= max_k) & (k % 1 == 0), message, k)
+    return check_values(lambda k: (k >= 1) & (k <= max_k) & (k % 1 == 0), message, k)
 
 
 @functools.partial(jax.jit, static_argnums=(5, 6))
@@ -230,7 +230,7 @@ def _entropy(
     negative = (counted & ~is_minority).sum(1).astype(dtype) * jnp.asarray(majority_weight, dtype)
     # Taking the smaller side gives p and 1 - p the very same entropy, and a pure one exactly 0.
     share = jnp.minimum(positive, negative) / jnp.maximum(positive + negative, 1)
-    return jnp.where(_holds_for_k(k, max_k), entr(share) + entr(1 - share), jnp.nan)
+    return jnp.where(_check_k(k, max_k), entr(share) + entr(1 - share), jnp.nan)
 
 
 def _centre_distances(x: ArrayLike, y: ArrayLike, mask: ArrayLike | None, to: str) -> jax.Array:

@@ -21,10 +21,10 @@ from ucml_jax._core.arrays import (
     as_float,
     as_mask,
     as_vectors,
+    check_labels,
     check_per_row,
+    check_values,
     einsum,
-    holds,
-    holds_for_labels,
     keep_rows,
     pad_to,
 )
@@ -255,7 +255,7 @@ def check_rows(patterns: Any, y: Any, s: Any, mask: Any) -> Any:
     """Refuses real rows' bad labels or memberships. Of traced ones, says whether they are good."""
     for name, values in {"y": y, "s": s, "mask": mask}.items():
         check_per_row(name, values, len(patterns))
-    return holds_for_labels(y, mask) & holds(
+    return check_labels(y, mask) & check_values(
         lambda s, used: ((s >= 0) & (s < np.inf) | ~used.astype(bool)).all(),
         "Memberships must be finite, and none may be negative.",
         1 if s is None else s,
@@ -265,7 +265,7 @@ def check_rows(patterns: Any, y: Any, s: Any, mask: Any) -> Any:
 
 def check_params(params: Params) -> Any:
     """Refuses parameters outside their ranges. Of traced ones, says whether they are inside."""
-    return holds(
+    return check_values(
         lambda c, rho, margin: (c >= 0) & (margin >= 0) & (rho >= 0) & (rho <= 1),
         "c and initial_margin must be zero or more, and rho from 0 to 1.",
         *(params.c, params.rho, params.initial_margin),

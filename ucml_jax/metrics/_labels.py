@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
-from ucml_jax._core.arrays import check_per_row, holds
+from ucml_jax._core.arrays import check_per_row, check_values
 
 
 def class_members(name: str, y: ArrayLike, count: int, used: jax.Array) -> tuple[jax.Array, Any]:
@@ -21,4 +21,4 @@ def class_members(name: str, y: ArrayLike, count: int, used: jax.Array) -> tuple
     labels = jnp.where(labels == -1, 0, labels) if count == 2 else labels
     members = (labels[None] == np.arange(count, dtype=np.float32)[:, None]) & used[None]
     message = f"{name} must number the classes from 0 to {count - 1}, as the scores' columns do."
-    return members, holds(lambda a, used: (a.any(0) == used).all(), message, members, used)
+    return members, check_values(lambda a, used: (a.any(0) == used).all(), message, members, used)

@@ -6,7 +6,7 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from ucml_jax._base.errors import InputError, check_name
-from ucml_jax._core.arrays import as_mask, holds, keep_rows
+from ucml_jax._core.arrays import as_mask, check_values, keep_rows
 from ucml_jax._core.method import is_count
 from ucml_jax.metrics._declare import declare
 from ucml_jax.metrics._labels import class_members
@@ -99,7 +99,7 @@ def _checked(
     used = as_mask(mask, len(table))
     members, are_labels = class_members("y", y, table.shape[1], used)
     table = keep_rows(used, table, 1 / table.shape[1])
-    are_probabilities = holds(
+    are_probabilities = check_values(
         # NaN passes, and gives NaN as it does in the other metrics.
         lambda p: ~((p < 0) | (p > 1)).any() & ~(abs(p.sum(1) - 1) > 1e-3).any(),
         "probabilities must lie from 0 to 1, and sum to 1 over the classes. Turn logits into them "

@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
-from ucml_jax._core.arrays import check_per_row, class_masks, holds
+from ucml_jax._core.arrays import check_per_row, check_values, class_masks
 
 
 class _Curve(NamedTuple):
@@ -155,7 +155,7 @@ def _curve(y: ArrayLike, scores: ArrayLike, mask: ArrayLike | None) -> _Curve:
 def _rate(name: str, value: ArrayLike, curve: _Curve) -> jax.Array:
     """A checked rate. A traced one outside its range becomes NaN, and so does the metric."""
     message = f"{name} must be above 0 and at most 1, such as 0.05 for 5%."
-    is_valid = holds(lambda rate: (rate > 0) & (rate <= 1), message, value)
+    is_valid = check_values(lambda rate: (rate > 0) & (rate <= 1), message, value)
     return jnp.where(is_valid, jnp.asarray(value, curve.tp.dtype), jnp.nan)
 
 

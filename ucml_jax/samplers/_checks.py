@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import jax
 
 from ucml_jax._base.errors import InputError
-from ucml_jax._core.arrays import all_finite, holds, keep_rows
+from ucml_jax._core.arrays import all_finite, check_values, keep_rows
 from ucml_jax._core.method import Params, require, require_count
 from ucml_jax._core.status import Status
 from ucml_jax._core.training_set import TrainingSet
@@ -73,11 +73,11 @@ def _in_range(params: Params) -> Any:
     is_valid = True
     for name in params.keys() & _SHARES:
         message = f"Parameter {name} must be above 0 and at most 1."
-        is_valid &= holds(lambda value: (value > 0) & (value <= 1), message, params[name])
+        is_valid &= check_values(lambda value: (value > 0) & (value <= 1), message, params[name])
     for name in params.keys() & _NEIGHBOUR_COUNTS:
         most = params["max_k"]
         message = f"Parameter {name} must be an integer from 1 to {most}. For more, raise max_k."
-        is_valid &= holds(functools.partial(_is_count, most), message, params[name])
+        is_valid &= check_values(functools.partial(_is_count, most), message, params[name])
     return is_valid
 
 
