@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from ucml_jax import cli, estimators
+from ucml_jax import InputError, cli, estimators, report
 from ucml_jax.data._read import header, source
 
 
@@ -109,17 +109,72 @@ def test_trainings_spellings_of_numbers_and_dates_apply_to_later_files(table, uc
     assert list(predictions()["probability"]) == pytest.approx(expected)
 
 
-def test_a_needed_column_that_is_empty_gets_a_note(table, fitted, ucml):
-    table.assign(size=None).rename(columns=str.upper).to_csv("new.csv", index=False)
+def test_an_empty_column_is_refused_unless_training_had_gaps_in_it(table, fitted, ucml):
     for command in ("predict new.csv --model=m --output=out.csv", "evaluate new.csv --model=m"):
-        assert "empty in every row: 'size'." in ucml(command)
+        table.assign(size=None).rename(columns=str.upper).to_csv("new.csv", index=False)
+        assert "empty in all 200 rows: 'size'" in ucml(command, status=2)
+        table.assign(colour=None).to_csv("new.csv", index=False)
+        assert "empty in every row: 'colour'." in ucml(command)
         assert "empty in every row" not in ucml(command.replace("new", "train"))
+
+
+def test_only_an_earlier_output_of_the_same_kind_is_replaced(table, fitted, ucml):
+    table.to_csv("new.csv", index=False)
+    commands = {
+        "m": "fit new.csv --target=label --method=ematmhks --folds=2 --model=",
+        "n": "adjust --model=half --output=",
+        "out.csv": "predict new.csv --model=half --keep=id --reasons=1 --output=",
+        "page.html": "evaluate new.csv --model=half --output=",
+    }
+    ucml("adjust --model=m --output=half")
+    for output, command in commands.items():
+        Path(output).write_text("")
+        for _ in range(2):
+            ucml(command + output)
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    for output, command in commands.items():
+        for other in ("train.csv", "page.html" if output != "page.html" else "m"):
+            assert "is not an earlier" in ucml(command + other, status=2)
+    with pytest.raises(InputError, match="not an earlier predictions file"):
+        estimators.predict_file(estimators.load("m"), "new.csv", "train.csv")
+    with pytest.raises(InputError, match="not an earlier model file"):
+        estimators.save(estimators.load("m"), "train.csv")
+    with pytest.raises(InputError, match="not an earlier report file"):
+        report.write_html(report.evaluate_file(estimators.load("m"), "new.csv"), "m")
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+def test_a_target_out_of_reach_keeps_the_fit_for_adjust(table, ucml):
+    table.assign(size=np.random.default_rng(0).normal(size=200) + (table["label"] == "bad")).to_csv(
+        "train.csv", index=False
+    )
+    fit = "fit train.csv --target=label --model=m --method=ematmhks --folds=2 --drop=colour"
+    assert "saved to m.fallback" in ucml(f"{fit} --threshold=precision=70%", status=2)
+    assert not Path("m").exists()
+    assert estimators.load("m.fallback").fitted_.recipe["drop"] == ["colour"]
+    assert "Caught 10 Missed 10" in ucml(
+        "adjust --model=m.fallback --output=m --threshold=recall=50% --confidence=none"
+    )
+    ucml("adjust --model=m --confidence=90%")
+    model = estimators.load("m")
+    assert (model.threshold, model.confidence) == ("recall=50%", 0.9)
+    assert (model.predict(pd.read_csv("train.csv")) == "bad")[table["label"] == "bad"].sum() > 10
+
+
+def test_of_two_classes_of_similar_size_one_is_positive(table, ucml):
+    table.assign(label=(np.arange(200) < 101) * 1).to_csv("train.csv", index=False)
+    assert "The positive class is '1'" in ucml("inspect train.csv --target=label")
+    ucml("fit train.csv --target=label --model=m --method=ematmhks --folds=2 --prevalence=5%")
+    model = estimators.load("m")
+    assert (model.classes_.tolist(), model.pos_label_) == ([0, 1], 1)
 
 
 def test_trainings_spellings_of_a_gap_apply_to_later_files(table, ucml):
     table.loc[::9, "size"] = -999
     table.to_csv("train.csv", index=False)
-    ucml("fit train.csv --target=label --model=m --method=ucml --folds=2 --missing=-999")
+    ucml(
+        "fit train.csv --target=label --model=m --method=ucml --keep_rows --folds=2 --missing=-999"
+    )
     ucml("predict train.csv --model=m --output=out.csv")
     expected = estimators.load("m").predict_proba(table.replace(-999, np.nan))[:, 0]
     assert list(predictions()["probability"]) == pytest.approx(expected)
@@ -128,8 +183,9 @@ def test_trainings_spellings_of_a_gap_apply_to_later_files(table, ucml):
 def test_adjust_changes_the_threshold_and_prevalence_without_the_data(fitted, ucml):
     Path("train.csv").unlink()
     before = Path("m").read_bytes()
+    half = "--threshold=recall=50% --confidence=none"
     assert ucml("adjust --model=m") in fitted
-    assert "Caught 10 Missed 10" in ucml("adjust --model=m --threshold=recall=50% --output=half")
+    assert "Caught 10 Missed 10" in ucml(f"adjust --model=m {half} --output=half")
     assert Path("m").read_bytes() == before
     assert "Rows flagged at 1.0% prevalence 0.50%" in ucml("adjust --model=half --prevalence=1%")
     assert estimators.load("half").prevalence == 0.01
@@ -142,7 +198,7 @@ def test_groups_time_params_and_fallbacks_are_shown(table, ucml):
     )
     fit = "fit train.csv --target=label --model=m --method=ematmhks --folds=3"
     assert "3 stratified folds of whole groups" in ucml(f"{fit} --groups=shop --drop=day")
-    assert "on 156 rows, in 3 folds in time order" in ucml(f"{fit} --time=day --drop=shop")
+    assert "folds in time order" in ucml(f"{fit} --time=day --drop=shop")
     assert "day" not in estimators.load("m").feature_names_in_
     printed = ucml(f"{fit} --param=max_steps=1 --positive=good")
     assert "EMatMHKSClassifier(max_steps=1)" in printed
@@ -206,6 +262,9 @@ def test_evaluate_knows_the_training_rows_and_other_spellings(table, fitted, ucm
         ("fit train.csv --target=label --model=m --param=c=1", "Unknown --param 'c'"),
         ("fit train.csv --target=label --model=m --param=effort=big", "Unknown effort"),
         ("fit train.csv --target=label --model=m --prevalence=5", "such as 0.02 or 2%"),
+        ("fit train.csv --target=label --model=m --method=ucml", "--keep_rows"),
+        ("fit train.csv --target=label --model=m --folds=1", "from 2 to 100, or rows"),
+        ("fit train.csv --target=label --model=m --confidence=90", "--confidence cannot be"),
         ("predict train.csv --model=train.csv --output=out.csv", "not a ucml_jax model"),
         ("predict train.csv --model=m --output=m", "would overwrite an input"),
         ("predict train.csv --model=m --output=out.xlsx", "Use .csv"),
@@ -214,7 +273,7 @@ def test_evaluate_knows_the_training_rows_and_other_spellings(table, fitted, ucm
         ("predict wrong.csv --model=m --output=out.csv", "line 201"),
         ("evaluate short.csv --model=m --target=colour", "missing: 'size', 'colour'"),
         ("evaluate train.csv --model=m --target=id", "limit on classes"),
-        ("evaluate typo.csv --model=m --output=out.csv", "'bda' are not among the model's"),
+        ("evaluate typo.csv --model=m --output=out.html", "'bda' are not among the model's"),
         ("evaluate train.csv --model=m --positive=good", "It finds 'bad'"),
         ("adjust --model=m --threshold=2", "between 0 and 1"),
     ],
@@ -223,7 +282,7 @@ def test_a_mistake_gets_one_line_and_loses_nothing(table, fitted, ucml, command,
     table.drop(columns="size").to_csv("short.csv", index=False)
     table.assign(size=[*table["size"][:-1], "12 kg"]).to_csv("wrong.csv", index=False)
     table.replace("bad", "bda").to_csv("typo.csv", index=False)
-    Path("out.csv").write_text("old")
+    Path("out.csv").write_text("prediction,probability\n")
     before = {path: path.read_bytes() for path in Path().iterdir()}
     assert message in ucml(command, status=2)
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
@@ -234,8 +293,9 @@ def test_help_and_choose_threshold_load_nothing_heavy():
 import sys
 from ucml_jax import cli
 assert not any(cli.main([name, "--help"]) for name in ("fit", "predict", "evaluate", "adjust"))
+assert "pandas" not in sys.modules
 from ucml_jax.estimators import choose_threshold
-assert not {"jax", "sklearn", "pandas"} & set(sys.modules)
+assert not {"jax", "sklearn"} & set(sys.modules)
 """
     result = subprocess.run(
         [sys.executable, "-c", code], capture_output=True, text=True, check=True

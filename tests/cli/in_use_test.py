@@ -80,7 +80,8 @@ def test_an_amount_decides_the_flags_and_the_ranking_and_saves_money(ucml):
 def test_recall_counts_amounts_and_unusable_ones_are_named():
     rows = claims(1500, 0)
     x, y = rows[["amount", "age", "channel"]], rows["outcome"] == "fraud"
-    model = estimators.EMatMHKSClassifier(amount="amount", threshold="recall=80%").fit(x, y)
+    model = estimators.EMatMHKSClassifier(amount="amount", threshold="recall=80%", confidence=None)
+    model.fit(x, y)
     flagged = model.held_out_decision_function_ > 0
     assert 0.8 <= np.average(flagged[y], weights=x["amount"][y]) < 0.85
     assert flagged[y].mean() < 0.7
@@ -97,9 +98,16 @@ def test_alerts_per_day_gives_so_many_on_later_days(ucml):
     assert "every row is flagged" in ucml("adjust --model=m --threshold=alerts_per_day=25")
 
 
-def test_a_budget_of_one_says_that_it_is_every_row(ucml):
-    assert "budget=1 means 100%" in ucml(f"{FIT} --model=m --threshold=budget=1")
-    assert "means 100%" not in ucml("adjust --model=m --threshold=budget=100%")
+def test_a_budget_of_one_is_refused(ucml):
+    assert "100%" in ucml(f"{FIT} --model=m --threshold=budget=1", status=2)
+
+
+def test_inspect_and_fit_find_repeated_rows_unless_folds_are_plain(ucml):
+    pd.concat([claims(750, 0).drop(columns="day")] * 2).to_csv("past.csv", index=False)
+    fit = "fit past.csv --target=outcome --method=ematmhks --model=m"
+    for line in ("inspect past.csv --target=outcome", fit):
+        assert ucml(line).count("Found 750 rows that repeat another") == 1
+    assert "repeat" not in ucml(f"{fit} --cv=rows")
 
 
 def test_like_repeats_the_whole_recipe_on_several_files(ucml):
@@ -119,6 +127,18 @@ def test_like_repeats_the_whole_recipe_on_several_files(ucml):
     assert "3 stratified folds" in changed
     assert "'note', 'day'" in changed
     assert "c=2" in changed
+
+
+def test_like_asks_for_the_time_of_a_fit_in_python_only_if_the_file_may_hold_it(ucml):
+    rows = claims(1500, 0)
+    x = rows[["amount", "age", "channel"]]
+    model = estimators.EMatMHKSClassifier().fit(x, rows["outcome"], time=rows["day"])
+    estimators.save(model, "old")
+    fit = "fit past.csv --like=old --target=outcome --model=m"
+    assert "Name it with --time" in ucml(fit, status=2)
+    assert "in time order" in ucml(f"{fit} --time=day --groups=")
+    x.assign(outcome=rows["outcome"]).to_csv("past.csv", index=False)
+    assert "stratified folds" in ucml(fit)
 
 
 def test_stacked_files_share_their_types_and_a_fault_names_its_file(tmp_path):

@@ -36,7 +36,7 @@ def test_reports_reading_columns_classes_and_duplicates(file, capsys):
         "claim_id number 0 4 11 to 14 left out: ID-like",
         "amount number 2 1 1.5 to 1.5 no effect: no value in 5 rows",
         r"city text 0 2 Köln, \x1b[31m no effect: no value in 5 rows",
-        "site text 0 1 x no effect: constant",
+        "site text 0 1 x no effect: no value in 5 rows",
         "filed date 0 3 2024-01-01 to 2024-03-05 feature",
         "blank number 4 0 no effect: empty",
         "outcome text 0 2 ok, fraud target",

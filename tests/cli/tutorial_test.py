@@ -29,7 +29,7 @@ def test_the_tutorial_leads_to_ranked_cases_and_a_report(tmp_path, monkeypatch, 
 
     assert "Possible leak: 'recovered' alone, by its gaps" in printed
     assert printed.count("Possible leak") == 1
-    drift = "Drift: 'amount' is about 100 times as large as in training"
+    drift = "Broken feed: 'amount' is about 100 times as large as in training"
     assert (printed.count(f"Note: {drift}"), printed.count(drift)) == (1, 2)  # Also from Python.
 
     cases = pd.read_csv("cases.csv", dtype={"claim_id": str})

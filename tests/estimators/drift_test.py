@@ -6,7 +6,16 @@ import pytest
 from scipy import stats
 
 from ucml_jax import InputError
-from ucml_jax.estimators import EMatMHKSClassifier, check_drift, load, predict_file, save
+from ucml_jax.estimators import (
+    AutoClassifier,
+    EMatMHKSClassifier,
+    check_drift,
+    load,
+    predict_file,
+    save,
+)
+
+KINDS = ("drift", "broken_feed")
 
 
 def sample(rows, seed, share=0.08):
@@ -102,7 +111,7 @@ def test_chunks_a_table_and_a_file_give_the_same_findings(model, tmp_path):
         check_drift(model, pd.read_csv(tmp_path / "new.csv", chunksize=300)), whole
     )
     notices = predict_file(model, tmp_path / "new.csv", tmp_path / "out.csv").notices
-    assert notices[-2:] == whole["notice"].tolist()
+    assert [notice for notice in notices if notice.kind in KINDS] == whole["notice"].tolist()
     with pytest.raises(InputError, match="one of the model's labels for each row"):
         check_drift(model, rows, [True])
 
@@ -111,3 +120,92 @@ def test_a_first_release_file_says_that_it_holds_no_profile():
     old = load(next((Path(__file__).parent / "version_1").glob("*.ucml")))
     row = {column.name: None for column in old.encoder_.columns}
     assert "holds no profile" in check_drift(old, [row])["notice"].iloc[-1]
+
+
+def alarms(rows, seed):
+    """A flag on 3% of the rows that tells much, and a shop of which each has its own risk."""
+    random = np.random.default_rng(seed)
+    alarm = random.random(rows) < 0.03
+    shop = np.where(
+        random.random(rows) < 0.5, random.integers(50, size=rows), random.integers(50, 150, rows)
+    )
+    y = random.random(rows) < np.where(alarm, 0.8, np.where(shop < 10, 0.4, 0.02))
+    table = {
+        "alarm": alarm * 1,
+        "state": np.where(alarm, "on", "off"),
+        "shop": [f"s{s}" for s in shop],
+    }
+    return pd.DataFrame(table).assign(load=random.normal(9 + y)), y
+
+
+@pytest.fixture(scope="module")
+def alarmed(tmp_path_factory):
+    path = tmp_path_factory.mktemp("drift") / "model"
+    save(EMatMHKSClassifier(cv="rows").fit(*alarms(2000, 0)), path)
+    return load(path)
+
+
+@pytest.mark.parametrize(("column", "value"), [("alarm", 0), ("state", "off"), ("load", 0)])
+def test_a_stuck_column_is_named_as_broken(alarmed, column, value):
+    rows = alarms(2000, 1)[0].assign(**{column: value})
+    found = check_drift(alarmed, rows).dropna()
+    assert found[["column", "change", "broken"]].to_numpy().tolist() == [[column, "stuck", True]]
+    assert not moved(alarmed, rows[: 1 if column == "load" else 60])
+
+
+def test_a_change_among_the_levels_past_the_commonest_is_seen(alarmed):
+    assert not any(moved(alarmed, alarms(rows, rows)[0]) for rows in (50, 500, 2000, 20_000))
+    rows = alarms(2000, 1)[0]
+    common = alarmed.encoder_.columns[2].levels
+    shop = rows["shop"].where(rows["shop"].isin(common), np.resize(["s60", "s61", "s62"], 2000))
+    assert not {"s60", "s61", "s62"} & {*common}
+    assert moved(alarmed, rows.assign(shop=shop)) == [("shop", "distribution")]
+
+
+def test_a_broken_feed_stands_out_from_a_season(model, tmp_path):
+    rows = sample(3000, 1)[0].eval("amount = amount * 1.7").eval("age = age + 8")
+
+    def notices(table):
+        table.to_csv(tmp_path / "new.csv", index=False)
+        found = predict_file(model, tmp_path / "new.csv", tmp_path / "out.csv").notices
+        return [notice for notice in found if notice.kind in KINDS and "flagged" not in notice]
+
+    assert not check_drift(model, rows)["broken"].any()
+    (season,) = notices(rows)
+    assert all(word in season for word in ("'amount'", "'age'", "Also moved"))
+    broken, _ = notices(rows.eval("fee = fee * 100"))
+    assert (season.kind, broken.kind) == KINDS
+    assert broken.endswith("'fee' is about 100 times as large as in training. Check its unit.")
+
+
+def test_an_empty_column_is_a_finding_and_no_error(model):
+    assert moved(model, sample(100, 1)[0].assign(age=None)) == [("age", "gaps")]
+
+
+@pytest.mark.filterwarnings("error")
+def test_new_entities_are_expected_but_other_new_levels_are_not():
+    random = np.random.default_rng(0)
+    member = np.arange(1000) // 8
+    y = (random.random(125) < 0.2)[member]
+    rows = pd.DataFrame({"member_id": [f"m{m}" for m in member], "load": random.normal(9 + y)})
+    rows["shop"] = random.choice(["a", "b"], 1000)
+    model = EMatMHKSClassifier().fit(rows, y)
+    new = rows.assign(member_id="x" + rows["member_id"])
+    model.predict(new)
+    assert not moved(model, new)
+    with pytest.warns(UserWarning, match=r"unknown: 1,000 in 'shop' \('c'\)\.$"):
+        model.predict(new.assign(shop="c"))
+
+
+@pytest.mark.slow
+def test_the_profile_holds_no_single_value_and_no_small_count():
+    rows, y = sample(300, 0, share=0.04)
+    fitted = AutoClassifier(cv=2).fit(rows, y).fitted_
+    profile = fitted.profile
+    assert profile.counts[profile.counts > 0].min() == 5
+    assert not ((profile.magnitudes[..., 0] > 0) & (profile.magnitudes[..., 0] < 5)).any()
+    encoded = fitted.encode(rows, notices=[])
+    assert len(np.unique(profile.background[:, 0])) == 8
+    for at, name in enumerate(["amount", "age"]):
+        assert not np.isin(profile.quantiles[at], rows[name].astype("f4")).any()
+        assert not np.isin(profile.background[:, at], encoded[:, at]).any()

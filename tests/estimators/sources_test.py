@@ -191,12 +191,9 @@ def test_a_files_marks_and_formats_apply_to_frames(tmp_path):
 def test_labels_match_across_types(tmp_path):
     table, y = simple(z=lambda y: y + np.arange(len(y)) % 3 / 2)
     table.assign(y=y).to_csv(tmp_path / "train.csv", index=False)
-    text, typed = (
-        fit_file(EMatMHKSClassifier(), tmp_path / "train.csv", target="y", typed_labels=typed)
-        for typed in (False, True)
-    )
+    text = EMatMHKSClassifier().fit(table, y.astype(str))
+    typed = fit_file(EMatMHKSClassifier(), tmp_path / "train.csv", target="y")
     assert (text.classes_.tolist(), typed.classes_.tolist()) == (["0", "1"], [0, 1])
-    assert "text: '0', '1'" in text.summary()
     accuracy = np.mean(typed.predict(table) == y)
     for labels in (y, y.astype(float), y.astype(bool), y.astype(str)):
         assert text.score(table, labels) == typed.score(table, labels) == accuracy
@@ -246,5 +243,5 @@ def test_notices_do_not_cross_between_threads(tmp_path):
 
     with ThreadPoolExecutor(8) as pool:
         for number, found in enumerate(pool.map(notices, range(32))):
-            unseen = [notice for notice in found if not notice.startswith("Drift")]
+            unseen = [notice for notice in found if notice.kind == "column"]
             assert [f"120 in 'shop' ('new{number}x')" in notice for notice in unseen] == [True]

@@ -8,6 +8,10 @@ class InputError(ValueError):
     """Data, a file or a setting cannot be used. The message names the cause and the remedy."""
 
 
+class BrokenFeedError(InputError):
+    """Later rows lack a column that the model needs, or all its values, or can hardly be read."""
+
+
 class NewerFileError(InputError):
     """Something saved is not damaged, but has a part that only a later release knows."""
 

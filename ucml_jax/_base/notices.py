@@ -5,13 +5,19 @@ from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
 
-from ucml_jax._base.text import listing, printable
-
-DRIFT = "Drift"
-_MOST_DRIFT = 8
+from ucml_jax._base.text import printable
 
 Kind: TypeAlias = Literal[
-    "reading", "column", "leak", "validation", "training", "threshold", "drift", "other"
+    "reading",
+    "column",
+    "leak",
+    "validation",
+    "training",
+    "threshold",
+    "drift",
+    "broken_feed",
+    "missed_target",
+    "other",
 ]
 
 
@@ -21,7 +27,8 @@ class Notice(str):
     Args:
         kind: `"reading"` for how a file was read, `"column"` for a column that was left out or
             changed, `"leak"`, `"validation"` for the folds and their scores, `"training"` for a
-            fit's sample, limits or status, `"threshold"`, `"drift"`, or `"other"`.
+            fit's sample, limits or status, `"threshold"`, `"drift"`, `"broken_feed"` for a change
+            that points to a fault in the rows' source, `"missed_target"`, or `"other"`.
         text: The sentence.
 
     >>> notices = [Notice("leak", "Possible leak: 'paid'."), Notice("column", "'id' is left out.")]
@@ -62,12 +69,6 @@ def row_name(table: Any, position: int) -> str:
 def notes(notices: Iterable[str]) -> str:
     """Notices, one to a line."""
     return "\n".join(f"Note: {printable(notice)}" for notice in notices)
-
-
-def drift_notices(columns: Iterable[object], notices: Iterable[str]) -> list[str]:
-    """The first few findings of drift, and the other columns by name."""
-    others = dict.fromkeys(name for name in list(columns)[_MOST_DRIFT:] if isinstance(name, str))
-    return list(notices)[:_MOST_DRIFT] + [f"{DRIFT}: also in {listing(others)}."] * bool(others)
 
 
 def lightgbm_remedy(error: Exception) -> str:

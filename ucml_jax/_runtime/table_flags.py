@@ -20,11 +20,13 @@ _READING_LISTS = {
 }
 _ROLES = {
     "target": "The column of labels. KEEL and ARFF files name their own.",
-    "groups": "A column, such as a patient's ID, whose rows validation must keep together.",
-    "time": "A column of dates or numbers that puts the rows in order for validation.",
+    "groups": "A column, such as a patient's ID, whose rows validation keeps together. By "
+    "default, such rows are found.",
+    "time": "A column of dates or numbers that puts the rows in order for validation. By "
+    "default, one that matters is found.",
 }
 _SWITCHES = {
-    "keep_duplicates_together": "Keep rows with equal features on one side of every split.",
+    "keep_duplicates_together": "Keep equal rows on one side even of random halves or plain folds.",
     "drop_missing_time": "Leave out the rows whose --time cell is empty, instead of stopping.",
 }
 
@@ -57,7 +59,8 @@ def define_label_flags(values: flags.FlagValues) -> None:
     flags.DEFINE_string(
         "positive",
         None,
-        "The label to find, against all others. By default, the rarer of two.",
+        "The label to find, against all others. By default, the rarer of two, or of two of "
+        "similar size 1, true or yes.",
         flag_values=values,
     )
     define_list("drop", "Columns that are not to be used as features.", values)

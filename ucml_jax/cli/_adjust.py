@@ -1,7 +1,7 @@
-"""Changes a saved model's threshold or prevalence, without refitting it.
+"""Changes a saved model's threshold, confidence or prevalence, without refitting it.
 
-The rule is applied to the validation scores that the file holds. With neither flag, this only
-shows the model.
+The rule is applied to the validation scores that the file holds. With none of those flags, this
+only shows the model.
 
 """
 
@@ -27,16 +27,22 @@ def define_flags(values: flags.FlagValues) -> None:
 
 
 def run(values: flags.FlagValues) -> None:
-    path, prevalence = _model_flags.required(values, "model"), _model_flags.prevalence(values)
+    path = _model_flags.required(values, "model")
+    prevalence = _model_flags.share(values, "prevalence", "training")
+    confidence = _model_flags.share(values, "confidence", "none")
     if values.output:
         check_output("--output", values.output, kind="model")
     model = estimators.load(path)
+    rule = model.threshold if values.threshold is None else values.threshold
+    is_changed = any(values[name].present for name in ("threshold", "confidence", "prevalence"))
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # The summary has them.
-        if values.prevalence is not None:
-            model.set_prevalence(prevalence)
-        if values.threshold is not None:
-            model.set_threshold(values.threshold)
-    if values.output or values.threshold or values.prevalence:
+        if values.confidence is not None:
+            model.set_params(confidence=confidence)
+        if values.prevalence is not None:  # The old rule may be out of reach at the new prevalence.
+            model.set_threshold("balanced_accuracy").set_prevalence(prevalence)
+        if is_changed:
+            model.set_threshold(rule)
+    if values.output or is_changed:
         estimators.save(model, values.output or path)
         print(f"{model.summary()}\n\nSaved the model to {values.output or path}.")
     else:

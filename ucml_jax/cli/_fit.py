@@ -4,13 +4,14 @@ TRAIN is CSV, TSV, Excel, Parquet, KEEL or ARFF. Text columns and gaps are handl
 columns are left out. `ucml inspect TRAIN` shows how it is read. Several files with the same
 columns are read as one.
 
---like=MODEL repeats that model's fit on new files. --drop, --text, --missing and --param add to
-its settings, other flags replace them, and an empty one such as --time= unsets one.
+--like=MODEL repeats that model's fit on new files. --drop, --text, --number, --missing and --param
+add to its settings, other flags replace them, and an empty one such as --time= unsets one.
 
 """
 
 import inspect
 import warnings
+from pathlib import Path
 from typing import Any
 
 from absl import flags
@@ -43,14 +44,22 @@ def define_flags(values: flags.FlagValues) -> None:
     flags.DEFINE_multi_string(
         "param", [], "A parameter of the method, such as c=1 or soft=False", flag_values=values
     )
-    flags.DEFINE_integer("folds", 5, "The number of validation folds.", 2, 100, flag_values=values)
+    flags.DEFINE_string(
+        "cv",
+        "5",
+        "The number of validation folds, which keep related rows together and follow a time that "
+        "matters. Or rows, for five plain folds of rows that are independent.",
+        flag_values=values,
+    )
+    flags.DEFINE_alias("folds", "cv", flag_values=values)
     flags.DEFINE_integer(
         "seed", 0, "Seeds the folds and the method.", 0, 2**32 - 1, flag_values=values
     )
     flags.DEFINE_bool(
-        "typed_labels",
+        "keep_rows",
         False,
-        "Save labels such as 0 and 1, or true and false, as numbers or booleans and not as text.",
+        "Save a model that scores by the training rows themselves, as --method=ucml does. Anyone "
+        "with its file can read them back.",
         flag_values=values,
     )
     _model_flags.define_decision_flags(values, "balanced_accuracy")
@@ -63,11 +72,13 @@ def run(values: flags.FlagValues, *train: str) -> None:
     check_output("--model", path, *train, *filter(None, [values.like]), kind="model")
     shared = {
         "threshold": ("threshold", values.threshold),
-        "prevalence": ("prevalence", _model_flags.prevalence(values)),
-        "folds": ("cv", values.folds),
+        "prevalence": ("prevalence", _model_flags.share(values, "prevalence", "training")),
+        "cv": ("cv", _folds(values.cv)),
         "seed": ("random_state", values.seed),
         "amount": ("amount", values.amount or None),
     }
+    if values.confidence is not None or values.like:
+        shared["confidence"] = ("confidence", _model_flags.share(values, "confidence", "none"))
     options = table_flags.label_options(values) | table_flags.reading_options(values)
     configure_jax()
     like = estimators.load(values.like) if values.like else None
@@ -81,10 +92,45 @@ def run(values: flags.FlagValues, *train: str) -> None:
         options = {name: value for name, value in options.items() if values[name].present}
     model.set_params(verbose=True, **dict(shared.values()))
     model.set_params(**_params(values.param, model.get_params()))
-    options |= {"positive": values.positive, "typed_labels": values.typed_labels}
-    with warnings.catch_warnings(action="ignore", category=UserWarning):  # The summary has them.
-        estimators.fit_file(model, train, like=like, **options)
-    estimators.save(model, path)
+    _check_can_be_saved(model, values.keep_rows)
+    try:
+        # The summary repeats the warnings.
+        with warnings.catch_warnings(action="ignore", category=UserWarning):
+            estimators.fit_file(model, train, like=like, **options | {"positive": values.positive})
+    except estimators.UnreachableTargetError as error:
+        if error.model is None:
+            raise
+        # An earlier model stays in place, lest a job go on with a threshold that nobody chose.
+        fallback = str(Path(path).with_suffix(f".fallback{Path(path).suffix}"))
+        _save(model, fallback, values.keep_rows)
+        raise InputError(
+            f"{error} The fit was saved to {fallback}, with {model.fitted_.threshold}. `ucml "
+            "adjust` gives it another --threshold or --confidence, and --output names it."
+        ) from error
+    _save(model, path, values.keep_rows)
+
+
+def _folds(text: str) -> int | str:
+    if text == "rows":
+        return text
+    if not (text.isdecimal() and 2 <= int(text) <= 100):
+        raise InputError(f"--cv must be a number from 2 to 100, or rows, not {text!r}.")
+    return int(text)
+
+
+def _check_can_be_saved(model: Any, keep_rows: bool) -> None:
+    """Refuses before the fit what `save` would refuse after it."""
+    import numpy as np
+
+    from ucml_jax.estimators._classifiers.saving import HOLDS_ROWS
+    from ucml_jax.estimators._fitting.spec import Shape
+
+    if not keep_rows and model.spec(Shape(np.array([10, 10]))).learner.holds_rows:
+        raise InputError(HOLDS_ROWS)
+
+
+def _save(model: Any, path: str, keep_rows: bool) -> None:
+    estimators.save(model, path, keep_rows=keep_rows)
     print(f"{model.summary()}\n\nSaved the model to {path}.")
 
 

@@ -1,7 +1,8 @@
 """Shows how a table is read: its columns, gaps, ID-like columns, duplicates and classes.
 
 FILE is CSV, TSV, Excel, Parquet, KEEL or ARFF, a folder of KEEL folds, or a data set's name.
-Other commands read it in the same way, given the same flags. Add --target to count the classes.
+Other commands read it in the same way, given the same flags. Add --target to count the classes,
+and to see the related rows and the leaks that a fit would find.
 """
 
 from absl import flags

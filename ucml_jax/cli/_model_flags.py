@@ -15,19 +15,26 @@ THRESHOLD_RULES = """\
   balanced_accuracy, gmean   the best value of that metric
   f1, f2, fbeta=B            the best F-score, in which recall counts B times as much as precision
   cost=C                     the least cost, when a miss costs as much as C false alarms
-  recall=90%                 the fewest alerts that catch this share of the positives
-  precision=50%              the most positives caught at this precision or better
+  recall=90%                 the fewest alerts that catch this share of new positives
+  precision=50%              the most positives caught at this precision on new rows
   budget=2%                  flag at most this share of the rows
-  alerts_per_day=20          flag so many rows a day; the model needs dates as --time
+  alerts_per_day=20          flag so many rows a day; validation must follow dates
   alert_cost=25              flag where probability × amount is at least this; it needs --amount
   method                     the method's own decision, such as UCML's vote
 """
 
 
 def define_decision_flags(values: flags.FlagValues, default: str | None) -> None:
-    """Defines `--threshold` and `--prevalence`."""
+    """Defines `--threshold`, `--confidence` and `--prevalence`."""
     flags.DEFINE_string(
         "threshold", default, "A probability or a rule; see above.", flag_values=values
+    )
+    flags.DEFINE_string(
+        "confidence",
+        None,
+        "The chance that a recall= or precision= rule holds on new rows, 90% at first. With none, "
+        "the rule is met in validation only.",
+        flag_values=values,
     )
     flags.DEFINE_string(
         "prevalence",
@@ -38,16 +45,16 @@ def define_decision_flags(values: flags.FlagValues, default: str | None) -> None
     )
 
 
-def prevalence(values: flags.FlagValues) -> float | None:
-    """The share that `--prevalence` gives, or `None` for the training rows' own."""
-    if values.prevalence in (None, "training"):
+def share(values: flags.FlagValues, name: str, word_for_none: str) -> float | None:
+    """The value of a flag that takes a share, or `None` if it is unset or has that word."""
+    text = values[name].value
+    if text is None or text.lower() == word_for_none:
         return None
-    share = parse_number(values.prevalence.strip())
-    if not 0 < share < 1:
+    if not 0 < (number := parse_number(text.strip())) < 1:
         raise InputError(
-            f"--prevalence cannot be {values.prevalence!r}. Give a share such as 0.02 or 2%."
+            f"--{name} cannot be {text!r}. Give a share such as 0.02 or 2%, or {word_for_none}."
         )
-    return share
+    return number
 
 
 def required(values: flags.FlagValues, name: str) -> str:

@@ -6,14 +6,18 @@ import unicodedata
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from ucml_jax._base.errors import InputError
+from ucml_jax._base.notices import Notice
 from ucml_jax._base.text import aligned, count, fold, label_key, listing, printable, quote
 from ucml_jax.data._datasets import named as _named
+from ucml_jax.data._encode.encoder import Encoder
 from ucml_jax.data._leaks import leak_notices
-from ucml_jax.data._read.frames import TypedColumn, as_frame
+from ucml_jax.data._read.frames import as_frame
 from ucml_jax.data._read.levels import tally
+from ucml_jax.data._related import find_relations
 from ucml_jax.data._types.columns import Column, learn_columns
 from ucml_jax.data._types.frame_reader import FrameReader
 from ucml_jax.data._types.labelled import (
@@ -68,17 +72,9 @@ def describe(path: str | os.PathLike[str], *, positive: object = None, **options
     lines.append(aligned([_Summary._fields, *summaries], left=(0, 1, 4, 5)))
     if labelled:
         lines += ["", *_class_lines(labelled, positive)]
-        label = (
-            list(labelled.classes)[-1] if positive is None else labelled.positive_class(positive)
-        )
-        typed = (
-            TypedColumn(column.name, column.kind, column.levels, column.values(reader, index, []))
-            for index, column in enumerate(columns)
-            if column.is_needed
-        )
         duplicates = labelled.duplicates
         notices = [notice for notice in labelled.notices if notice.kind != "validation"]
-        notices += leak_notices(typed, labelled.labels == label, label)
+        notices += _findings(labelled, columns, positive)
     else:
         binary = [
             row.column for row in summaries if row.distinct == "2" and row.use not in parts.values()
@@ -89,6 +85,23 @@ def describe(path: str | os.PathLike[str], *, positive: object = None, **options
         notices = list(table.notices)
     lines += ["", f"Duplicate rows: {duplicates:,}"]
     return "\n".join([*lines, *(f"Note: {notice}" for notice in notices)])
+
+
+def _findings(rows: Labelled, columns: tuple[Column, ...], named: object) -> list[Notice]:
+    """The related rows and the leaks that a fit would find."""
+    encoder = Encoder(columns, np.zeros(0), np.zeros(0), by_name=True)
+    if len(rows.classes) < 2 or not encoder.kinds:
+        return []
+    is_binary = named is not None or len(rows.classes) == 2
+    label = rows.positive_class(named) if is_binary else list(rows.classes)[-1]
+    y = rows.labels == label
+    labels = y if is_binary else rows.labels
+    found = find_relations(
+        rows.features, labels, groups=rows.groups, time=rows.time, encoder=encoder
+    )
+    suspects = {*encoder.kinds} - ({*found.key} if len(found.key) == 1 else set())
+    leaks = leak_notices(encoder.typed_columns(rows.features, suspects), y, label)
+    return [Notice("validation", found.description)] * bool(found.description) + leaks
 
 
 def _summarise(name: str, cells: pd.Series, use: str) -> _Summary:

@@ -11,9 +11,8 @@ from ucml_jax._base.text import listing, quote
 from ucml_jax._core.curve import Curve
 from ucml_jax.data._read.frames import TypedColumn
 
-LEAK = "Possible leak"
-
-_LEAST_ROWS, _LEAST_POSITIVES = 30, 5
+_LEAST_ROWS = 30
+_LEAST_POSITIVES = 5
 _MOST_PER_CLASS = 20_000
 _MOST_NOTICES = 8
 # The Matthews correlation from which a rule on one column almost separates the classes.
@@ -59,9 +58,11 @@ def leak_notices(columns: Iterable[TypedColumn], y: np.ndarray, label: object) -
             found[column.name] = "follows the order of the rows, which are sorted by label"
         elif sign := next(_signs(column, sample, whose), None):
             found[column.name] = sign
-    notices = [f"{LEAK}: {quote(name)} {sign}." for name, sign in found.items()][:_MOST_NOTICES]
+    notices = [f"Possible leak: {quote(name)} {sign}." for name, sign in found.items()][
+        :_MOST_NOTICES
+    ]
     if others := list(found)[_MOST_NOTICES:]:
-        notices.append(f"{LEAK}s: also {listing(others)}.")
+        notices.append(f"Possible leaks: also {listing(others)}.")
     remedy = "Leave out, with --drop, any column that is not known before the outcome is."
     return [Notice("leak", text) for text in (*notices, remedy)] if found else []
 

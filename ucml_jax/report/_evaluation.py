@@ -12,13 +12,14 @@ from sklearn.utils.validation import check_is_fitted
 from ucml_jax import estimators
 from ucml_jax._base.errors import InputError
 from ucml_jax._base.files import sha256_of
-from ucml_jax._base.notices import drift_notices, notes
+from ucml_jax._base.notices import notes
 from ucml_jax._base.progress import waiting
 from ucml_jax._base.text import aligned, count, listing, locate, locate_labels, printable, quote
 from ucml_jax.data._read.frames import as_array, check_aligned
 from ucml_jax.data._types.times import days_spanned
 from ucml_jax.estimators import FittedModel, MethodClassifier
 from ucml_jax.estimators._model.amounts import amounts_of
+from ucml_jax.estimators._model.drift import Monitor, drift_notices
 from ucml_jax.estimators._model.rules import parse_rule
 from ucml_jax.report import _findings, _rows, _statistics
 from ucml_jax.report._columns import typed_column
@@ -123,7 +124,8 @@ def evaluate(
     """
     check_is_fitted(model)
     fitted, notices = model.fitted_, list[str]()
-    x = fitted.encode(X, notices=notices)
+    typed = fitted.encoder.typed(fitted.as_table(X), notices=notices, entity=fitted.entity)
+    x = fitted.encode_table(typed, notices)
     check_aligned(X, y=y)
     index = _class_index(fitted, positive)
     label, labels = model.classes_.tolist()[index], fitted.encode_labels(y)
@@ -152,7 +154,9 @@ def evaluate(
     if by is not None:
         column = typed_column(fitted, X, by, len(x), "--by")
         segments = segment_table(column, truth, probability, flagged, seed)
-    changes = estimators.check_drift(model, X, fitted.classes[codes])
+    monitor = Monitor(fitted)
+    monitor.add(typed, codes)
+    changes = monitor.changes()
     has_drifted = changes["change"] != "no profile"
     notices += changes["notice"][~has_drifted].tolist()
     if len(x) == fitted.class_sizes.sum() and abs(x.mean(0)[: fitted.encoder.width]).max() < 1e-9:
@@ -182,7 +186,7 @@ def evaluate(
         cost=cost or _default_cost(fitted, index),
         seed=seed,
         notices=tuple(notices),
-        drift=tuple(drift_notices(changes["column"][has_drifted], changes["notice"][has_drifted])),
+        drift=tuple(drift_notices(changes[has_drifted])),
         amounts=amounts,
         segments=segments,
     )

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ucml_jax._base.notices import of_kind, percent
+from ucml_jax._base.notices import Notice, of_kind, percent
 from ucml_jax._base.text import count, listing, quote
 from ucml_jax.estimators._model.rules import parse_rule
 from ucml_jax.report._outcome import Outcome
@@ -67,7 +67,8 @@ def _aim(evaluation: Outcome) -> Iterator[str]:
         by_amount = name == "recall" and evaluation.model.fitted_.amount
         value, _, high = metrics["amount_recall" if by_amount else name]
         if high < aim:
-            yield f"It misses its aim: {name} is {percent(value)}, and should be {percent(aim)}."
+            text = f"It misses its aim: {name} is {percent(value)}, and should be {percent(aim)}."
+            yield Notice("missed_target", text)
     elif name == "budget" or (name == "alerts_per_day" and evaluation.days):
         scale = 1 if name == "budget" else len(evaluation.y) / (evaluation.days or 1)
         value, low, high = (scale * each for each in metrics["flagged"])
@@ -77,7 +78,8 @@ def _aim(evaluation: Outcome) -> Iterator[str]:
         )
         if low > aim or high < _UNUSED * aim:
             verb = "overshoots" if low > aim else "falls well short of"
-            yield f"It {verb} its alert budget: it flags {used}, and the budget is {allowed}."
+            text = f"It {verb} its alert budget: it flags {used}, and the budget is {allowed}."
+            yield Notice("missed_target" if low > aim else "threshold", text)
 
 
 def _comparison(evaluation: Outcome) -> Iterator[str]:

@@ -9,7 +9,7 @@ from importlib import resources
 
 import numpy as np
 
-from ucml_jax._base.files import replacing
+from ucml_jax._base.files import check_output, replacing
 from ucml_jax._base.notices import percent
 from ucml_jax._base.progress import waiting
 from ucml_jax.estimators import choose_threshold
@@ -57,8 +57,9 @@ def write_html(evaluation: Evaluation, path: str | os.PathLike[str]) -> None:
 
     Args:
         evaluation: What `evaluate` gave.
-        path: The file to write.
+        path: The file to write. Only an earlier report is replaced.
     """
+    check_output("path", path, kind="report")
     model, both = evaluation.model, 0 < evaluation.y.sum() < len(evaluation.y)
     fitted, segments, other = model.fitted_, evaluation.segments, evaluation.other
     threshold = f"one per class ({parse_rule(fitted.threshold)})"
@@ -132,7 +133,7 @@ def _threshold_rows(evaluation: Evaluation) -> list[Sequence[str]]:
         weight = None
         if amounts is not None and is_weighed and not parse_rule(rule).counts_rows:
             weight = miss_weights(y, amounts)
-        exact = choose_threshold(y, scores, rule, sample_weight=weight).value
+        exact = choose_threshold(y, scores, rule, sample_weight=weight, confidence=None).value
         flagged = scores >= exact
         # As few digits as give the same alerts, so that the number can be typed in as it stands.
         texts = (f"{float(f'{exact:.{digits}g}'):.{max(6, digits)}g}" for digits in range(3, 18))

@@ -161,7 +161,9 @@ def _dataset(
     rows = split_table(origin.table, **vars(roles))
     keeps_all = multiclass and positive is None and len(rows.classes) > 2
     classes = tuple(rows.classes) if keeps_all else ()
-    label = classes[-1] if classes else rows.positive_class(positive)
+    # A benchmark's problem is to find the rarer class, whatever its file calls that.
+    takes_rarest = classes or (positive is None and origin.table.target and len(rows.classes) == 2)
+    label = list(rows.classes)[-1] if takes_rarest else rows.positive_class(positive)
     y = pd.Index(classes).get_indexer(rows.labels) if classes else rows.labels == label
 
     shape = _pattern_shape(origin, arrays.parse_shape(pattern_shape), rows.features.shape[1])

@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from ucml_jax._base import limits
-from ucml_jax._base.errors import InputError
+from ucml_jax._base.errors import BrokenFeedError, InputError
 from ucml_jax._base.notices import Notice, row_name
 from ucml_jax._base.text import count, listing, match_columns, quote
 from ucml_jax.data._encode import saved_encoder
@@ -107,7 +107,7 @@ class Encoder:
             raise InputError(f"Every column looks like an ID ({names}). Add some measurements.")
         return cls(
             columns,
-            *measure(columns, _typed(columns, reader, [])),
+            *measure(columns, _typed(columns, reader, {})),
             by_name=frame.names is not None,
             read_options=saved_options(reader.options),
             decimal_comma=reader.decimal == ",",
@@ -128,7 +128,7 @@ class Encoder:
             _columns.relearn_column(column, reader, index, self.robust)
             for index, column in enumerate(self.columns)
         )
-        mean, scale = measure(columns, _typed(columns, reader, []))
+        mean, scale = measure(columns, _typed(columns, reader, {}))
         return dataclasses.replace(self, columns=columns, mean=mean, scale=scale)
 
     def transform(
@@ -168,19 +168,23 @@ class Encoder:
             np.clip(block, -_LARGEST, _LARGEST, out=block)
         return matrix
 
-    def typed(self, table: Any, *, notices: list[str] | None = None) -> Frame:
+    def typed(
+        self, table: Any, *, notices: list[str] | None = None, entity: Container[str] = ()
+    ) -> Frame:
         """Types a table's cells once, for several calls of `transform` and `typed_columns`.
 
         Args:
             table: Rows with training's columns.
             notices: As for `transform`.
+            entity: The columns in which new levels are expected, and get no notice.
 
         Returns:
             The rows in a form that only this encoder takes.
         """
-        frame, unseen = as_frame(table), list[str]()
+        frame = as_frame(table)
         if frame.typed_for is self.columns:
             return frame
+        unseen: dict[str, str] = {}
         typed = _typed(self.columns, self._reader(frame), unseen)
         needed = {
             c.name: v for c, v in zip(self.columns, typed.columns, strict=True) if c.is_needed
@@ -196,10 +200,10 @@ class Encoder:
             )
         if mismatch := self._names_mismatch(frame):
             _notify(notices, f"{mismatch}, so the columns are matched by position.")
-        if unseen:
+        if reports := [report for name, report in unseen.items() if name not in entity]:
             rare = ", or too rare there to keep," * any(column.pooled for column in self.columns)
             message = f"Levels not seen in training{rare} are treated as unknown"
-            _notify(notices, f"{message}: {'; '.join(unseen)}.", UnseenLevelWarning)
+            _notify(notices, f"{message}: {'; '.join(reports)}.", UnseenLevelWarning)
         return typed
 
     def typed_columns(
@@ -219,7 +223,7 @@ class Encoder:
         reader = None if frame.typed_for is self.columns else self._reader(frame)
         for index, column in enumerate(self.columns):
             if column.is_needed and (names is None or column.name in names):
-                values = column.values(reader, index, []) if reader else frame.columns[index]
+                values = column.values(reader, index, {}) if reader else frame.columns[index]
                 yield TypedColumn(
                     column.name, column.kind, column.levels, np.asarray(values, float)
                 )
@@ -325,7 +329,7 @@ class Encoder:
             if column.is_needed and position < 0
         ]
         if missing:
-            raise InputError(
+            raise BrokenFeedError(
                 f"Columns used in training are missing: {listing(missing, limit=20)}. "
                 "Add them, or fit a model without them."
             )
@@ -348,15 +352,17 @@ def check_filled(columns: tuple[Column, ...], empty: Collection[str], rows: int)
     if not (lacking := [c.name for c in columns if c.complete and c.name in empty]):
         return
     if all(column.name in empty for column in columns if column.is_needed):
-        raise InputError("No column that the model uses holds a value. Fill in those you know.")
+        raise BrokenFeedError(
+            "No column that the model uses holds a value. Fill in those you know."
+        )
     if rows >= _LEAST_EMPTY_ROWS:
-        raise InputError(
+        raise BrokenFeedError(
             f"Columns without a gap in training are empty in all {rows:,} rows: "
             f"{listing(lacking)}. Fill them in, or fit a model without them."
         )
 
 
-def _typed(columns: tuple[Column, ...], reader: FrameReader, unseen: list[str]) -> Frame:
+def _typed(columns: tuple[Column, ...], reader: FrameReader, unseen: dict[str, str]) -> Frame:
     values: Any = reader.plain_matrix() if all(c.kind == "number" for c in columns) else None
     if values is None:
         values = [column.values(reader, index, unseen) for index, column in enumerate(columns)]

@@ -71,9 +71,8 @@ def _one_hot(column: Column, codes: np.ndarray) -> np.ndarray:
 def _parts(column: Column, values: np.ndarray) -> list[np.ndarray]:
     """The encoded columns of a number or a date."""
     parts = [np.isnan(values)] if column.marks_gaps else []
-    if column.sentinels:
-        parts += list(is_sentinel := column.is_sentinel(values))
-        values = np.where(is_sentinel.any(0), np.nan, values)
+    parts += list(column.is_sentinel(values)) if column.sentinels else []
+    values = column.without_sentinels(values)
     return [values, *parts, *(_calendar(values).T if column.calendar else ())]
 
 

@@ -173,9 +173,6 @@ def check_aligned(table: Any, **per_row: Any) -> None:
                 )
 
 
-warn_if_misaligned = check_aligned
-
-
 def _is_record(value: Any) -> bool:
     # SciPy's dok matrices are dicts.
     return isinstance(value, Mapping | pd.Series) and not hasattr(value, "toarray")

@@ -122,7 +122,7 @@ def _looks_like_a_name(key: list[Coded], cell: np.ndarray, residuals: Residuals)
 def _pair_share(codes: np.ndarray) -> float:
     """The chance that two rows have one code."""
     sizes = np.bincount(codes).astype(float)
-    return float(sizes @ (sizes - 1)) / (len(codes) * (len(codes) - 1))
+    return float(sizes @ (sizes - 1)) / max(1, len(codes) * (len(codes) - 1))
 
 
 def repeats_by_chance(columns: Sequence[np.ndarray], cell: np.ndarray, y: np.ndarray) -> bool:

@@ -1,5 +1,6 @@
 """Deciding what a column's cells are, and converting them: numbers, dates or text."""
 
+import contextlib
 import dataclasses
 import re
 import shlex
@@ -68,7 +69,7 @@ class Cells:
         if stored is not None:
             return stored
         text = self._as_strings()
-        missing = frozenset(word.strip().lower() for word in self.options.missing)
+        missing = self._missing
         if kind == "verbatim":
             return _without(text, frozenset({""}))
         if kind in ("text", "literal"):
@@ -88,13 +89,18 @@ class Cells:
 
     def leaves_order_open(self) -> bool:
         """Whether only later cells can tell if these dates have the day or the month first."""
-        try:
-            dates = self.convert("date")
-        except _AmbiguousOrderError:
-            return True
         if self.name in self.source.day_first:
             return False
-        return bool(gaps_of(dates).all() or _matches(self._as_strings(), _DAY_AND_MONTH).any())
+        text = _without(self._as_strings(), MISSING_NUMBER | self._missing)
+        if not _matches(text, _DAY_AND_MONTH).any():
+            return text.null_count == len(text)
+        with contextlib.suppress(_AmbiguousOrderError):
+            self.convert("date")
+        return self.name not in self.source.day_first
+
+    @property
+    def _missing(self) -> frozenset[str]:
+        return frozenset(word.strip().lower() for word in self.options.missing)
 
     def _gaps(self, text: pa.ChunkedArray) -> frozenset[str]:
         """The usual spellings of a gap in text, but for one that this column shows is a level."""

@@ -84,6 +84,11 @@ class Column:
         return {"text": len(self.levels), "unused": 0}.get(self.kind, ordered)
 
     @property
+    def rare_count(self) -> int:
+        """The number of `rare_levels`."""
+        return len(self._rare_codes)
+
+    @property
     def encoded_names(self) -> list[str]:
         """Their names."""
         own = [f"{self.name}={level}" for level in self.levels]
@@ -124,7 +129,7 @@ class Column:
         rare = self._rare_codes
         return rare.get(_checksum(text)) or rare.get(_checksum(_respelled(text)), 0)
 
-    def values(self, reader: FrameReader, index: int, unseen: list[str]) -> np.ndarray:
+    def values(self, reader: FrameReader, index: int, unseen: dict[str, str]) -> np.ndarray:
         """The `TypedColumn.values` of later rows. It adds a report of new levels to `unseen`."""
         if not self.is_needed:
             return np.broadcast_to(np.nan, len(reader.frame))
@@ -136,13 +141,19 @@ class Column:
         were_too_many = self.capped and not self.rare_levels and not self.pooled
         if len(new) and not were_too_many:
             examples = listing((texts[at] for at in new), limit=3)
-            unseen.append(f"{np.count_nonzero(values == 0):,} in {quote(self.name)} ({examples})")
+            unseen[self.name] = f"{(values == 0).sum():,} in {quote(self.name)} ({examples})"
         return values
 
     def is_sentinel(self, values: np.ndarray) -> np.ndarray:
         """A mask [sentinel, row]. A code such as -999.9 may be stored in either precision."""
         codes = np.array(self.sentinels)[:, None]
         return abs(values - codes) <= np.fmin(1e-3, abs(codes) / 1e7) * (codes % 1 != 0)
+
+    def without_sentinels(self, values: np.ndarray) -> np.ndarray:
+        """The values, with gaps for the sentinels."""
+        return (
+            np.where(self.is_sentinel(values).any(0), np.nan, values) if self.sentinels else values
+        )
 
 
 def learn_columns(
@@ -160,7 +171,7 @@ def learn_columns(
             column = Column(name, kind)
             if kind == "date":
                 column = Column(name, kind, calendar=calendar, zone=reader.zone(index))
-            column = _ordered_column(column, column.values(reader, index, []), robust, mark_gaps)
+            column = _ordered_column(column, column.values(reader, index, {}), robust, mark_gaps)
         columns.append(dataclasses.replace(column, notice=notice) if notice else column)
     return tuple(columns)
 
@@ -171,7 +182,7 @@ def relearn_column(column: Column, reader: FrameReader, index: int, robust: bool
         learnt = _with_levels(column, reader, index, robust, is_refit=True)
         return dataclasses.replace(learnt, complete=column.complete and learnt.is_needed)
     if column.kind in ("number", "date") and robust:
-        return _with_scaling(column, column.values(reader, index, []))
+        return _with_scaling(column, column.values(reader, index, {}))
     return column
 
 
@@ -203,7 +214,7 @@ def _ordered_column(column: Column, values: np.ndarray, robust: bool, mark_gaps:
 
 
 def _with_scaling(column: Column, values: np.ndarray) -> Column:
-    measured = values[~column.is_sentinel(values).any(0)] if column.sentinels else values
+    measured = column.without_sentinels(values)
     bounds, knots, by_rank, outliers = robust_scaling(measured, column.kind)
     notice = (
         f"Column {quote(column.name)} has {count(outliers, 'cell')} far from the rest, drawn in "

@@ -10,6 +10,7 @@ import pandas as pd
 from ucml_jax._base import limits
 from ucml_jax._base.errors import InputError
 from ucml_jax._base.files import Paths, as_paths
+from ucml_jax._base.labels import default_positive
 from ucml_jax._base.notices import Notice, row_name
 from ucml_jax._base.text import as_text, count, fold, label_key, listing, quote
 from ucml_jax.data._read.levels import MISSING_TEXT, tally
@@ -62,10 +63,11 @@ class Labelled:
         """Finds the positive class.
 
         Args:
-            named: Its label in any spelling. By default it is the rarer of exactly two.
+            named: Its label in any spelling. By default it is the rarer of exactly two, or of two
+                of similar size the one that is spelled 1, true, yes or positive.
 
         Returns:
-            The label. Of two equally common ones, it is the last in order, such as 1, true or yes.
+            The label.
         """
         column = f"Column {quote(self.target)}"
         summary = ", ".join(
@@ -80,7 +82,8 @@ class Labelled:
                 "--positive to find it against the rest, or correct any that are misspelt."
             )
         if named is None:
-            return list(self.classes)[-1]
+            labels = list(self.classes)
+            return labels[default_positive(labels, list(self.classes.values()))[0]]
         for label in self.classes:
             if label_key(label) == label_key(as_text(named)):
                 return label
@@ -149,10 +152,7 @@ def split_table(
     if keep_duplicates_together:
         codes = copies if codes is None else _join_groups(codes, copies)
     elif duplicates >= len(copies) / 100:
-        text = (
-            f"{duplicates:,} of {len(copies):,} rows repeat the features of another, which can "
-            "flatter validation. --keep_duplicates_together keeps copies on one side of a split."
-        )
+        text = f"{duplicates:,} of {len(copies):,} rows repeat the features of another."
         notices.append(Notice("validation", text))
     notices += _counter_notices(features)
     return Labelled(

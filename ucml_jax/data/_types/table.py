@@ -118,7 +118,11 @@ def read_frames(path: Path, options: Options) -> Iterator[tuple[Frame, pd.DataFr
     """The chunks of `read_chunks` as an encoder takes them, with the kept columns and notices."""
     if _holds_folds(path):
         table = _read_folds(path, options)
-        yield as_frame(table.frame), table.kept, list(table.notices)
+        yield (
+            dataclasses.replace(as_frame(table.frame), is_part=True),
+            table.kept,
+            list(table.notices),
+        )
     else:
         yield from ((frame, kept, source.notices) for source, frame, kept in _chunks(path, options))
 
@@ -292,13 +296,18 @@ def _typed(
     return frame, pd.DataFrame(kept, index=index)
 
 
-def _table(source: Source, typed: Frame, kept: pd.DataFrame) -> Table:
+def to_pandas(typed: Frame) -> pd.DataFrame:
+    """A file's typed columns, of which those that were found to be text stay so."""
     columns = (c if isinstance(c, np.ndarray) else c.to_pandas().array for c in typed.columns)
     frame = pd.DataFrame(dict(zip(typed.names or (), columns, strict=True)), index=typed.index)
     mark_text_columns(frame, typed.text)
+    return frame
+
+
+def _table(source: Source, typed: Frame, kept: pd.DataFrame) -> Table:
     return Table(
         name=source.name,
-        frame=frame,
+        frame=to_pandas(typed),
         description=source.description,
         notices=tuple(Notice("reading", text) for text in source.notices),
         target=source.target,

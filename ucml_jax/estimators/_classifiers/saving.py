@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from ucml_jax._base.errors import InputError
+from ucml_jax._base.files import check_output
 from ucml_jax.estimators._classifiers.base import MethodClassifier
 from ucml_jax.estimators._classifiers.registry import METHODS, estimator_class
 from ucml_jax.estimators._fitting.spec import FitSpec, Shape
@@ -22,7 +23,7 @@ def save(model: MethodClassifier, path: str | os.PathLike[str], *, keep_rows: bo
 
     Args:
         model: One of this package's estimators.
-        path: The file to write.
+        path: The file to write. Only an earlier model is replaced.
         keep_rows: Allow a model from which training rows can be read back: UCML, DeepUCML, or
             `AutoClassifier` at large effort, which includes them.
     """
@@ -32,6 +33,7 @@ def save(model: MethodClassifier, path: str | os.PathLike[str], *, keep_rows: bo
     fitted = fitted_of(model)
     if fitted.holds_unsaved_rows and not keep_rows:
         raise InputError(HOLDS_ROWS)
+    check_output("path", path, kind="model")
     writing.write(fitted, method, path)
 
 

@@ -1,58 +1,87 @@
 """Learning the profile of a fitted model's training columns."""
 
-from collections.abc import Iterable
+import dataclasses
 
 import numpy as np
 
 from ucml_jax.data._read.frames import Frame
+from ucml_jax.data._types.columns import Column
+from ucml_jax.data._types.robust import MIN_SHARED_ROWS, microaggregated
 from ucml_jax.estimators._model.fitted import FittedModel
-from ucml_jax.estimators._model.profile import NEW, QUANTILES, Profile, rounded, tally
+from ucml_jax.estimators._model.profile import GAP, NEW, QUANTILES, Profile, rounded, tally
 
 _TYPICAL = 8
 # Reliance is measured on about this many rows in all, but on no fewer for a column than this.
-_PROBES, _LEAST_PROBES = 2_048, 8
+_PROBES = 2_048
+_LEAST_PROBES = 8
+# The bins for the rarer levels of one column, and of all.
+_MOST_RARE_BINS = 500
+_MOST_BINS = 200_000
 
 
 def learn_profile(fitted: FittedModel, table: Frame, y: np.ndarray) -> Profile:
     """Profiles the training rows, of which `y` marks the rare ones."""
-    quantiles, counts, magnitudes, typical = [], [], [], []
+    typed = fitted.encoder.typed(dataclasses.replace(table, is_part=True), notices=[])
+    columns = fitted.encoder.columns
     positive = y if fitted.positive_index is not None else np.zeros_like(y)
-    for column in fitted.encoder.typed_columns(table):
-        order, known = np.argsort(column.values), np.count_nonzero(~np.isnan(column.values))
-        edges = np.nan_to_num(column.values[order[(QUANTILES * known).astype(int)]])
-        quantiles.append(rounded(edges * (column.kind != "text")))
-        values = _singletons_as_new(column.values) if column.kind == "text" else column.values
-        sides = [column._replace(values=values[side]) for side in (~positive, positive)]
-        own = [tally(side, quantiles[-1]) for side in sides]
-        counts.append([each[0] for each in own])
-        magnitudes.append([each[1] for each in own])
-        middles = (2 * np.arange(_TYPICAL) + 1) * len(y) // (2 * _TYPICAL)
-        typical.append(order[np.append(middles, [0, known - 1])])
-    anchors = _anchors(fitted, table, typical)
+    rare_bins = max(column.rare_count for column in columns)
+    bins = GAP + max(1, min(rare_bins, _MOST_RARE_BINS, _MOST_BINS // len(columns)))
+    quantiles, counts, magnitudes = [], [], []
+    typical = np.full((len(columns), _TYPICAL + 2), np.nan)
+    for at, column in enumerate(columns):
+        if not column.is_needed:
+            continue
+        values = np.asarray(typed.columns[at], float)
+        typical[at], edges = _typical_and_quantiles(column, values)
+        quantiles.append(rounded(edges))
+        values = _smallest_levels_as_new(values) if column.pooled else values
+        sides = [tally(column, values[side], quantiles[-1], bins) for side in (~positive, positive)]
+        counts.append([_in_fives(side) for side, _ in sides])
+        magnitudes.append([side * (side[0] >= MIN_SHARED_ROWS) for _, side in sides])
+    rows = dataclasses.replace(
+        typed, columns=list(typical), index=typed.index[:1].repeat(_TYPICAL + 2)
+    )
+    anchors = fitted.encode_table(rows, [])
     background = anchors[:_TYPICAL] if fitted.reads_codes else np.zeros_like(anchors[:1])
     by_side = np.swapaxes(counts, 0, 1), np.swapaxes(magnitudes, 0, 1)
-    return Profile(np.array(quantiles), *by_side, _reliance(fitted, table, y, anchors), background)
+    return Profile(np.array(quantiles), *by_side, _reliance(fitted, typed, y, anchors), background)
 
 
-def _singletons_as_new(codes: np.ndarray) -> np.ndarray:
+def _typical_and_quantiles(column: Column, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Values at even steps with gaps in their proportion, then the extremes; and the quantiles.
+
+    Only the extremes, which are not kept, can be single rows' values.
+    """
+    known = np.sort(values[~np.isnan(values)])
+    if not len(known):
+        return np.full(_TYPICAL + 2, np.nan), np.zeros(len(QUANTILES))
+    shared = known if column.kind == "text" else microaggregated(known)
+    padded = np.append(shared, np.full(len(values) - len(shared), np.nan))
+    middles = (2 * np.arange(_TYPICAL) + 1) * len(padded) // (2 * _TYPICAL)
+    typical = np.append(padded[middles], known[[0, -1]])
+    measured = shared[~column.is_sentinel(shared).any(0)]
+    if column.kind == "text" or not len(measured):
+        return typical, np.zeros(len(QUANTILES))
+    return typical, measured[(QUANTILES * len(measured)).astype(int)]
+
+
+def _smallest_levels_as_new(codes: np.ndarray) -> np.ndarray:
+    """Without any one of its rows, a level that was only just kept would be new."""
     whole = np.nan_to_num(codes).astype(np.intp)
-    return np.where((np.bincount(whole)[whole] == 1) & (whole > 0), NEW, codes)
+    return np.where((np.bincount(whole)[whole] == MIN_SHARED_ROWS) & (whole > 0), NEW, codes)
+
+
+def _in_fives(counts: np.ndarray) -> np.ndarray:
+    """Rounds the running total, so that errors do not add up. A side with any row keeps some."""
+    fives = np.diff(np.rint(counts.cumsum() / MIN_SHARED_ROWS), prepend=0)
+    fives[counts.argmax()] += counts.any() and not fives.any()
+    return MIN_SHARED_ROWS * fives
 
 
 def _encoded(fitted: FittedModel, table: Frame, rows: np.ndarray) -> np.ndarray:
     mask = np.zeros(len(table), bool)
     mask[rows] = True
     return fitted.encode_table(table.take(mask), [])[np.flatnonzero(mask).searchsorted(rows)]
-
-
-def _anchors(fitted: FittedModel, table: Frame, rows: Iterable[np.ndarray]) -> np.ndarray:
-    """Encoded rows in which each column has the values of its own `rows`."""
-    distinct, places = np.unique(np.array(rows), return_inverse=True)
-    x, places = _encoded(fitted, table, distinct), places.reshape(-1, _TYPICAL + 2)
-    anchors = np.zeros((places.shape[1], x.shape[1]))
-    for name, own in zip(fitted.encoder.kinds, places, strict=True):
-        anchors[:, fitted.places[name]] = x[own][:, fitted.places[name]]
-    return anchors
 
 
 def _reliance(fitted: FittedModel, table: Frame, y: np.ndarray, anchors: np.ndarray) -> np.ndarray:

@@ -187,6 +187,7 @@ class FittedModel:
 
     def encode_table(self, table: Frame, notices: list[str] | None) -> np.ndarray:
         """As `encode`, for what `as_table` gives."""
+        table = self.encoder.typed(table, notices=notices, entity=self.entity)
         x = self.encoder.transform(table, notices=notices, level_codes=self.reads_codes)
         if self.amount is None:
             return x

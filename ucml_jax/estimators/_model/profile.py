@@ -5,22 +5,27 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ucml_jax._base.limits import MAX_LEVELS
-from ucml_jax.data._read.frames import TypedColumn
+from ucml_jax.data._types.columns import Column
 
 QUANTILES = np.arange(1, 20) / 20
-# A column's cells. Text has new levels, then each common one, and then all rare ones. Numbers have
-# the values below the first quantile, those equal to it, those below the next, and so on.
-NEW, GAP, CELLS = 0, MAX_LEVELS + 2, MAX_LEVELS + 3
+# A column's bins. Numbers have the values below the first quantile, those equal to it, those below
+# the next, and so on. Text has new levels and then each common one. Its rarer levels are dealt out
+# to the bin `RARE` and to any that follow `GAP`.
+NEW = 0
+RARE = MAX_LEVELS + 1
+GAP = RARE + 1
 _LARGEST = np.finfo(np.float32).max
 
 
 class Profile(NamedTuple):
     """A summary of each column in `Encoder.kinds`. Side 1 is the positive class, and 0 the rest.
 
+    Every value in it is shared by five rows, or is a statistic of at least five.
+
     Attributes:
         quantiles: Those of numbers and dates, and zeros for text.
-        counts: The rows in each cell. A level that only one row has counts as new, which
-            estimates how many of the later rows will have a new one.
+        counts: The rows in each bin, rounded to multiples of five. Those of `NEW` estimate how many
+            of the later rows will have a level that the encoder does not know.
         magnitudes: The count, sum and sum of squares of log₁₀|x| over the numbers other than 0.
         reliance: The root mean square change in log-odds when the column alone takes another of
             its values, over the largest such change.
@@ -36,17 +41,23 @@ class Profile(NamedTuple):
 
 
 LAYOUT = Profile(
-    f"columns {len(QUANTILES)}", f"2 columns {CELLS}", "2 columns 3", "columns", "typical inputs"
+    f"columns {len(QUANTILES)}", "2 columns bins", "2 columns 3", "columns", "typical inputs"
 )
 
 
-def tally(column: TypedColumn, quantiles: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """A column's counts [CELLS] and magnitudes [3], which add up over chunks of rows."""
-    known, counts = column.values[~np.isnan(column.values)], np.zeros(CELLS)
-    counts[GAP] = len(column.values) - len(known)
+def tally(
+    column: Column, values: np.ndarray, quantiles: np.ndarray, bins: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """A typed column's counts [bins] and magnitudes [3], which add up over chunks of rows."""
+    known = column.without_sentinels(values)
+    known = known[~np.isnan(known)]
+    counts = np.zeros(bins)
+    counts[GAP] = len(values) - len(known)
     if column.kind == "text":
-        counts[:GAP] = np.bincount(known.clip(max=GAP - 1).astype(np.intp), minlength=GAP)
-        return counts, np.zeros(3)
+        codes = known.astype(np.intp)
+        rare = np.r_[RARE, GAP + 1 : bins]
+        codes = np.where(codes < RARE, codes, rare[(codes - RARE) % len(rare)])
+        return counts + np.bincount(codes, minlength=bins), np.zeros(3)
     ordered = np.sort(rounded(known))
     ends = np.column_stack([ordered.searchsorted(quantiles, side) for side in ("left", "right")])
     sizes = np.diff(np.maximum.accumulate(ends.ravel()), prepend=0, append=len(known))

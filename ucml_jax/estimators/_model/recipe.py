@@ -5,10 +5,10 @@ from typing import Any
 
 from ucml_jax.data._read.options import as_tuple
 
-LISTS = ("drop", "text", "missing")
+LISTS = ("drop", "text", "number", "missing")
 _ROLES = ("target", "positive", "groups", "time")
 _TEXTS = (*_ROLES, "encoding", "separator", "sheet", "decimal", "thousands", "date_format")
-_SWITCHES = ("keep_duplicates_together", "drop_missing_time", "typed_labels")
+_SWITCHES = ("keep_duplicates_together", "drop_missing_time")
 _GROUPS = {int: ["header_line"], list: LISTS, str: _TEXTS, bool: _SWITCHES}
 _TYPES: dict[str, type] = {name: kind for kind, names in _GROUPS.items() for name in names}
 

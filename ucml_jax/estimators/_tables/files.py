@@ -14,11 +14,13 @@ from sklearn.model_selection import PredefinedSplit
 from ucml_jax import data
 from ucml_jax._base.errors import InputError
 from ucml_jax._base.files import Paths, as_paths, sha256_of
+from ucml_jax._base.notices import Notice
 from ucml_jax._base.progress import waiting
 from ucml_jax._base.text import count, label_key, listing, locate, match_columns, quote
 from ucml_jax.data._read.options import as_tuple, parse_options
 from ucml_jax.estimators._model.fitted import FittedModel, Origin, fitted_of
 from ucml_jax.estimators._model.recipe import recipe_of
+from ucml_jax.estimators._model.rules import UnreachableTargetError
 from ucml_jax.estimators._tables import recipe as _recipe
 
 Model = TypeVar("Model", bound=BaseEstimator)
@@ -31,84 +33,100 @@ def fit_file(
     path: Paths,
     *,
     positive: object = None,
-    typed_labels: bool = False,
     like: BaseEstimator | None = None,
     **options: Any,
 ) -> Model:
     """Fits an estimator on a labelled table, as `ucml fit` does.
 
+    The classes are whole numbers or booleans if all labels are spelled as such, and else text.
+
     Args:
         model: The estimator.
         path: The table, or a list of tables with the same columns. If one alone brings folds, as a
             KEEL folder does, they take the place of `cv`.
-        positive: The class to find, against all others. By default it is the rarer of two, and
-            with more classes each is fitted against the rest.
-        typed_labels: Make the classes whole numbers or booleans if all are spelled as such. By
-            default they are text, as in the file.
-        like: A fitted estimator, whose columns and keywords are used again. `drop`, `text` and
-            `missing` add to its own, other keywords replace them, and an empty text unsets one.
-            For its parameters too, give `sklearn.clone(like)` as the model.
+        positive: The class to find, against all others. By default the estimator chooses one of
+            two, and with more classes each is fitted against the rest.
+        like: A fitted estimator, whose columns and keywords are used again. `drop`, `text`,
+            `number` and `missing` add to its own, other keywords replace them, and an empty text
+            unsets one. For its parameters too, give `sklearn.clone(like)` as the model.
         **options: Those of `data.read_labelled`, such as `target`, `drop`, `groups` and `time`.
             They add to the estimator's `read_options`.
 
     Returns:
         The estimator.
     """
-    paths, old = as_paths(path), None if like is None else fitted_of(like)
-    options |= {"positive": positive, "typed_labels": typed_labels or None}
-    options = dict(model.read_options or {}) | {k: v for k, v in options.items() if v is not None}
+    paths = as_paths(path)
+    old = None if like is None else fitted_of(like)
+    given = options | {"positive": positive}
+    options = dict(model.read_options or {}) | {k: v for k, v in given.items() if v is not None}
     options = options if old is None else _recipe.repeated(old, options)
-    recipe, dropped = recipe_of(options), as_tuple(options.get("drop") or ())
-    positive, typed_labels = options.pop("positive", None), options.pop("typed_labels", False)
+    recipe = recipe_of(options)
+    dropped = as_tuple(options.get("drop") or ())
+    positive = options.pop("positive", model.pos_label)
     if old is not None and paths:
-        # A column that was dropped need not be there any more, and text stays text.
-        headers = list(_head(paths[0], options).frame.columns)
-        earlier = [name for key in ("drop", "text") for name in (old.recipe or {}).get(key, ())]
-        earlier += old.encoder.kinds
-        text = [column.name for column in old.encoder.columns if column.kind == "text"]
-        gone = {*earlier} - {*_recipe.present(earlier, headers)}
-        options["drop"] = [name for name in dropped if name not in gone]
-        options["text"] = [name for name in (*options.get("text", ()), *text) if name not in gone]
+        options |= _recipe.earlier_columns(old, options, list(_head(paths[0], options).frame))
+    if not isinstance(model.cv, str):  # All but plain folds keep equal rows together unasked.
+        options["keep_duplicates_together"] = False
     with waiting("Reading the table", model.verbose):
         rows = data.read_labelled(paths, **options)
-    positive = model.pos_label if positive is None else positive
-    labels, notices, others = rows.labels, list(rows.notices), []
-    features, time = rows.features, rows.time
+    notices: list[str] = [notice for notice in rows.notices if notice.kind != "validation"]
+    features = rows.features
     if old is not None:
+        _recipe.check_roles(old, list(features), given)
         features = _recipe.same_columns(old, features, dropped, notices)
+    time = rows.time
     if time is not None and rows.is_dated:
         time = np.rint(time * 86_400e6).astype(np.int64).astype("datetime64[us]")
     if model.amount and _recipe.present([model.amount], list(dropped)):
         raise InputError(f"The --amount column {quote(model.amount)} must not be dropped.")
+    labels, label, others = _labels(rows, positive, notices)
     spelled = {name: options[name] for name in _SPELLINGS if name in options}
     spelled |= {"day_first": rows.day_first} if rows.day_first else {}
-    params: dict[str, Any] = {"read_options": spelled or None}
-    if positive is None and len(rows.classes) > 2:
-        notices.append("To find one class against all the others, name it with --positive.")
-    else:
-        params["pos_label"] = recipe["positive"] = label = rows.positive_class(positive)
-        if len(rows.classes) > 2:
-            others = [other for other in rows.classes if other != label]
-            labels = np.where(labels == label, label, f"not {label}")
-            notices.append(f"Finding {quote(label)} against {listing(others)} together.")
-    labels = _typed(labels) if typed_labels else labels
+    params = {"read_options": spelled or None, "pos_label": None if positive is None else label}
     if rows.folds is not None and rows.groups is None and rows.time is None:
         params["cv"] = PredefinedSplit(rows.folds)
-    own = {name: getattr(model, name) for name in params}
+
+    own = {name: getattr(model, name) for name in (*params, "threshold")}
+    unreachable = None
     try:
         model.set_params(**params).fit(features, labels, groups=rows.groups, time=time)
+    except UnreachableTargetError as error:
+        if error.model is None:
+            raise
+        unreachable = error  # The fit is kept, and needs its recipe too.
     finally:
         model.set_params(**own)  # This file's label and folds would not suit the next.
+    fitted = fitted_of(model)
+    recipe |= {"positive": label} if label and not fitted.positive_is_guessed else {}
     width = len(_head(paths[0], options).frame.columns) if options.get("header_line") == 0 else None
     fitted = dataclasses.replace(
-        model.fitted_,
-        encoder=dataclasses.replace(model.encoder_, decimal_comma=rows.decimal == ","),
+        fitted,
+        encoder=dataclasses.replace(fitted.encoder, decimal_comma=rows.decimal == ","),
         recipe=recipe | {"target": rows.target},
         training_sha256=tuple(map(sha256_of, paths)),
-        origin=Origin(rows.target, tuple(others), width),
-        fit_notices=(*notices, *model.fitted_.fit_notices),
+        origin=Origin(rows.target, others, width),
+        fit_notices=(*notices, *fitted.fit_notices),
     )
-    return model.set_fitted(fitted)
+    model.set_fitted(fitted).set_params(**own)
+    if unreachable:
+        raise unreachable
+    return model
+
+
+def _labels(
+    rows: data.Labelled, positive: object, notices: list[str]
+) -> tuple[np.ndarray, str | None, tuple[str, ...]]:
+    """The labels to fit, the positive one, and those that are joined into the negative class."""
+    if len(rows.classes) <= 2:
+        return _typed(rows.labels), rows.positive_class(positive), ()
+    if positive is None:
+        text = "To find one class against all the others, name it with --positive."
+        notices.append(Notice("reading", text))
+        return _typed(rows.labels), None, ()
+    label = rows.positive_class(positive)
+    others = tuple(other for other in rows.classes if other != label)
+    notices.append(Notice("reading", f"Finding {quote(label)} against {listing(others)} together."))
+    return np.where(rows.labels == label, label, f"not {label}"), label, others
 
 
 def read_test_file(
@@ -136,8 +154,7 @@ def read_test_file(
         rows = data.read_labelled(path, target=target, **reading)
     codes = fitted.encode_labels(rows.labels)
     labels = np.where(codes < 0, rows.labels, fitted.classes.astype(object)[codes])
-    # Advice on flags that only `ucml fit` has would mislead here.
-    notices = [n for n in rows.notices if "--drop" not in n and "--keep_duplicates" not in n]
+    notices: list[str] = [notice for notice in rows.notices if notice.kind == "reading"]
     needed = fitted.encoder.kinds if fitted.encoder.by_name else reading["kinds"]
     filled = rows.features.columns[rows.features.count() > 0]
     return rows.features, labels, notices + empty_column_notices(needed, filled)
@@ -185,7 +202,8 @@ def empty_column_notices(needed: Iterable[str], filled: Iterable[str]) -> list[s
     needed = list(needed)
     found = zip(needed, match_columns(needed, list(filled)), strict=True)
     empty = [name for name, position in found if position < 0]
-    return [f"Used by the model, but empty in every row: {listing(empty)}."] if empty else []
+    text = f"Used by the model, but empty in every row: {listing(empty)}."
+    return [Notice("column", text)] if empty else []
 
 
 def _head(path: str | os.PathLike[str], options: dict[str, Any]) -> data.Table:

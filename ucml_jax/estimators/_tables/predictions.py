@@ -15,17 +15,20 @@ from ucml_jax import data
 from ucml_jax._base.errors import InputError
 from ucml_jax._base.files import check_output
 from ucml_jax._base.limits import check_size
-from ucml_jax._base.notices import drift_notices, notes, percent, row_name
+from ucml_jax._base.notices import Notice, notes, percent
 from ucml_jax._base.progress import progress
-from ucml_jax._base.text import count, find_column, match_columns, quote
+from ucml_jax._base.text import count, find_column, quote
 from ucml_jax._core.method import is_count
-from ucml_jax.data._read.frames import TypedColumn, as_frame
-from ucml_jax.data._read.options import as_tuple
+from ucml_jax.data._encode.encoder import check_filled
+from ucml_jax.data._read.frames import Frame, TypedColumn
+from ucml_jax.data._read.options import as_tuple, parse_options
+from ucml_jax.data._types.table import read_frames, to_pandas
 from ucml_jax.estimators._model import explain
 from ucml_jax.estimators._model.amounts import amounts_of
-from ucml_jax.estimators._model.drift import Monitor
+from ucml_jax.estimators._model.drift import Monitor, drift_notices
 from ucml_jax.estimators._model.fitted import FittedModel, fitted_of
 from ucml_jax.estimators._tables.files import empty_column_notices, reading_options
+from ucml_jax.estimators._tables.recipe import present
 
 MAX_REASONS = 20
 _MOST_WARNINGS = 5
@@ -83,7 +86,7 @@ def predict_file(
         model: A fitted estimator.
         path: The table. It is read with training's column types and spellings of gaps, numbers
             and dates, unless `options` say otherwise.
-        output: The CSV file.
+        output: The CSV file. Only an earlier file of predictions is replaced.
         keep: Columns to copy as they are written, such as an ID.
         reasons: For each flagged row, or each of the `top` ones, give up to this many columns that
             raise its probability most, with their values and their effects on the log-odds.
@@ -98,7 +101,7 @@ def predict_file(
         The counts and notices.
     """
     fitted = fitted_of(model)
-    check_output("output", output, path)
+    check_output("output", output, path, kind="predictions")
     if not 0 <= reasons <= MAX_REASONS:
         raise InputError(f"--reasons must be from 0 to {MAX_REASONS}, not {reasons}.")
     if Path(output).suffix.lower() in _NOT_CSV:
@@ -149,79 +152,82 @@ class _Reader:
     def __init__(
         self, fitted: FittedModel, keep: tuple[str, ...], amount: str | None, explains: bool
     ) -> None:
-        self._fitted, self._keep, self._amount, self._explains = fitted, keep, amount, explains
-        self._monitor, self._warnings = Monitor(fitted), list[str]()
-        self.totals, self.notices = Counter[Any](), list[str]()
+        self._fitted = fitted
+        self._keep = keep
+        self._amount = amount
+        self._explains = explains
+        self._monitor = Monitor(fitted)
+        self._warnings: list[str] = []
+        self._filled: set[str] = set()  # The model's columns that have held a value.
+        self.totals = Counter[Any]()
+        self.notices: list[str] = []
         self.merit = "expected_loss" if amount else "probability"
 
     def chunks(
         self, path: str | os.PathLike[str], options: dict[str, Any], verbose: bool
     ) -> Iterator[_Scored]:
-        fitted, notices, encoder = self._fitted, self.notices, self._fitted.encoder
-        filled, empty_rows, first_empty = set[str](), 0, ""
+        encoder = self._fitted.encoder
         further = {"kinds": {self._amount: "number"}} if self._amount else {}
-        reading = reading_options(fitted, path, options | further, aside=self._keep)
+        reading = reading_options(self._fitted, path, options | further, aside=self._keep)
+        chunks = read_frames(Path(path), parse_options(reading | {"keep": self._keep}))
         with progress("Scoring", "row", verbose) as bar:
-            for table in data.read_chunks(path, keep=self._keep, **reading):
-                frame, present = table.frame, table.frame.notna()
-                filled.update(frame.columns[present.any()])
-                if (is_empty := ~present.any(axis=1)).any():
-                    empty_rows += int(is_empty.sum())
-                    first_empty = first_empty or row_name(frame, int(is_empty.argmax()))
-                notices.extend(table.notices)
-                yield self._scored(table)
+            for frame, kept, found in chunks:
+                self.notices += [Notice("reading", text) for text in found]
+                yield self._scored(frame, kept)
                 bar.update(len(frame))
-        changes = self._monitor.changes()
-        drift = drift_notices((c.column for c in changes), (c.notice for c in changes))
-        if not encoder.by_name:
-            notices.append("Training had no column names, so the columns are matched by position.")
-        needed = encoder.kinds if encoder.by_name else reading["kinds"]
-        notices.extend(empty_column_notices(needed, filled))
-        if empty_rows:
-            notices.append(
-                f"Scored {count(empty_rows, 'row')} without any value (the first is {first_empty})."
-            )
-        notices.extend(self._warnings[:_MOST_WARNINGS])
+        check_filled(encoder.columns, encoder.kinds.keys() - self._filled, self.totals.total())
+        self.notices += empty_column_notices(encoder.kinds, self._filled)
+        texts = self._warnings[:_MOST_WARNINGS]
         if later := self._warnings[_MOST_WARNINGS:]:
-            what = "unseen levels" + " or unusable amounts" * bool(self._amount)
-            notices.append(f"There are {what} in {count(len(later), 'more part')} of the file.")
-        known, names = [c.name for c in encoder.columns if c.kind == "unused"], list(frame.columns)
-        if not self._keep and (ids := [names[i] for i in match_columns(known, names) if i >= 0]):
-            notices.append(f"To copy an ID column such as {quote(ids[0])}, name it with --keep.")
-        notices.extend(drift)
+            texts.append(f"Later parts of the file gave {count(len(later), 'more such note')}.")
+        if not encoder.by_name:
+            texts.append("Training had no column names, so the columns are matched by position.")
+        unused = [column.name for column in encoder.columns if column.kind == "unused"]
+        if not self._keep and (ids := present(unused, list(frame.names or ()))):
+            texts.append(f"To copy an ID column such as {quote(ids[0])}, name it with --keep.")
+        self.notices += [Notice("column", text) for text in texts]
+        self.notices += drift_notices(self._monitor.changes())
 
-    def _scored(self, table: data.Table) -> _Scored:
-        fitted, frame, by_name = self._fitted, table.frame, self._fitted.encoder.by_name
-        cells = frame if by_name else frame.drop(columns=table.kept.columns)
-        rows = as_frame(cells) if by_name else dataclasses.replace(as_frame(cells), names=None)
-        x = fitted.encode(rows, notices=self._warnings)
-        (codes, probabilities), index = fitted.classify(x), fitted.positive_index
-        self._monitor.add(rows, codes)
-        own = probabilities[np.arange(len(x)), codes if index is None else index]
-        result = {"prediction": fitted.classes[codes], "probability": own}
-        if index is None:
-            pairs = zip(fitted.classes, probabilities.T, strict=True)
-            result |= {f"probability_{label}": column for label, column in pairs}
-        if self._amount:
-            result["expected_loss"] = own * self._amounts(frame, x)
+    def _scored(self, frame: Frame, kept: pd.DataFrame) -> _Scored:
+        fitted = self._fitted
+        if not fitted.encoder.by_name:
+            pairs = zip(frame.names or (), frame.columns, strict=True)
+            columns = [column for name, column in pairs if name not in kept]
+            frame = dataclasses.replace(frame, columns=columns, names=None)
+        typed = fitted.encoder.typed(
+            fitted.as_table(frame), notices=self._warnings, entity=fitted.entity
+        )
+        needed = fitted.encoder.typed_columns(typed)
+        self._filled.update(c.name for c in needed if not np.isnan(c.values).all())
+        x = fitted.encode_table(typed, self._warnings)
+        codes, probabilities = fitted.classify(x)
+        self._monitor.add(typed, codes)
         self.totals.update(
             dict(zip(fitted.classes.tolist(), np.bincount(codes).tolist(), strict=False))
         )
-        cells = (
-            cells if by_name else cells.set_axis([c.name for c in fitted.encoder.columns], axis=1)
-        )
-        wanted = slice(None if self._explains else 0)
-        predicted, encoded = (
-            pd.DataFrame(a, frame.index, copy=False) for a in (result, x[:, wanted])
-        )
-        return _Scored(table.kept, predicted, cells.iloc[:, wanted], encoded)
+        index = fitted.positive_index
+        own = probabilities[np.arange(len(x)), codes if index is None else index]
+        result = {"prediction": fitted.classes[codes], "probability": own}
+        if index is None:
+            names = (f"probability_{label}" for label in fitted.classes)
+            result |= dict(zip(names, probabilities.T, strict=True))
+        if self._amount:
+            result["expected_loss"] = own * self._amounts(frame, x)
+        cells = encoded = pd.DataFrame(index=frame.index)
+        if self._explains:
+            cells = to_pandas(dataclasses.replace(frame, names=frame.names or typed.names))
+            encoded = pd.DataFrame(x, frame.index, copy=False)
+        return _Scored(kept, pd.DataFrame(result, frame.index), cells, encoded)
 
-    def _amounts(self, frame: pd.DataFrame, x: np.ndarray) -> np.ndarray:
+    def _amounts(self, frame: Frame, x: np.ndarray) -> np.ndarray:
         if self._amount == self._fitted.amount:
             return x[:, -1]
-        name = find_column(str(self._amount), list(frame.columns), "--amount")
-        kind = "number" if frame[name].dtype.kind == "f" else "text"
-        column = TypedColumn(name, kind, (), frame[name].to_numpy())
+        names = list(frame.names or ())
+        name = find_column(str(self._amount), names, "--amount")
+        values = frame.columns[names.index(name)]
+        column = TypedColumn(
+            name, "number" if isinstance(values, np.ndarray) else "text", (), values
+        )
         return amounts_of([column], name, 0.0, self._warnings)  # A stream has no mean yet.
 
 
