@@ -71,11 +71,12 @@ def test_time_ordered_splits_are_scikit_learns_on_the_later_half():
     np.testing.assert_array_equal(found, np.array(expected)[..., order])
 
 
-def test_time_folds_share_the_rare_class_and_not_the_rows_evenly():
+def test_time_folds_share_the_mean_of_the_rows_and_the_rare_class_evenly():
+    """Row 3 ends (4/20 + 4/6) / 2 > 1/3 of both, and row 9 ends (10/20 + 5/6) / 2 = 2/3."""
     y = np.isin(np.arange(20), [0, 1, 2, 3, 7, 10])
     train, test = splits.folds(y, 2, time=np.arange(20))
-    assert [np.flatnonzero(rows).tolist() for rows in train] == [[0, 1], [0, 1, 2, 3]]
-    assert [np.flatnonzero(rows).tolist() for rows in test] == [[2, 3], list(range(4, 20))]
+    assert [np.flatnonzero(rows).tolist() for rows in train] == [[*range(4)], [*range(10)]]
+    assert [np.flatnonzero(rows).tolist() for rows in test] == [[*range(4, 10)], [*range(10, 20)]]
 
 
 @pytest.mark.parametrize("grouped", [False, True])

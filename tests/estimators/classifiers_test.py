@@ -19,34 +19,18 @@ from ucml_jax import InputError, Method, Status, data, hokashyap, training_set, 
 from ucml_jax._core.curve import Curve
 from ucml_jax.estimators import (
     EMatMHKSClassifier,
-    MethodClassifier,
     UCMLClassifier,
+    as_classifier,
     fit_file,
     predict_file,
 )
 from ucml_jax.estimators._classifiers import multiset
 
-
-class Centroid(MethodClassifier):
-    """The least that a new method needs. It notes each time that it is traced."""
-
-    def __init__(self, threshold="f1", prevalence=None, pos_label=None, cv=5):
-        self.threshold, self.prevalence = threshold, prevalence
-        self.pos_label, self.cv = pos_label, cv
-
-    random_state, verbose = 0, False
-
-    def _method(self, fill):
-        return CENTROID
-
-    def _layout(self, structure):
-        return "width"
-
-
 TRACES = []
 
 
 def fit_centroid(data, params):
+    """The least that a new method needs. It notes each time that it is traced."""
     TRACES.append("fit")
     return (data.x * data.y[:, None]).sum(0) / data.y.sum(), None
 
@@ -61,7 +45,7 @@ CENTROID = Method(fit=fit_centroid, score=score_centroid)
 
 def test_nested_cross_validation_compiles_one_fit_and_one_scorer(blobs):
     TRACES.clear()
-    scores = cross_val_score(Centroid(), *blobs(203, 2811), cv=3, scoring="roc_auc")
+    scores = cross_val_score(as_classifier(CENTROID), *blobs(203, 2811), cv=3, scoring="roc_auc")
     assert scores.min() > 0.99
     assert TRACES == ["fit", "score"]
 
@@ -121,7 +105,8 @@ def test_weighted_vectors_match_a_linear_svm(blobs):
     model.fit(x, y, weight)
     rows = StandardScaler().fit_transform(x)
     svm = LinearSVC(C=1 / (2 * 2.0 * 3), intercept_scaling=100, tol=1e-8)
-    svm.fit(rows, y, weight / weight.mean() * np.asarray(hokashyap.entropy_membership(rows, y)))
+    within_class = weight / pd.Series(weight).groupby(y).transform("mean").to_numpy()
+    svm.fit(rows, y, within_class * np.asarray(hokashyap.entropy_membership(rows, y)))
     slope = model.fitted_.heads[0].calibration.slope
     assert model.decision_function(x) / slope == pytest.approx(
         svm.decision_function(rows), abs=2e-3
@@ -225,7 +210,7 @@ def test_each_fold_is_imputed_and_scaled_without_its_test_rows(blobs):
 
 def test_the_summary_counts_out_of_fold_outcomes_at_the_saved_threshold(blobs):
     x, y = blobs(gap=1.2)
-    model = EMatMHKSClassifier(threshold="recall=0.9").fit(x, y)
+    model = EMatMHKSClassifier(threshold="recall=0.9", confidence=None).fit(x, y)
     head = model.fitted_.heads[0]
     log_odds = head.calibration.slope * head.scores + head.calibration.intercept
     tn, fp, fn, tp = confusion_matrix(y, 1 / (1 + np.exp(-log_odds)) >= model.threshold_).ravel()
@@ -245,11 +230,11 @@ def test_setting_a_threshold_equals_fitting_with_it(classifier, blobs):
     assert np.array_equal(fitted.predict(x), fitted.predict_proba(x)[:, 1] >= fitted.threshold_)
 
 
-def test_an_unreachable_requirement_warns_and_stays_in_the_notices(blobs):
+def test_without_a_confidence_an_unreachable_requirement_warns_and_stays_in_the_notices(blobs):
     x, y = blobs(gap=0.5)
     x[np.flatnonzero(y == 0)[:3]] = 3
     with pytest.warns(UserWarning, match="No threshold reaches a precision of 99.0%"):
-        model = EMatMHKSClassifier(threshold="precision=0.99").fit(x, y)
+        model = EMatMHKSClassifier(threshold="precision=0.99", confidence=None).fit(x, y)
     assert "No threshold reaches" in model.summary()
     assert "No threshold reaches" not in model.set_threshold("f1").summary()
 
@@ -288,9 +273,9 @@ def test_a_bad_parameter_is_refused_and_leaves_no_model(blobs, params, message):
 
 
 def with_info(info):
-    """A `Centroid` whose fits give this info."""
+    """A classifier whose fits give this info."""
     record = Method(fit=lambda *given: (fit_centroid(*given)[0], info), score=score_centroid)
-    return type("WithInfo", (Centroid,), {"_method": lambda self, fill: record})(cv=2)
+    return as_classifier(record, cv=2)
 
 
 @pytest.mark.parametrize("info", [None, {}, {"steps": 3}])

@@ -10,6 +10,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from ucml_jax import InputError, deep
 from ucml_jax.estimators import DeepUCMLClassifier, UCMLClassifier, load
+from ucml_jax.estimators._fitting.spec import Shape
 
 KEPT = Path(__file__).parent / "version_1"
 # The batteries' sizes, which share their compiled program.
@@ -27,7 +28,8 @@ def test_it_beats_linear_ucml_where_the_rare_class_lies_in_opposite_corners():
 
 
 def test_the_defaults_are_the_records():
-    assert DeepUCMLClassifier()._method(1.0).params == deep.method().params
+    spec = DeepUCMLClassifier().spec(Shape(np.array([180, 20])))
+    assert spec.learner.method.params == deep.method().params
 
 
 def test_transform_names_its_columns_and_parts_the_classes(blobs):

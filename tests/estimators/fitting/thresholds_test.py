@@ -41,7 +41,7 @@ def test_no_other_threshold_is_better(rule, seed):
     y = np.arange(60) < 9
     scores = np.round(2 * (random.normal(size=60) + 2 * y)) / 2
     weight = random.uniform(0.5, 2, 60) if seed else np.ones(60)
-    chosen = choose_threshold(y, scores, rule, sample_weight=weight)
+    chosen = choose_threshold(y, scores, rule, sample_weight=weight, confidence=None)
     best = max(merit(rule, y, scores >= cut, weight) for cut in [*np.unique(scores), np.inf])
     assert merit(rule, y, scores >= chosen.value, weight) == pytest.approx(best)
     assert chosen.shortfall is None
@@ -62,7 +62,7 @@ def test_neighbouring_floats_are_still_divided():
 
 
 def test_unreachable_precision_is_reported_with_the_best_there_is():
-    chosen = choose_threshold([0, 0, 1, 1, 0], [1, 2, 3, 4, 5], "precision=0.9")
+    chosen = choose_threshold([0, 0, 1, 1, 0], [1, 2, 3, 4, 5], "precision=0.9", confidence=None)
     assert chosen.value == 2.5
     assert "90.0%" in chosen.shortfall
     assert "66.7%" in chosen.shortfall

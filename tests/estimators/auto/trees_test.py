@@ -7,6 +7,7 @@ import pytest
 from scipy import special
 from sklearn.linear_model import LogisticRegression
 
+from ucml_jax.data._related import Relations
 from ucml_jax.estimators._families import stack
 from ucml_jax.estimators._families.trees import boosting
 from ucml_jax.estimators._families.trees import forest as _forest
@@ -68,12 +69,12 @@ def test_boosting_stops_where_lightgbm_finds_the_least_loss_and_is_silent(random
 
 
 def by_pandas(x, y, weight, source):
-    """The two statistics of each row's cell, from the `source` rows."""
-    rows = pd.DataFrame({"all": weight * source, "positive": weight * source * y})
+    """The two statistics of each row's cell, from the `source` rows if it has five of them."""
+    rows = pd.DataFrame({"all": weight * source, "positive": weight * source * y, "rows": source})
     sums = rows.groupby([x[:, 0], x[:, 2]], dropna=False).transform("sum")
     share = sums["all"] / rows["all"].sum()
     ratio = (sums["positive"] + 1) / (share * rows["positive"].sum() + 1)
-    return np.column_stack([np.log(ratio), share])
+    return np.column_stack([np.log(ratio), share]) * np.c_[sums["rows"] >= 5]
 
 
 @pytest.mark.parametrize("structure", ["none", "groups", "time", "both"])
@@ -83,7 +84,7 @@ def test_a_rows_statistics_come_from_the_rows_that_may_train_for_it(structure, r
     y, weight = random.random(600) < 0.3, random.uniform(0.5, 2, 600)
     groups = random.integers(150, size=600) if structure in ("groups", "both") else None
     time = random.permutation(600) if structure in ("time", "both") else None
-    folds = make_folds(5, np.arange(2), y.astype(int), groups, time, weight > 0, 0).masks
+    folds = make_folds(5, np.arange(2), y.astype(int), Relations(groups, time), weight > 0, 0).masks
     part = np.arange(600) >= 100
 
     def features(labels):

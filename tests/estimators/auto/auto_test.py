@@ -10,7 +10,7 @@ from sklearn.metrics import roc_auc_score
 from ucml_jax import InputError, auto
 from ucml_jax.estimators import AutoClassifier, EMatMHKSClassifier, UCMLClassifier, load, save
 
-KEPT = Path(__file__).parent / "version_1"
+KEPT = Path(__file__).parents[1] / "version_1"
 
 
 def disc(seed):
@@ -43,7 +43,9 @@ def test_large_effort_fits_every_family_and_is_saved(tmp_path):
     assert members.shape == (400, 22)
     for scores in (model.decision_function(new), members["deep_ucml"], members["kernel_ucml"]):
         assert roc_auc_score(truth, scores) > 0.9
-    save(model, tmp_path / "model")
+    with pytest.raises(InputError, match="keep_rows=True"):
+        save(model, tmp_path / "model")
+    save(model, tmp_path / "model", keep_rows=True)
     assert load(tmp_path / "model").member_scores(new).equals(members)
 
 
@@ -78,7 +80,7 @@ def test_a_kernel_finds_a_disc_and_is_saved(linear, tmp_path):
     (x, y), (new, truth) = disc(0), disc(1)
     model = linear(kernel="rbf", gamma=2, n_landmarks=16, cv=2).fit(x, y)
     assert roc_auc_score(truth, model.decision_function(new)) > 0.9
-    save(model, tmp_path / "model")
+    save(model, tmp_path / "model", keep_rows=linear is UCMLClassifier)
     assert np.array_equal(load(tmp_path / "model").predict_proba(new), model.predict_proba(new))
     if linear is UCMLClassifier:
         assert model.transform(new).shape == (400, 3 * round((~y).sum() / y.sum()))

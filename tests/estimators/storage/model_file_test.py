@@ -14,7 +14,7 @@ from ucml_jax import InputError
 from ucml_jax.estimators import EMatMHKSClassifier, UCMLClassifier, load, save
 from ucml_jax.estimators._storage import archive as _archive
 
-KEPT = Path(__file__).parent / "version_1"
+KEPT = Path(__file__).parents[1] / "version_1"
 
 LABELS = [
     np.array(["ok", "=fraud ☂"]),
@@ -40,7 +40,7 @@ def test_a_round_trip_changes_nothing(classifier, claims, tmp_path, seed):
         cv=StratifiedKFold(2) if seed == 4 else np.int64(2),
     )
     model.fit(x, names[codes]) if len(names) == 2 else model.fit(x[:80], names[np.arange(80) % 3])
-    save(model, tmp_path / "a")
+    save(model, tmp_path / "a", keep_rows=True)
     loaded = load(tmp_path / "a")
     for method in ("predict", "predict_proba", "decision_function"):
         before, after = getattr(model, method)(x), getattr(loaded, method)(x)
@@ -67,12 +67,13 @@ def test_version_1_files_still_open(method):
     rows, model = pd.read_csv(KEPT / "rows.csv"), load(KEPT / f"{method}.ucml")
     assert model.predict_proba(rows)[:, 0] == pytest.approx(rows[method], rel=1e-3)
     assert list(model.predict(rows)) == list(rows[f"{method}_prediction"])
-    assert "Missed 0 " in " ".join(model.set_threshold("recall=1").summary().split())
+    model.set_params(confidence=None).set_threshold("recall=1")
+    assert "Missed 0 " in " ".join(model.summary().split())
 
 
 def test_the_same_fit_gives_the_same_bytes(blobs, tmp_path):
     for name in "ab":
-        save(UCMLClassifier(cv=2).fit(*blobs()), tmp_path / name)
+        save(UCMLClassifier(cv=2).fit(*blobs()), tmp_path / name, keep_rows=True)
     assert (tmp_path / "a").read_bytes() == (tmp_path / "b").read_bytes()
 
 
@@ -129,8 +130,8 @@ def test_foreign_newer_and_huge_files_are_refused(tmp_path):
         path.write_bytes(content)
         with pytest.raises(InputError, match="not a ucml_jax model"):
             load(path)
-    with pytest.raises(InputError, match=r"format version 3.*Upgrade"):
-        load(rewritten(path, lambda document: document.update(version=3)))
+    with pytest.raises(InputError, match=r"format version 4.*Upgrade"):
+        load(rewritten(path, lambda document: document.update(version=4)))
     with pytest.raises(InputError, match=r"method 'later'.*Upgrade"):
         load(rewritten(path, lambda document: document.update(method="later")))
     with pytest.raises(InputError, match="has been compressed"):

@@ -16,7 +16,7 @@ from ucml_jax import InputError, Method, auto
 from ucml_jax.auto import _members, _views
 from ucml_jax.estimators import AutoClassifier, load, save
 
-KEPT = Path(__file__).parent / "version_1"
+KEPT = Path(__file__).parents[1] / "version_1"
 # The first two predate the key `structure`. None may ever be written again.
 FILES = ["auto", "auto_large", "auto_structure"]
 

@@ -8,6 +8,7 @@ from ucml_jax import InputError
 from ucml_jax.estimators import EMatMHKSClassifier, UCMLClassifier, load, save
 from ucml_jax.estimators._families import sampling
 from ucml_jax.estimators._families.padding import padded_rows, padded_width, shared_bounds
+from ucml_jax.estimators._fitting.spec import Shape
 
 
 @pytest.mark.parametrize("limits", [(10, 50), (None, 50), (10, None), (30, 5), (99, 999)])
@@ -54,7 +55,7 @@ def test_ucml_reports_its_limits_and_keeps_them_in_its_file(blobs, tmp_path):
     assert "leave 5 sets of 40 rows. With both None, exact UCML has 7 of 120." in model.notices_[1]
     assert model.transform(new).shape == (200, 15)
     assert roc_auc_score(truth, model.decision_function(new)) > 0.95
-    save(model, tmp_path / "model")
+    save(model, tmp_path / "model", keep_rows=True)
     assert load(tmp_path / "model").summary() == model.summary()
 
 
@@ -70,17 +71,16 @@ def test_ucml_reports_its_limits_and_keeps_them_in_its_file(blobs, tmp_path):
     ],
 )
 def test_ucmls_automatic_limits_are_those_of_the_manual(sizes, params, expected):
-    model = UCMLClassifier(**params)
-    model._sizes = np.array(sizes)
-    assert model._row_limits() == expected
+    assert UCMLClassifier(**params).spec(Shape(np.array(sizes))).learner.row_limits == expected
 
 
 def test_the_search_is_bounded_only_on_many_rows_and_then_says_so():
     model = EMatMHKSClassifier(shape="vector")
     for rows, bound in [(10_000, None), (10_001, 512)]:
-        model._sizes, sizes = np.array([rows - 50, 50]), sampling.Sizes(50, rows - 50)
-        assert model._method(1.0).params["max_candidates"] == bound
-        assert ("among 512 near rows" in "".join(model._limit_notices(sizes, sizes))) == bool(bound)
+        record = model.spec(Shape(np.array([rows - 50, 50]))).learner
+        sizes = sampling.Sizes(50, rows - 50)
+        assert record.method.params["max_candidates"] == bound
+        assert ("among 512 near rows" in "".join(record.limit_notices(sizes, sizes))) == bool(bound)
 
 
 @pytest.mark.parametrize(

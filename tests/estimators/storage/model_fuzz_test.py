@@ -12,7 +12,7 @@ import pytest
 from ucml_jax import InputError
 from ucml_jax.estimators import load, predict_file
 
-KEPT = Path(__file__).parent / "version_2"
+KEPT = Path(__file__).parents[1] / "version_2"
 ROWS = pd.read_csv(KEPT / "rows.csv", keep_default_na=False)
 ODD = [None, True, 0, -1, 3, 10**30, 0.0, -1.5, 1e308, 1e-320, "", "x", "%", "\ud800", [], [0], {}]
 

@@ -61,7 +61,7 @@ def test_one_wild_cell_does_not_flatten_the_probabilities(blobs, wild):
     model = EMatMHKSClassifier().fit(x, y)
     assert brier_score_loss(truth, model.predict_proba(new)[:, 1]) < 0.6 * truth.var()
     (notice,) = model.notices_
-    assert f"has '{wild}' in row" in notice
+    assert "'x0' has 1 cell far from the rest" in notice
 
 
 def test_a_shifted_model_is_calibrated_at_the_new_prevalence(blobs):

@@ -7,9 +7,10 @@ from sklearn.model_selection import GroupKFold, RepeatedStratifiedKFold, cross_v
 
 from ucml_jax import InputError
 from ucml_jax._core.training_set import bounds_of
+from ucml_jax.data._related import Relations
 from ucml_jax.estimators import EMatMHKSClassifier, UCMLClassifier
-from ucml_jax.estimators._fitting.folds import make_folds
 from ucml_jax.estimators._families.padding import shared_bounds
+from ucml_jax.estimators._fitting.folds import make_folds
 
 CLASSES = np.array(["ok", "fraud"])
 ALL = np.ones(300, bool)
@@ -22,7 +23,7 @@ def labels(seed, rows=300):
 @pytest.mark.parametrize("seed", range(5))
 def test_folds_partition_the_rows_and_share_out_each_class(seed):
     y = labels(seed)
-    train, test = make_folds(5, CLASSES, y, None, None, ALL, seed).masks
+    train, test = make_folds(5, CLASSES, y, Relations(), ALL, seed).masks
     assert (test.sum(0) == 1).all()
     assert np.array_equal(train, ~test)
     assert set(test.sum(1)) == {60}
@@ -32,7 +33,9 @@ def test_folds_partition_the_rows_and_share_out_each_class(seed):
 @pytest.mark.parametrize("seed", range(5))
 def test_groups_stay_whole_and_every_fold_has_positives(seed):
     y, groups = labels(seed), np.random.default_rng(seed + 9).integers(40, size=300)
-    for train, test in zip(*make_folds(5, CLASSES, y, groups, None, ALL, seed).masks, strict=True):
+    for train, test in zip(
+        *make_folds(5, CLASSES, y, Relations(groups), ALL, seed).masks, strict=True
+    ):
         assert not set(groups[train]) & set(groups[test])
         assert y[test].any()
 
@@ -41,7 +44,7 @@ def test_groups_stay_whole_and_every_fold_has_positives(seed):
 def test_time_order_trains_on_the_past_only(seed):
     y, random = labels(seed), np.random.default_rng(seed + 9)
     time, groups = random.integers(50, size=300), random.integers(150, size=300)
-    masks = make_folds(4, CLASSES, y, groups, time, ALL, 0).masks
+    masks = make_folds(4, CLASSES, y, Relations(groups, time), ALL, 0).masks
     assert masks.test.sum(0).max() == 1
     for train, test in zip(*masks, strict=True):
         assert time[train].max() < time[test].min()
@@ -52,9 +55,9 @@ def test_time_order_trains_on_the_past_only(seed):
 def test_positives_in_one_group_or_at_one_time_are_refused():
     y = labels(0)
     with pytest.raises(InputError, match="'fraud' has 1 group"):
-        make_folds(5, CLASSES, y, np.where(y, 0, np.arange(300)), None, ALL, 0)
+        make_folds(5, CLASSES, y, Relations(np.where(y, 0, np.arange(300))), ALL, 0)
     with pytest.raises(InputError, match="share one time"):
-        make_folds(5, CLASSES, y, None, y, ALL, 0)
+        make_folds(5, CLASSES, y, Relations(time=y), ALL, 0)
 
 
 def test_groups_keep_copies_from_flattering_the_validation(blobs):
@@ -64,8 +67,9 @@ def test_groups_keep_copies_from_flattering_the_validation(blobs):
     def auc(model, **arguments):
         return roc_auc_score(y, model.fit(x, y, **arguments).fitted_.heads[0].scores)
 
-    assert auc(UCMLClassifier()) > 0.9
-    assert auc(UCMLClassifier(), groups=groups) < 0.75
+    assert auc(UCMLClassifier(cv="rows")) > 0.9
+    assert auc(UCMLClassifier()) < 0.75
+    assert auc(UCMLClassifier(cv="rows"), groups=groups) < 0.75
     assert auc(UCMLClassifier(cv=GroupKFold(3)), groups=groups) < 0.75
 
 

@@ -14,7 +14,7 @@ from sklearn.metrics import roc_auc_score
 from ucml_jax import InputError, report
 from ucml_jax.estimators import AutoClassifier, load, predict_file, save
 
-KEPT = Path(__file__).parent / "version_2"
+KEPT = Path(__file__).parents[1] / "version_2"
 QUICK = {"effort": "small", "n_landmarks": 16}
 
 pytestmark = pytest.mark.filterwarnings("ignore::ucml_jax.data.UnseenLevelWarning")
@@ -87,13 +87,16 @@ def test_shuffled_labels_and_random_ids_score_as_chance_out_of_fold(levels):
     assert np.mean(areas) == pytest.approx(0.5, abs=0.02)
 
 
-@pytest.mark.parametrize("cv", [5, 2])
-def test_a_label_that_belongs_to_a_group_is_not_learnt_from_the_groups_name(cv):
+def test_a_label_that_belongs_to_a_group_is_not_learnt_from_the_groups_name():
     x = table(3000, 600)
     y = np.random.default_rng(1).random(600)[number(x["shop"])] < 0.15
-    mixed, apart = (trees(effort="small", cv=cv).fit(x, y, groups=g) for g in (None, x["shop"]))
-    assert roc_auc_score(y, mixed.held_out_decision_function_) > 0.85
-    assert roc_auc_score(y, apart.held_out_decision_function_) < 0.6
+
+    def auc(cv, groups=None):
+        model = trees(effort="small", cv=cv).fit(x, y, groups=groups)
+        return roc_auc_score(y, model.held_out_decision_function_)
+
+    assert auc("rows") > 0.85
+    assert max(auc(5), auc("rows", x["shop"]), auc(2, x["shop"])) < 0.6
 
 
 def test_in_time_order_no_later_label_reaches_a_rows_scores(monkeypatch):
@@ -164,7 +167,7 @@ def test_the_score_is_the_weighted_sum_of_the_members(blend, blobs):
     x, y = blobs(gap=1)
     model = AutoClassifier(**QUICK, blend=blend).fit(x, y)
     head, shares = model.fitted_.heads[0], model.members_["share"]
-    expected = head.log_odds(model.member_scores(x).to_numpy() @ head.model.blend.weights)
+    expected = head.log_odds(model.member_scores(x).to_numpy() @ head.model["blend"].weights)
     np.testing.assert_allclose(
         model.decision_function(x), expected - head.threshold.value, atol=1e-4
     )
