@@ -126,7 +126,7 @@ def evaluate(
     fitted, notices = model.fitted_, list[str]()
     typed = fitted.encoder.typed(fitted.as_table(X), notices=notices, entity=fitted.entity)
     x = fitted.encode_table(typed, notices)
-    check_aligned(X, y=y)
+    check_aligned(X, y=y, by=by, amount=amount)
     index = _class_index(fitted, positive)
     label, labels = model.classes_.tolist()[index], fitted.encode_labels(y)
     if len(labels) != len(x) or not len(x):

@@ -77,7 +77,7 @@ def find_relations(
     values = {
         column.name: ordered[column.name] if column.name in ordered else _codes(np.asarray(cells))
         for column, cells in zip(encoder.columns, frame.columns, strict=True)
-        if column.kind != "empty"
+        if column.kind != "empty" or column.pooled
     }
     copies = _equal_rows([values[name] for name in encoder.kinds], rare)
     distinct = np.unique(copies, return_index=True)[1]

@@ -247,10 +247,7 @@ class MethodClassifier(ClassifierMixin, BaseEstimator, metaclass=abc.ABCMeta):
             return self._adjust(fitted, spec.point)
         except UnreachableTargetError as error:
             point = dataclasses.replace(spec.point, threshold=error.best or _DEFAULT_RULE)
-            try:
-                self._adjust(fitted, point)
-            except UnreachableTargetError:  # What new entities support, known ones may not.
-                self._adjust(fitted, dataclasses.replace(point, threshold=_DEFAULT_RULE))
+            self._adjust(fitted, point)
             error.add_note(f"The fit is kept as the error's model, with {self.threshold}.")
             self.threshold = spec.point.threshold  # A refit must ask for the same again.
             error.model = self

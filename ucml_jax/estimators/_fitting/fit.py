@@ -10,7 +10,7 @@ import numpy as np
 from ucml_jax._base.errors import InputError
 from ucml_jax._base.notices import Notice
 from ucml_jax._base.progress import waiting
-from ucml_jax._base.text import count, find_column, quote
+from ucml_jax._base.text import count, find_column, listing, quote
 from ucml_jax._core.curve import Curve
 from ucml_jax._core.status import Status
 from ucml_jax.data import Encoder
@@ -39,6 +39,10 @@ _FEW_ROWS = 10
 # In standard errors. Folds share training rows and a blend is chosen on these same scores, so the
 # ROC AUC of shuffled labels varies more than the Mann-Whitney statistic does.
 _CHANCE_ERRORS = 3.0
+_UNUSABLE_TIME = (
+    "A class occurs only early or only late in {}, so validation could not test later rows on "
+    "earlier ones. Drop that time, unless new rows will span the same dates."
+)
 
 
 def fit(spec: FitSpec, rows: Rows) -> FittedModel:
@@ -64,6 +68,11 @@ def fit(spec: FitSpec, rows: Rows) -> FittedModel:
         amounts[used] = amounts_of(encoder.typed_columns(table, [amount]), amount, None, notices)
     with waiting("Looking for related rows", spec.verbose):
         relations = _relations(spec, rows, encoder)
+    if relations.time_columns and not folds.allows_time_order(
+        spec.cv, classes, rows.codes, relations, used, seed
+    ):
+        notices.append(Notice("validation", _UNUSABLE_TIME.format(listing(relations.time_columns))))
+        relations = relations._replace(time=None, time_columns=(), days=None)
     operating_point.check_point(spec.point, len(classes), relations.days is not None, amount)
     labelled = classes, rows.codes, relations, used, seed
     made = folds.make_folds(spec.cv, *labelled)
@@ -193,7 +202,7 @@ def _found(relations: Relations) -> str:
         "tested no interpolated row": relations.sources is not None,
     }
     steps = " and ".join(step for step, applies in done.items() if applies)
-    return f"{relations.description.removesuffix('.')}, so validation {steps}."
+    return relations.description.removesuffix(".") + f", so validation {steps}" * bool(steps) + "."
 
 
 def _heads(problem: Problem, fits: Fits, validation: Validation) -> Iterator[Head]:

@@ -69,6 +69,23 @@ def make_folds(
     return Folds(masks, count(len(masks.train), "given fold"))
 
 
+def allows_time_order(
+    cv: Any,
+    classes: np.ndarray,
+    codes: np.ndarray,
+    relations: Relations,
+    used: np.ndarray,
+    seed: int,
+) -> bool:
+    """Whether every class is tested by some fold in time order that trains on all of them."""
+    try:
+        train, test = make_folds(cv, classes, codes, relations, used, seed).masks
+    except InputError:
+        return False
+    is_whole = [len(np.unique(codes[rows])) == len(classes) for rows in train]
+    return len(np.unique(codes[test[is_whole].any(0)])) == len(classes)
+
+
 def statistic_folds(
     cv: Any,
     folds: splits.Splits,

@@ -13,7 +13,12 @@ from ucml_jax.estimators._fitting.targets import check_confidence
 from ucml_jax.estimators._fitting.thresholds import choose_threshold
 from ucml_jax.estimators._model.amounts import miss_weights
 from ucml_jax.estimators._model.fitted import FittedModel, Head, Validation
-from ucml_jax.estimators._model.rules import MODEL_RULES, Threshold, parse_rule
+from ucml_jax.estimators._model.rules import (
+    MODEL_RULES,
+    Threshold,
+    UnreachableTargetError,
+    parse_rule,
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -64,8 +69,16 @@ def _head_threshold(fitted: FittedModel, head: Head) -> Threshold:
     if head.known_scores is None or not (rule.is_target or rule.counts_rows):
         return on(head.scores)
     # Later rows may be of new entities or of known ones, and a requirement must hold for both.
+    thresholds, refusals = [], []
+    for scores in (head.scores, head.known_scores):
+        try:
+            thresholds.append(on(scores))
+        except UnreachableTargetError as error:
+            refusals.append(error)
+    if refusals:
+        raise min(refusals, key=lambda error: parse_rule(error.best).number if error.best else 0)
     stricter = min if rule.name == "recall" else max
-    return stricter(on(head.scores), on(head.known_scores), key=lambda each: each.value)
+    return stricter(thresholds, key=lambda each: each.value)
 
 
 def validated_threshold(
