@@ -25,6 +25,7 @@ _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _OUTPUTS = {
     "model": rb"(?s)PK\x03\x04.{26}model\.json",
     "predictions": rb'(.*,)?prediction,probability(,"?(probability_|expected_loss|reason_1).*)?\n',
+    "rejects": rb"rejected_line,rejected_cause,",
     "report": rb"(?s)<!doctype html>.{0,600}<title>Evaluation on ",
 }
 

@@ -13,6 +13,7 @@ MAX_WORKBOOK_BYTES = 500_000_000  # Once unzipped.
 MAX_LINE_CHARACTERS = 5_000_000
 MAX_CELL_CHARACTERS = 131_072  # In a CSV file. It is also the default of Python's `csv`.
 MAX_EMPTY_ROWS = 1_048_576  # Beyond one for each filled row. A spreadsheet can save so many.
+MAX_REJECTS = 100_000  # The unreadable rows that may be set aside.
 
 MAX_GRID_CELLS = 1_000_000
 MAX_LANDMARKS = 4096

@@ -4,11 +4,13 @@
 thresholds, intervals, permutation importances, and the hashes of the model and the data.
 """
 
+from typing import Any
+
 from absl import flags
 
 from ucml_jax._base.files import check_output
 from ucml_jax._runtime import table_flags
-from ucml_jax.cli import _model_flags
+from ucml_jax.cli import _job, _model_flags
 
 ARGUMENTS = ("DATA",)
 
@@ -34,31 +36,55 @@ def define_flags(values: flags.FlagValues) -> None:
         flag_values=values,
     )
     flags.DEFINE_integer("seed", 0, "Seeds the bootstrap and the shuffles.", 0, flag_values=values)
+    _job.define_flags(values)
     table_flags.define_reading_flags(values)
 
 
 def run(values: flags.FlagValues, data: str) -> None:
-    path = _model_flags.required(values, "model")
-    if values.output:
-        check_output("--output", values.output, data, path, values.against or path, kind="report")
-    model = _model_flags.load_model(path)
+    with _job.refusals_reported(values):
+        path = _model_flags.required(values, "model")
+        if values.output:
+            inputs = data, path, values.against or path
+            check_output("--output", values.output, *inputs, kind="report")
+        model = _model_flags.load_model(path)
 
-    from ucml_jax import report
+        from ucml_jax import report
 
-    evaluation = report.evaluate_file(
-        model,
-        data,
-        target=values.target,
-        positive=values.positive,
-        cost=values.cost,
-        seed=values.seed,
-        by=values.by,
-        amount=values.amount,
-        against=_model_flags.load_model(values.against) if values.against else None,
-        **table_flags.reading_options(values),
-    )
-    text = evaluation.summary()
-    if values.output:
-        report.write_html(evaluation, values.output)
-        text += f"\n\nWrote the report to {values.output}."
-    print(text)
+        evaluation = report.evaluate_file(
+            model,
+            data,
+            target=values.target,
+            positive=values.positive,
+            cost=values.cost,
+            seed=values.seed,
+            by=values.by,
+            amount=values.amount,
+            against=_model_flags.load_model(values.against) if values.against else None,
+            **table_flags.reading_options(values),
+        )
+        targets = ["budget"]
+        targets += ["recall", "precision"] if evaluation.y.any() else []
+        targets += ["alerts_per_day"] if evaluation.days else []
+        _job.require_checks(values, model, tuple(targets))
+        figures = _figures(evaluation)
+        notices = [*evaluation.findings, *evaluation.notices]
+        _job.check(values, figures, notices)
+        text = evaluation.summary()
+        if values.output:
+            report.write_html(evaluation, values.output)
+            text += f"\n\nWrote the report to {values.output}."
+    _job.show(values, figures, notices, text)
+
+
+def _figures(evaluation: Any) -> dict[str, Any]:
+    figures = {
+        "rows": len(evaluation.y),
+        "positive": evaluation.positive,
+        "counts": evaluation.counts,
+        "metrics": evaluation.metrics,
+    }
+    if evaluation.segments is not None:
+        figures["segments"] = {str(name): dict(row) for name, row in evaluation.segments.iterrows()}
+    if evaluation.differences is not None:
+        figures["differences"] = evaluation.differences
+    return figures

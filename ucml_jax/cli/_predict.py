@@ -6,12 +6,14 @@ Training's --missing, --thousands, --decimal and --date_format apply unless give
 Notes name the columns that have drifted since training, and an unusual alert rate.
 """
 
+from typing import Any
+
 from absl import flags
 
 from ucml_jax import estimators
 from ucml_jax._base.files import check_output
 from ucml_jax._runtime import table_flags
-from ucml_jax.cli import _model_flags
+from ucml_jax.cli import _job, _model_flags
 
 ARGUMENTS = ("DATA",)
 
@@ -40,21 +42,43 @@ def define_flags(values: flags.FlagValues) -> None:
         "training.",
         flag_values=values,
     )
+    flags.DEFINE_string(
+        "rejects",
+        None,
+        "A CSV file for the rows that cannot be read, each with its line and cause. The others "
+        "are then scored. By default, such a row stops the command.",
+        flag_values=values,
+    )
+    _job.define_flags(values)
     table_flags.define_reading_flags(values)
 
 
 def run(values: flags.FlagValues, data: str) -> None:
-    path, output = (_model_flags.required(values, name) for name in ("model", "output"))
-    check_output("--output", output, data, path, kind="predictions")
-    predictions = estimators.predict_file(
-        _model_flags.load_model(path),
-        data,
-        output,
-        keep=table_flags.items(values, "keep"),
-        reasons=values.reasons,
-        ranked=values.ranked,
-        top=values.top,
-        amount=values.amount,
-        **table_flags.reading_options(values),
-    )
-    print(predictions)
+    with _job.refusals_reported(values):
+        path = _model_flags.required(values, "model")
+        output = _model_flags.required(values, "output")
+        check_output("--output", output, data, path, kind="predictions")
+        model = _model_flags.load_model(path)
+        _job.require_checks(values, model, ("budget",))
+        predictions = estimators.predict_file(
+            model,
+            data,
+            output,
+            keep=table_flags.items(values, "keep"),
+            reasons=values.reasons,
+            ranked=values.ranked,
+            top=values.top,
+            amount=values.amount,
+            rejects=values.rejects,
+            check=lambda found: _job.check(values, _figures(found), found.notices),
+            **table_flags.reading_options(values),
+        )
+    _job.show(values, _figures(predictions), predictions.notices, str(predictions))
+
+
+def _figures(predictions: "estimators.Predictions") -> dict[str, Any]:
+    return {
+        "rows": predictions.scored or predictions.rows,
+        "rejected": predictions.rejected,
+        "predicted": predictions.counts,
+    }

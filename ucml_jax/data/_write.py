@@ -1,8 +1,9 @@
 """Writing CSV that a spreadsheet shows as it is."""
 
+import contextlib
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 
 import pandas as pd
 
@@ -26,16 +27,26 @@ def write_csv(frames: pd.DataFrame | Iterable[pd.DataFrame], path: str | os.Path
         frames: A table, or its chunks in order, which are then written as they come.
         path: The file to write.
     """
-    chunks = [frames] if isinstance(frames, pd.DataFrame) else frames
+    with csv_writer(path) as write:
+        for chunk in [frames] if isinstance(frames, pd.DataFrame) else frames:
+            write(chunk)
+
+
+@contextlib.contextmanager
+def csv_writer(path: str | os.PathLike[str]) -> Iterator[Callable[[pd.DataFrame], None]]:
+    """Takes chunks for `write_csv`'s file, which appears only if the block raises nothing."""
     with replacing(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
-        for index, chunk in enumerate(chunks):
+
+        def write(chunk: pd.DataFrame) -> None:
             safe = chunk.copy(deep=False)
             for position, dtype in enumerate(chunk.dtypes):
                 if dtype.kind not in "biufmM":
                     cells = chunk.iloc[:, position].astype(object)
                     safe.isetitem(position, cells.map(_inert, na_action="ignore"))
-            header = [_inert(name) for name in chunk.columns] if index == 0 else False
+            header = False if file.tell() else [_inert(name) for name in chunk.columns]
             safe.to_csv(file, header=header, index=False, lineterminator="\n")
+
+        yield write
 
 
 def _inert(value: object) -> str:

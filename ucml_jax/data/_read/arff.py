@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from ucml_jax._base import limits
 from ucml_jax._base.errors import InputError
 from ucml_jax._base.text import listing, locate, quote
+from ucml_jax.data._read.rejects import Rejects
 from ucml_jax.data._read.source import Row, Source, in_batches, is_empty, within_limits
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
@@ -38,7 +39,7 @@ def is_arff(opening: list[str]) -> bool:
     return bool(opening) and opening[-1].lower().split()[:1] in (["@relation"], ["@attribute"])
 
 
-def open_arff(lines: Iterator[str], name: str) -> Source:
+def open_arff(lines: Iterator[str], name: str, rejects: Rejects | None) -> Source:
     """Reads the header. Its ranges are ignored, since they cover test rows too."""
     uncommented = ((at, [_uncommented(line)]) for at, line in enumerate(lines, 1))
     filled = (row for row in within_limits(uncommented, name) if not is_empty(row[1]))
@@ -62,7 +63,9 @@ def open_arff(lines: Iterator[str], name: str) -> Source:
     if not names:
         raise InputError(f"{name} declares no columns. It needs @attribute lines above @data.")
     _assign_roles(source, roles)
-    source.batches = in_batches(_rows(content, source), len(names), name, "line", [])
+    source.batches = in_batches(
+        _rows(content, source), len(names), name, "line", [], False, rejects
+    )
     return source
 
 

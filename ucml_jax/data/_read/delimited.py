@@ -13,8 +13,8 @@ import itertools
 import math
 import re
 import zlib
-from collections import Counter
-from collections.abc import Generator, Iterator, Sequence
+from collections import Counter, deque
+from collections.abc import Generator, Iterator
 from pathlib import Path
 from typing import IO, NamedTuple
 
@@ -31,6 +31,7 @@ from ucml_jax.data._read import source as _source
 from ucml_jax.data._read.frames import Frame
 from ucml_jax.data._read.header import looks_numeric, take_head, with_header
 from ucml_jax.data._read.options import Options
+from ucml_jax.data._read.rejects import TEXT, Rejects
 from ucml_jax.data._read.source import PADDING, Row, Source, extent, take_lines
 
 # In order of preference: commas also turn up inside numbers and text.
@@ -117,7 +118,7 @@ def open_delimited(lines: Iterator[str], name: str, options: Options) -> Source:
     if head and (declared := _SEPARATOR_LINE.fullmatch(head[0])):
         separator, head[0] = separator or declared[1], "\n"
     separator = separator or _find_separator(head, name)
-    splitter = _Splitter(itertools.chain(head, lines), separator, name, above)
+    splitter = _Splitter(itertools.chain(head, lines), separator, name, above, options.rejects)
     description = f"{options.encoding} text, {_SEPARATORS.get(separator, repr(separator))}"
     source = with_header(splitter.rows(), name, description, "line", options, splitter.remainder)
     if separator != ";":  # Semicolons come from places where 1.234 is more than a thousand.
@@ -133,39 +134,60 @@ class _Splitter:
     separator: str
     name: str
     done: int
+    rejects: Rejects | None
+    ahead: deque[str] = dataclasses.field(default_factory=deque)  # These come before `lines`.
 
-    def rows(self, block: Sequence[str] = ()) -> Iterator[Row]:
-        """Gives the rows that start in `block`, or without one, all that are left."""
-        lines, start = itertools.chain(block, self.lines), self.done
-        reader = csv.reader(lines, delimiter=self.separator, skipinitialspace=True, strict=True)
-        try:
-            for cells in reader:
+    def rows(self, to_end: bool = True) -> Iterator[Row]:
+        """Gives all the rows that are left, or else those that start in `ahead`."""
+        taken: list[str] = []  # The lines of one row.
+
+        def lines() -> Iterator[str]:
+            while line := self.ahead.popleft() if self.ahead else next(self.lines, ""):
+                taken.append(line)
+                yield line
+
+        def reader() -> Iterator[list[str]]:
+            return csv.reader(lines(), delimiter=self.separator, skipinitialspace=True, strict=True)
+
+        rows = reader()
+        while to_end or self.ahead:
+            taken.clear()
+            try:
+                if (cells := next(rows, None)) is None:
+                    return
                 if max(map(len, cells), default=0) > limits.MAX_CELL_CHARACTERS:
                     raise csv.Error("field limit")  # Another library may have lifted csv's own.
-                line, self.done = self.done + 1, start + reader.line_num
+            except csv.Error as error:
+                self._reject(taken, error)
+                rows = reader()
+            else:
+                line = self.done + 1
+                self.done += len(taken)
                 yield line, cells
-                if block and reader.line_num >= len(block):
-                    return
-        except csv.Error as error:
-            fault = (
-                "a quoted cell does not end where it should. Close the quote, and write an inner "
-                'quote as ""'
-            )
-            if "field limit" in str(error):
-                fault = (
-                    f"a cell has more than {limits.MAX_CELL_CHARACTERS:,} characters, the limit. "
-                    "Shorten it, or close a quote that was left open"
-                )
-            raise InputError(f"{self.name}, line {self.done + 1}: {fault}.") from None
 
     def remainder(self, width: int) -> Iterator[Row | Frame]:
         """Gives the rest of the file: as whole batches where it is regular, else row by row."""
+        yield from self.rows(to_end=False)
         while block := take_lines(self.lines, _source.BATCH_CELLS // width, _source.BATCH_BYTES):
             if columns := _regular_columns(block, self.separator, width):
                 self.done += len(block)
                 yield Frame(columns, pd.RangeIndex(self.done - len(block), self.done) + 1)
             else:
-                yield from self.rows(block)
+                self.ahead += block
+                yield from self.rows(to_end=False)
+
+    def _reject(self, taken: list[str], error: csv.Error) -> None:
+        """Sets a row's first line aside, and puts back those that an open quote swallowed."""
+        cause = "a quoted cell does not end where it should"
+        remedy = 'Close the quote, and write an inner quote as ""'
+        if "field limit" in str(error):
+            cause = f"a cell has more than {limits.MAX_CELL_CHARACTERS:,} characters, the limit"
+            remedy = "Shorten it, or close a quote that was left open"
+        self.done += 1
+        if self.rejects is None:
+            raise InputError(f"{self.name}, line {self.done}: {cause}. {remedy}.") from None
+        self.rejects.add(self.done, cause, {TEXT: taken[0].rstrip("\r\n")})
+        self.ahead.extendleft(reversed(taken[1:]))
 
 
 def _regular_columns(block: list[str], separator: str, width: int) -> list[pa.Array] | None:

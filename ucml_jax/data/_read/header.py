@@ -82,7 +82,7 @@ def with_header(
         notices.append(f"Skipped {count(position, unit)} of text above the {below}.")
     limits.check_size(name, 0, len(names))
     rest = itertools.chain((row for row in seen if row[0] > line), remainder(len(names)))
-    batches = in_batches(rest, len(names), name, unit, notices, keep_empty)
+    batches = in_batches(rest, len(names), name, unit, notices, keep_empty, options.rejects)
     decimal = options.decimal or find_decimal([cell for _, row in body for cell in row])
     description += ", decimal comma" if decimal == "," else ""
     return Source(name, description, names, batches, unit, decimal, notices=notices)

@@ -7,6 +7,7 @@ from typing import Any
 from ucml_jax._base import limits
 from ucml_jax._base.errors import InputError, unknown_name
 from ucml_jax._base.text import fold, quote
+from ucml_jax.data._read.rejects import Rejects
 
 _KINDS = ("number", "date", "text", "literal")
 # The options that a model keeps, since they hold for later tables too.
@@ -31,11 +32,12 @@ class Options:
     keep: tuple[str, ...] = ()
     kinds: Mapping[str, str] | None = None
     day_first: Mapping[str, bool] | None = None
+    rejects: Rejects | None = None  # Where unreadable rows go. It is no keyword of the user's.
 
 
 def parse_options(given: Mapping[str, Any]) -> Options:
     """Checks keyword arguments, and fills in what they imply."""
-    valid = [field.name for field in dataclasses.fields(Options)]
+    valid = [field.name for field in dataclasses.fields(Options) if field.name != "rejects"]
     for name in given.keys() - valid:
         raise unknown_name("reading option", name, valid)
     values = {name: value for name, value in given.items() if value is not None}

@@ -1,7 +1,9 @@
 """An open file whose layout is known, and whose cells are still to be typed."""
 
 import contextlib
+import csv
 import dataclasses
+import io
 import itertools
 from collections.abc import Iterable, Iterator
 from typing import TypeVar
@@ -15,6 +17,7 @@ from ucml_jax._base import limits
 from ucml_jax._base.errors import InputError
 from ucml_jax._base.text import count, quote
 from ucml_jax.data._read.frames import Frame
+from ucml_jax.data._read.rejects import TEXT, Rejects
 
 BATCH_CELLS = 1_000_000
 BATCH_BYTES = 50_000_000
@@ -124,6 +127,7 @@ def in_batches(
     unit: str,
     notices: list[str],
     keep_empty: bool = False,
+    rejects: Rejects | None = None,
 ) -> Iterator[Frame]:
     """Checks each row's width, skips blank lines, and gathers the rest into columns.
 
@@ -150,7 +154,11 @@ def in_batches(
         if len(row) != width:
             # A worksheet does not store the empty cells at the end of a row.
             if not is_empty(row[width:]) or (len(row) < width and unit == "line"):
-                raise wrong_width(name, unit, (line, row), width)
+                if rejects is None:
+                    raise wrong_width(name, unit, (line, row), width)
+                csv.writer(joined := io.StringIO()).writerow(row)
+                rejects.add(line, _widths(row, width), {TEXT: joined.getvalue()[:-2]})
+                continue
             row = row[:width] + [""] * (width - len(row))
         if len(cells) >= BATCH_CELLS or size >= BATCH_BYTES:
             yield _gather(lines, cells, width)
@@ -180,15 +188,17 @@ def wrong_width(name: str, unit: str, row: Row, width: int) -> InputError:
     """Builds the error for a row that has more or fewer fields than the table has columns."""
     line, cells = row
     if len(cells) < width:
-        found, remedy = len(cells), "Complete it, leaving unknown cells empty, or delete it"
+        remedy = "Complete it, leaving unknown cells empty, or delete it"
     elif unit == "row":
-        found, remedy = extent(cells), "Clear the cells beside the table, or name every column"
+        remedy = "Clear the cells beside the table, or name every column"
     else:
-        found, remedy = extent(cells), "Quote cells that hold the separator, or name every column"
-    return InputError(
-        f"{name}, {unit} {line}: the row has {count(found, 'field')}, but the table has "
-        f"{count(width, 'column')}. {remedy}."
-    )
+        remedy = "Quote cells that hold the separator, or name every column"
+    return InputError(f"{name}, {unit} {line}: {_widths(cells, width)}. {remedy}.")
+
+
+def _widths(cells: list[str], width: int) -> str:
+    found = len(cells) if len(cells) < width else extent(cells)
+    return f"the row has {count(found, 'field')}, but the table has {count(width, 'column')}"
 
 
 def _gather(lines: list[int], cells: list[str], width: int) -> Frame:

@@ -42,6 +42,13 @@ _LOCAL_DATE = (
 _DAY_AND_MONTH = r"^\d\d?[-/.]\d\d?[-/.]"
 
 
+class CellError(InputError):
+    """Some of a column's cells cannot be read. The message names the first."""
+
+    is_faulty: np.ndarray
+    cause: str
+
+
 class _AmbiguousOrderError(InputError):
     """Dates can be read with the day or the month first."""
 
@@ -87,6 +94,17 @@ class Cells:
             return self.convert("text")
         return self._finite(values)
 
+    def convert_readable(self, kind: str | tuple[str, ...], causes: dict[int, str]) -> Stored:
+        """As `convert`, with gaps for the faulty cells, whose causes it notes by position."""
+        try:
+            return self.convert(kind)
+        except CellError as error:
+            for row in np.flatnonzero(error.is_faulty).tolist():
+                cell = f"column {quote(self.name)}: {quote(self.cells[row])}"
+                causes.setdefault(row, f"{cell} {error.cause}")
+            rest = pc.if_else(error.is_faulty, None if self.source.typed else "", self.cells)
+        return dataclasses.replace(self, cells=rest).convert_readable(kind, causes)
+
     def leaves_order_open(self) -> bool:
         """Whether only later cells can tell if these dates have the day or the month first."""
         if self.name in self.source.day_first:
@@ -94,7 +112,7 @@ class Cells:
         text = _without(self._as_strings(), MISSING_NUMBER | self._missing)
         if not _matches(text, _DAY_AND_MONTH).any():
             return text.null_count == len(text)
-        with contextlib.suppress(_AmbiguousOrderError):
+        with contextlib.suppress(_AmbiguousOrderError, CellError):  # The reading will meet these.
             self.convert("date")
         return self.name not in self.source.day_first
 
@@ -121,7 +139,8 @@ class Cells:
         if types.is_duration(stored):
             return self.cells.to_numpy() / np.timedelta64(1, "s")
         if types.is_nested(stored):
-            raise self._fault(0, "is a nested value", f"Flatten the column, or {self._flags}")
+            remedy = f"Flatten the column, or {self._flags}"
+            raise InputError(self._message(0, "is a nested value", remedy))
         numeric = (types.is_integer, types.is_floating, types.is_decimal, types.is_boolean)
         if not any(test(stored) for test in numeric):
             return None
@@ -159,6 +178,9 @@ class Cells:
         truth = pc.index_in(pc.ascii_lower(text), pa.array(["false", "true"]))
         if truth.null_count == text.null_count:
             return truth.cast(pa.float64()).to_numpy()
+        if required and len(text) - truth.null_count > truth.null_count - text.null_count:
+            stray = _mask(text.is_valid()) & _mask(truth.is_null())
+            raise self._fault(stray, "is neither true nor false, unlike other cells", "Correct it")
         plain = self._plain(text)
         stray = _mask(text.is_valid()) & ~_matches(plain, _NUMBER)
         if self.source.decimal is None:
@@ -166,15 +188,18 @@ class Cells:
         if not stray.any():
             return plain.cast(pa.float64()).to_numpy()
         if required or (not is_id_name(self.name) and self._is_mostly_numeric(text)):
-            row = int(stray.argmax())
-            raise self._fault(row, *self._diagnose(text[row].as_py(), required))
+            cause, remedy = self._diagnose(text[int(stray.argmax())].as_py(), required)
+            if self.options.rejects is not None:  # The others get their own causes later.
+                cells = text.filter(stray).to_pylist()
+                stray[stray] = [self._diagnose(cell, required)[0] == cause for cell in cells]
+            raise self._fault(stray, cause, remedy)
         return None
 
     def _seconds(self, text: pa.ChunkedArray, required: bool) -> np.ndarray:
         values = times.to_seconds(text)
         if (stray := _mask(text.is_valid()) & np.isnan(values)).any():
             remedy = "Write it like 13:05:00" + f", or {self._flags}" * (not required)
-            raise self._fault(int(stray.argmax()), "is not a time of day or a duration", remedy)
+            raise self._fault(stray, "is not a time of day or a duration", remedy)
         if not required:
             self.source.notices.append(
                 f"Column {quote(self.name)} holds times of day or durations, read as seconds."
@@ -264,13 +289,12 @@ class Cells:
         else:
             form = min(formats, key=lambda form: np.isnat(readings[form]).sum())
         if (unread := present & np.isnat(readings[form])).any():
-            row = int(unread.argmax())
-            if re.fullmatch(r"\d{5}([.,]\d+)?", text[row].as_py()):
+            if (is_serial := unread & _matches(text, r"^\d{5}([.,]\d+)?$")).any():
                 remedy = "Format the column as dates, and save the file again"
-                raise self._fault(row, "looks like a spreadsheet's number for a date", remedy)
+                raise self._fault(is_serial, "looks like a spreadsheet's number for a date", remedy)
             option = self._option("date_format")
             remedy = f"Write it like 2024-01-31, or give {option}; or {self._flags}"
-            raise self._fault(row, "is not a date in a known form", remedy)
+            raise self._fault(unread, "is not a date in a known form", remedy)
         dates = self._unmarked(readings[form])
         return _timestamps(dates, self._zone(text, ~np.isnat(dates), form))
 
@@ -284,7 +308,9 @@ class Cells:
             return None if form == times.ISO else "UTC"
         if (local := present & ~is_zoned).any():
             remedy = "Give all times an offset such as +01:00, or none"
-            raise self._fault(int(local.argmax()), "has no time zone, unlike other cells", remedy)
+            if local.sum() > is_zoned.sum():
+                raise self._fault(is_zoned, "has a time zone, unlike other cells", remedy)
+            raise self._fault(local, "has no time zone, unlike other cells", remedy)
         return times.common_zone(offsets.filter(is_zoned))
 
     def _choose_order(self, readings: dict[str, np.ndarray]) -> str:
@@ -298,13 +324,13 @@ class Cells:
             if (differs := fits[True] & (by_day != by_month)).any():
                 remedy = "Give " + " or ".join(self._option("date_format", f) for f in readings)
                 cause = "may have the day or the month first"
-                raise _AmbiguousOrderError(str(self._fault(int(differs.argmax()), cause, remedy)))
+                raise _AmbiguousOrderError(self._message(int(differs.argmax()), cause, remedy))
             return day_form
         if (against := fits[not day_first] & ~fits[day_first]).any():
             own, other = ("day", "month") if day_first else ("month", "day")
             flag = self._option("date_format", month_form if day_first else day_form)
             raise self._fault(
-                int(against.argmax()),
+                against,
                 f"has the {other} first, but training or an earlier row has the {own} first",
                 f"Use one order throughout, and give {flag} if it is this one",
             )
@@ -318,7 +344,7 @@ class Cells:
         undeclared = ((found < 0) & ~np.isin(spellings, ["", "?", "<null>"]))[indices]
         if undeclared.any():
             remedy = f"Correct it, or add it to the header's {listing(levels)}"
-            raise self._fault(int(undeclared.argmax()), "is not a declared level", remedy)
+            raise self._fault(undeclared, "is not a declared level", remedy)
         codes = pa.array(found[indices], pa.int32(), mask=found[indices] < 0)
         return pa.chunked_array([pa.DictionaryArray.from_arrays(codes, list(levels))])
 
@@ -330,7 +356,7 @@ class Cells:
         if np.isinf(values).any():
             option = self._option("missing", "inf", "-inf")
             remedy = f"Write a finite number, or give {option} to treat infinity as a gap"
-            raise self._fault(int(np.isinf(values).argmax()), "is infinite", remedy)
+            raise self._fault(np.isinf(values), "is infinite", remedy)
         return values
 
     def _unmarked(self, dates: np.ndarray) -> np.ndarray:
@@ -357,7 +383,13 @@ class Cells:
         value = list(values) if name in ("missing", "text", "number") else "".join(values) or "..."
         return f"read_options={{{name!r}: {value!r}}}"
 
-    def _fault(self, row: int, cause: str, remedy: str) -> InputError:
+    def _fault(self, is_faulty: np.ndarray, cause: str, remedy: str) -> CellError:
+        error = CellError(self._message(int(is_faulty.argmax()), cause, remedy))
+        error.is_faulty = is_faulty
+        error.cause = cause
+        return error
+
+    def _message(self, row: int, cause: str, remedy: str) -> str:
         place = f"{self.source.unit} {self.lines[row]}"
         if self.source.name:
             cell = (
@@ -366,7 +398,7 @@ class Cells:
         else:
             value = quote(as_text(self.cells[row].as_py()))
             cell = f"Column {quote(self.name)} has {value} in {place}, which"
-        return InputError(f"{cell} {cause}. {remedy}.")
+        return f"{cell} {cause}. {remedy}."
 
 
 def is_id_name(name: str) -> bool:
@@ -427,13 +459,9 @@ def _possible_formats(cell: str) -> list[str]:
 
 
 def _argument(text: str) -> str:
-    return (
-        '"\'"'
-        if text == "'"
-        else shlex.quote(text)
-        if text.isprintable() and len(text) <= 60
-        else "..."
-    )
+    if text == "'":
+        return '"\'"'
+    return shlex.quote(text) if text.isprintable() and len(text) <= 60 else "..."
 
 
 def _mask(truths: pa.ChunkedArray) -> np.ndarray:

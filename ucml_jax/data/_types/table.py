@@ -20,6 +20,7 @@ from ucml_jax._base.text import count, find_column, listing, match_columns
 from ucml_jax.data._read import arff, delimited, parquet
 from ucml_jax.data._read.frames import Frame, as_frame, mark_text_columns
 from ucml_jax.data._read.options import Options, parse_options
+from ucml_jax.data._read.rejects import Rejects
 from ucml_jax.data._read.source import Source
 from ucml_jax.data._types.cells import Cells, gaps_of
 from ucml_jax.data._types.totals import Totals
@@ -116,27 +117,47 @@ def read_chunks(
 
 def read_frames(path: Path, options: Options) -> Iterator[tuple[Frame, pd.DataFrame, list[str]]]:
     """The chunks of `read_chunks` as an encoder takes them, with the kept columns and notices."""
-    if _holds_folds(path):
-        table = _read_folds(path, options)
-        yield (
-            dataclasses.replace(as_frame(table.frame), is_part=True),
-            table.kept,
-            list(table.notices),
-        )
+    if _holds_folds(path):  # Its rows have no lines by which to set them aside.
+        table = _read_folds(path, dataclasses.replace(options, rejects=None))
+        frame = dataclasses.replace(as_frame(table.frame), is_part=True)
+        yield frame, table.kept, list(table.notices)
     else:
         yield from ((frame, kept, source.notices) for source, frame, kept in _chunks(path, options))
 
 
+def read_header(path: Path, options: Options) -> Source:
+    """A table's `names` and `target`, without its rows."""
+    path = data_files(path)[0] if _holds_folds(path) else path
+    with _open(path, dataclasses.replace(options, rejects=Rejects())) as source:
+        return source
+
+
 def _chunks(path: Path, options: Options) -> Iterator[tuple[Source, Frame, pd.DataFrame]]:
-    day_first, totals = _date_orders(path, options), Totals()
+    day_first = _date_orders(path, options)
+    totals = Totals()
     with _open(path, options) as source:
         source.day_first |= day_first
-        batch = _first_batch(source)
+        batch = _first_batch(source, options)
         for following in itertools.chain(source.batches, [None]):
-            frame, kept = _typed(source, [batch], options)
-            _refuse_totals(source, frame, totals, is_last=following is None)
-            yield source, frame, kept
-            source.notices.clear()
+            written = dict(zip(source.names, batch.columns, strict=True))
+            causes: dict[int, str] = {}
+            frame, kept = _typed(
+                source, [batch], options, causes=causes if options.rejects else None
+            )
+            if (line := totals.line_of(source, frame)) and following is None:
+                if options.rejects is None or line not in frame.index:
+                    raise _totals_error(source, line)
+                causes[frame.index.get_loc(line)] = "this looks like a totals row"
+            if causes and options.rejects is not None:
+                for row, cause in causes.items():
+                    cells = {name: column[row].as_py() for name, column in written.items()}
+                    options.rejects.add(int(frame.index[row]), cause, cells)
+                is_readable = ~np.isin(np.arange(len(frame)), list(causes))
+                frame = frame.take(is_readable)
+                kept = kept[is_readable]
+            if len(frame):
+                yield source, frame, kept
+                source.notices.clear()
             batch = following or batch
 
 
@@ -156,7 +177,8 @@ def read_whole(path: Path, options: Options, also_text: dict[str, str] | None = 
         batches = _all_batches(path, source, options)
         options = dataclasses.replace(options, text=(*options.text, *extra))
         frame, kept = _typed(source, batches, options, labels=extra)
-        _refuse_totals(source, frame, Totals(), is_last=True)
+        if line := Totals().line_of(source, frame):
+            raise _totals_error(source, line)
         return _table(source, frame, kept)
 
 
@@ -215,7 +237,7 @@ def _open(path: Path, options: Options, whole: bool = False) -> Iterator[Source]
             opening = arff.opening_lines(lines)
             everything = itertools.chain(opening, lines)
             if arff.is_arff(opening):
-                source = arff.open_arff(everything, str(path))
+                source = arff.open_arff(everything, str(path), options.rejects)
             else:
                 source = delimited.open_delimited(everything, str(path), options)
         source.day_first = _by_header(options.day_first or {}, source)
@@ -228,7 +250,7 @@ def _all_batches(path: Path, source: Source, options: Options) -> list[Frame]:
     limits.check_bytes(path, max(source.size, path.stat().st_size))
     limits.check_size(path, source.rows, width)
     batches, rows, size = [], 0, 0
-    for batch in itertools.chain([_first_batch(source)], source.batches):
+    for batch in itertools.chain([_first_batch(source, options)], source.batches):
         batches.append(batch)
         rows += len(batch)
         size += sum(column.nbytes for column in batch.columns)
@@ -243,8 +265,10 @@ def _all_batches(path: Path, source: Source, options: Options) -> list[Frame]:
     return batches
 
 
-def _first_batch(source: Source) -> Frame:
+def _first_batch(source: Source, options: Options) -> Frame:
     batch = next(source.batches, None)
+    if batch is None and options.rejects and options.rejects.rows:
+        raise options.rejects.refusal()
     if batch is None:
         raise InputError(f"{source.name} has column names but no rows. Give a file with data.")
     return batch
@@ -254,6 +278,7 @@ def _date_orders(path: Path, options: Options) -> dict[str, bool]:
     """Reads ahead as far as it takes to tell day from month, as a whole reading would."""
     if options.date_format or "date" not in (options.kinds or {}).values():
         return {}
+    options = dataclasses.replace(options, rejects=options.rejects and Rejects())
     with _open(path, options) as source:
         kinds = _column_kinds(source, options).items()
         dates = {at: name for at, (name, kind) in enumerate(kinds) if kind == "date"}
@@ -267,9 +292,16 @@ def _date_orders(path: Path, options: Options) -> dict[str, bool]:
 
 
 def _typed(
-    source: Source, batches: list[Frame], options: Options, labels: Collection[str] = ()
+    source: Source,
+    batches: list[Frame],
+    options: Options,
+    labels: Collection[str] = (),
+    causes: dict[int, str] | None = None,
 ) -> tuple[Frame, pd.DataFrame]:
-    """Converts each column once, and gives the kept ones as written. It empties the batches."""
+    """Converts each column once, and gives the kept ones as written. It empties the batches.
+
+    With `causes`, a faulty cell becomes a gap, and its cause is added to them.
+    """
     index = pd.Index(np.concatenate([batch.index for batch in batches]), name=source.unit)
     kept = dict.fromkeys(find_column(name, source.names, "--keep") for name in options.keep)
     columns, literal = {}, dataclasses.replace(options, missing=())
@@ -281,7 +313,7 @@ def _typed(
         if name in source.date_formats:
             own = dataclasses.replace(own, date_format=source.date_formats[name])
         cells = Cells(name, text, index, source, own)
-        values = cells.convert(kind)
+        values = cells.convert(kind) if causes is None else cells.convert_readable(kind, causes)
         is_spacer = not kind and name.startswith("Unnamed: ") and gaps_of(values).all()
         if not is_spacer:
             columns[name] = values
@@ -318,14 +350,9 @@ def _table(source: Source, typed: Frame, kept: pd.DataFrame) -> Table:
     )
 
 
-def _refuse_totals(source: Source, frame: Frame, totals: Totals, is_last: bool) -> None:
-    if source.target or source.typed:
-        return
-    totals.add(frame)
-    if is_last and totals.line:
-        raise InputError(
-            f"{source.name}, {source.unit} {totals.line}: this looks like a totals row. Delete it."
-        )
+def _totals_error(source: Source, line: int) -> InputError:
+    place = f"{source.name}, {source.unit} {line}"
+    return InputError(f"{place}: this looks like a totals row. Delete it.")
 
 
 def _by_header(values: Mapping[str, T], source: Source) -> dict[str, T]:

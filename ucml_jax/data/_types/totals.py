@@ -7,30 +7,28 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ucml_jax.data._read.frames import Frame
+from ucml_jax.data._read.source import Source
 from ucml_jax.data._types.cells import TOTAL, gaps_of
 
 
 class Totals:
-    """Follows a table's typed chunks.
-
-    Attributes:
-        line: That of the last row so far that holds anything, if it is headed "Total" or sums
-            every column of numbers.
-    """
+    """Follows a table's typed chunks."""
 
     def __init__(self) -> None:
-        self.line: int | None = None
+        self._line: int | None = None
         self._rows = 0
         self._sums: np.ndarray | float = 0.0
         self._largest: np.ndarray | float = np.nan
         self._words = Counter[tuple[int, str]]()  # By column, where "total" may be a level.
 
     @np.errstate(over="ignore", invalid="ignore")
-    def add(self, frame: Frame) -> None:
-        """Takes the next rows."""
+    def line_of(self, source: Source, frame: Frame) -> int | None:
+        """Takes more rows. Gives the last one's line, if it is headed "Total" or sums all."""
+        if source.target or source.typed:
+            return None
         gaps = np.array([gaps_of(column) for column in frame.columns]).reshape(-1, len(frame))
         if not len(filled := np.flatnonzero(~gaps.all(0))):
-            return
+            return self._line
         end, is_headed = filled[-1], False
         for place, column in enumerate(frame.columns):
             if isinstance(column, pa.ChunkedArray) and column.type == pa.string():
@@ -48,7 +46,8 @@ class Totals:
         else:
             sums_all = above >= 5 and is_sum.sum() >= 2 and (is_sum | np.isnan(last)).all()
             is_totals = sums_all and (last > 2 * largest).any()
-        self.line = int(frame.index[end]) if is_totals else None
+        self._line = int(frame.index[end]) if is_totals else None
         self._rows = above + 1
         self._sums = sums + np.nan_to_num(last)
         self._largest = np.fmax(largest, last)
+        return self._line

@@ -4,6 +4,7 @@ import dataclasses
 import os
 import re
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
@@ -18,6 +19,8 @@ from ucml_jax._base.notices import Notice
 from ucml_jax._base.progress import waiting
 from ucml_jax._base.text import count, label_key, listing, locate, match_columns, quote
 from ucml_jax.data._read.options import as_tuple, parse_options
+from ucml_jax.data._read.source import Source
+from ucml_jax.data._types.table import read_header
 from ucml_jax.estimators._model.fitted import FittedModel, Origin, fitted_of
 from ucml_jax.estimators._model.recipe import recipe_of
 from ucml_jax.estimators._model.rules import UnreachableTargetError
@@ -64,7 +67,7 @@ def fit_file(
     dropped = as_tuple(options.get("drop") or ())
     positive = options.pop("positive", model.pos_label)
     if old is not None and paths:
-        options |= _recipe.earlier_columns(old, options, list(_head(paths[0], options).frame))
+        options |= _recipe.earlier_columns(old, options, _head(paths[0], options).names)
     if not isinstance(model.cv, str):  # All but plain folds keep equal rows together unasked.
         options["keep_duplicates_together"] = False
     with waiting("Reading the table", model.verbose):
@@ -98,7 +101,7 @@ def fit_file(
         model.set_params(**own)  # This file's label and folds would not suit the next.
     fitted = fitted_of(model)
     recipe |= {"positive": label} if label and not fitted.positive_is_guessed else {}
-    width = len(_head(paths[0], options).frame.columns) if options.get("header_line") == 0 else None
+    width = len(_head(paths[0], options).names) if options.get("header_line") == 0 else None
     fitted = dataclasses.replace(
         fitted,
         encoder=dataclasses.replace(fitted.encoder, decimal_comma=rows.decimal == ","),
@@ -179,13 +182,14 @@ def reading_options(
     if not asked.decimal:
         options["decimal"] = saved.get("decimal")
     if asked.header_line == 0 and fitted.origin.headerless_width:
-        _check_width(fitted, path, len(_head(path, options).frame.columns))
+        _check_width(fitted, path, len(_head(path, options).names))
     if fitted.encoder.by_name:
         own = fitted.encoder.kinds
         further = {k: v for k, v in (asked.kinds or {}).items() if not _recipe.present([k], [*own])}
         return options | {"kinds": own | further}
     head = _head(path, options)
-    headers, columns = list(head.frame.columns), fitted.encoder.columns
+    headers = head.names
+    columns = fitted.encoder.columns
     taken = locate(aside, headers)
     names = [name for position, name in enumerate(headers) if position not in taken]
     if len(names) > len(columns) and head.target in names:
@@ -206,9 +210,9 @@ def empty_column_notices(needed: Iterable[str], filled: Iterable[str]) -> list[s
     return [Notice("column", text)] if empty else []
 
 
-def _head(path: str | os.PathLike[str], options: dict[str, Any]) -> data.Table:
+def _head(path: str | os.PathLike[str], options: dict[str, Any]) -> Source:
     layout = ("encoding", "separator", "sheet", "header_line")
-    return next(data.read_chunks(path, kinds={}, **{k: options[k] for k in layout if k in options}))
+    return read_header(Path(path), parse_options({name: options.get(name) for name in layout}))
 
 
 def _check_width(fitted: FittedModel, path: str | os.PathLike[str], width: int) -> None:

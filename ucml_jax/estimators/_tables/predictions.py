@@ -3,12 +3,13 @@
 import dataclasses
 import os
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy import special
 from sklearn.base import BaseEstimator
 
 from ucml_jax import data
@@ -22,16 +23,20 @@ from ucml_jax._core.method import is_count
 from ucml_jax.data._encode.encoder import check_filled
 from ucml_jax.data._read.frames import Frame, TypedColumn
 from ucml_jax.data._read.options import as_tuple, parse_options
+from ucml_jax.data._read.rejects import Rejects
 from ucml_jax.data._types.table import read_frames, to_pandas
+from ucml_jax.data._write import csv_writer
 from ucml_jax.estimators._model import explain
 from ucml_jax.estimators._model.amounts import amounts_of
-from ucml_jax.estimators._model.drift import Monitor, drift_notices
+from ucml_jax.estimators._model.drift import BROKEN_SHARE, Monitor, drift_notices
 from ucml_jax.estimators._model.fitted import FittedModel, fitted_of
+from ucml_jax.estimators._model.rules import parse_rule
 from ucml_jax.estimators._tables.files import empty_column_notices, reading_options
 from ucml_jax.estimators._tables.recipe import present
 
 MAX_REASONS = 20
 _MOST_WARNINGS = 5
+_CHANCE = 0.025  # One tail of a 95% interval, by which `evaluate` judges a budget too.
 _NOT_CSV = (".xlsx", ".xls", ".parquet", ".tsv", ".json", ".gz", ".zip")
 
 
@@ -45,6 +50,7 @@ class Predictions:
         counts: The table's rows predicted as the positive class, or as each of more than two.
         notices: How the table was read, what the model had not seen in it, and what has drifted.
         scored: How many rows the table has, if only the `top` ones were written.
+        rejected: How many rows could not be read, and were set aside.
     """
 
     path: Path
@@ -52,6 +58,7 @@ class Predictions:
     counts: dict[Any, int]
     notices: list[str]
     scored: int | None = None
+    rejected: int = 0
 
     def __str__(self) -> str:
         shares = ", ".join(
@@ -75,6 +82,8 @@ def predict_file(
     ranked: bool = False,
     top: int | None = None,
     amount: str | None = None,
+    rejects: str | os.PathLike[str] | None = None,
+    check: Callable[[Predictions], object] | None = None,
     **options: Any,
 ) -> Predictions:
     """Writes a CSV row for each row of a table of any length.
@@ -95,6 +104,9 @@ def predict_file(
         top: Write only so many of the first rows of that ranking, and hold no others in memory.
         amount: A column that says what a miss of each row costs; by default the model's, if any.
             It adds `expected_loss`, which is probability times amount, and ranks by that.
+        rejects: A CSV file for the rows that cannot be read, each with its line and its cause. The
+            others are then scored, each with its `line`. By default such a row is an error.
+        check: Is given the result before any file is written. If it raises an error, none is.
         **options: Those of `data.read_table`.
 
     Returns:
@@ -104,8 +116,13 @@ def predict_file(
     check_output("output", output, path, kind="predictions")
     if not 0 <= reasons <= MAX_REASONS:
         raise InputError(f"--reasons must be from 0 to {MAX_REASONS}, not {reasons}.")
-    if Path(output).suffix.lower() in _NOT_CSV:
-        raise InputError(f"Predictions are written as CSV, so {output} would mislead. Use .csv.")
+    for file in map(Path, filter(None, [output, rejects])):
+        if file.suffix.lower() in _NOT_CSV:
+            raise InputError(f"Rows are written as CSV, so {file} would mislead. Use .csv.")
+    if rejects:
+        check_output("--rejects", rejects, path, kind="rejects")
+        if Path(rejects).resolve() == Path(output).resolve():
+            raise InputError("--rejects and --output are one file. Give two names.")
     if top is not None and not is_count(top):
         raise InputError(f"--top must be a whole number from 1, not {top}.")
     for flag, value in {"top": top, "ranked": ranked, "amount": amount}.items():
@@ -113,25 +130,42 @@ def predict_file(
             raise InputError(f"--{flag} needs one positive class. Fit the model with --positive.")
     if amount and not fitted.encoder.by_name:
         raise InputError("--amount needs a model that was fitted with column names.")
+    unreadable = Rejects()
     reader = _Reader(fitted, as_tuple(keep), amount or fitted.amount, reasons > 0)
-    chunks = reader.chunks(path, options, model.verbose)
+    chunks = reader.chunks(path, options, unreadable if rejects else None, model.verbose)
     if top:
         chunks = iter([_best(chunks, top, reader.merit)])
+    has_lines = bool(top or ranked or rejects)
     outputs: Iterable[pd.DataFrame] = (
-        _output(fitted, chunk, reasons, bool(top), ranked, model.verbose) for chunk in chunks
+        _output(fitted, chunk, reasons, bool(top), has_lines, model.verbose) for chunk in chunks
     )
     if ranked and not top:
         outputs = [_ranked(outputs, reader.merit)]
-    data.write_csv(outputs, output)
-    found = model.classes_ if model.pos_label_ is None else np.array([model.pos_label_])
-    total = reader.totals.total()
-    return Predictions(
-        path=Path(output),
-        rows=min(total, top or total),
-        counts={label: reader.totals[label] for label in found.tolist()},
-        notices=reader.notices,
-        scored=total if top and top < total else None,
-    )
+    with csv_writer(output) as write:
+        for chunk in outputs:
+            write(chunk)
+        found = model.classes_ if model.pos_label_ is None else np.array([model.pos_label_])
+        total = reader.totals.total()
+        predictions = Predictions(
+            path=Path(output),
+            rows=min(total, top or total),
+            counts={label: reader.totals[label] for label in found.tolist()},
+            notices=[*_rejected(len(unreadable.rows), total, rejects), *reader.notices],
+            scored=total if top and top < total else None,
+            rejected=len(unreadable.rows),
+        )
+        if check is not None:
+            check(predictions)
+        if rejects:  # First, so that there are never predictions without it.
+            data.write_csv(unreadable.table(), rejects)
+    return predictions
+
+
+def _rejected(rows: int, scored: int, file: object) -> Iterator[Notice]:
+    if rows:
+        yield Notice("reading", f"Set aside {count(rows, 'unreadable row')} for {file}.")
+    if rows > 1 and (share := rows / (rows + scored)) >= BROKEN_SHARE:
+        yield Notice("broken_feed", f"Broken feed: {percent(share)} of the rows cannot be read.")
 
 
 class _Scored(NamedTuple):
@@ -164,17 +198,24 @@ class _Reader:
         self.merit = "expected_loss" if amount else "probability"
 
     def chunks(
-        self, path: str | os.PathLike[str], options: dict[str, Any], verbose: bool
+        self,
+        path: str | os.PathLike[str],
+        options: dict[str, Any],
+        rejects: Rejects | None,
+        verbose: bool,
     ) -> Iterator[_Scored]:
         encoder = self._fitted.encoder
         further = {"kinds": {self._amount: "number"}} if self._amount else {}
         reading = reading_options(self._fitted, path, options | further, aside=self._keep)
-        chunks = read_frames(Path(path), parse_options(reading | {"keep": self._keep}))
+        parsed = parse_options(reading | {"keep": self._keep})
+        chunks = read_frames(Path(path), dataclasses.replace(parsed, rejects=rejects))
         with progress("Scoring", "row", verbose) as bar:
             for frame, kept, found in chunks:
                 self.notices += [Notice("reading", text) for text in found]
                 yield self._scored(frame, kept)
                 bar.update(len(frame))
+        if rejects is not None and not self.totals.total():
+            raise rejects.refusal()
         check_filled(encoder.columns, encoder.kinds.keys() - self._filled, self.totals.total())
         self.notices += empty_column_notices(encoder.kinds, self._filled)
         texts = self._warnings[:_MOST_WARNINGS]
@@ -187,6 +228,20 @@ class _Reader:
             texts.append(f"To copy an ID column such as {quote(ids[0])}, name it with --keep.")
         self.notices += [Notice("column", text) for text in texts]
         self.notices += drift_notices(self._monitor.changes())
+        self.notices += self._overshoot()
+
+    def _overshoot(self) -> Iterator[Notice]:
+        """A budget is the one target that needs no labels."""
+        name, budget = parse_rule(self._fitted.threshold)
+        if name == "budget":
+            rows = self.totals.total()
+            flagged = self.totals[self._fitted.classes.tolist()[self._fitted.heads[0].code]]
+            if special.bdtrc(flagged - 1, rows, budget) < _CHANCE:
+                yield Notice(
+                    "missed_target",
+                    f"The model overshoots its alert budget: it flags {percent(flagged / rows)} of "
+                    f"the rows, and the budget is {percent(budget)}.",
+                )
 
     def _scored(self, frame: Frame, kept: pd.DataFrame) -> _Scored:
         fitted = self._fitted
@@ -261,7 +316,7 @@ def _ranked(outputs: Iterable[pd.DataFrame], merit: str) -> pd.DataFrame:
 
 
 def _output(
-    fitted: FittedModel, rows: _Scored, reasons: int, is_top: bool, ranked: bool, verbose: bool
+    fitted: FittedModel, rows: _Scored, reasons: int, is_top: bool, has_lines: bool, verbose: bool
 ) -> pd.DataFrame:
     kept, result, index = rows.kept, rows.result.copy(), fitted.positive_index
     if reasons:
@@ -271,7 +326,7 @@ def _output(
         found = explain.reason_columns(falls, rows.cells.iloc[places], reasons)
         found = found.set_axis(places).reindex(range(len(result))).set_axis(result.index)
         result = pd.concat([result, found], axis=1)
-    if ranked or is_top:
+    if has_lines:
         result.insert(0, "line", result.index)
     if clashes := [name for name in kept.columns if name in result.columns]:
         raise InputError(f"--keep {quote(clashes[0])} has the name of an output column. Rename it.")
