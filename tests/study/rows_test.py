@@ -93,7 +93,7 @@ def test_rows_that_smote_made_are_left_out():
     oversampled = data.from_arrays(*SMOTE(sampling_strategy=0.5, random_state=0).fit_resample(x, y))
     trial = Protocol(validation="auto", num_splits=1).trial(oversampled)
     np.testing.assert_array_equal(trial.dataset.features, x)
-    assert "leave the interpolated rows out" in trial.notices[0]
+    assert "leave the oversampled rows out" in trial.notices[0]
 
 
 def test_independent_rows_and_the_papers_halves_stay_as_they_are(make_dataset, customers):

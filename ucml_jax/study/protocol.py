@@ -360,7 +360,7 @@ def metric_settings(wanted: Mapping[str, Metric]) -> dict[str, Any]:
 
 
 def _with_relations(dataset: Dataset) -> tuple[Dataset, list[str]]:
-    """Gives the data the groups and time that its rows show, and drops any that SMOTE made."""
+    """Gives the data the groups and time that its rows show, and drops oversampled rows."""
     groups = None if dataset.groups is None else np.unique(dataset.groups, return_inverse=True)[1]
     found = find_relations(dataset.features, dataset.y, groups=groups, time=dataset.time)
     if not found.description:
@@ -372,7 +372,7 @@ def _with_relations(dataset: Dataset) -> tuple[Dataset, list[str]]:
     kept["notices"] = tuple(n for n in dataset.notices if getattr(n, "kind", "") != "validation")
     steps = ["keep related rows together"] * (found.groups is not None)
     steps += ["test on later rows"] * (found.time is not None)
-    steps += ["leave the interpolated rows out"] * (not is_real.all())
+    steps += ["leave the oversampled rows out"] * (not is_real.all())
     text = f"{found.description} The splits {' and '.join(steps)}."
     text += " If the rows are independent, --validation=stratified gives plain ones."
     return dataclasses.replace(dataset, **kept), [Notice("validation", text)]

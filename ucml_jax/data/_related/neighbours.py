@@ -1,5 +1,6 @@
 """Related rows that share no exact value: near copies, and rows interpolated between two others."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ _NEIGHBOURS = 24
 _PROBES = 128
 _MOST_PAIRS = 400_000_000
 _CHUNK_PAIRS = 4_000_000
+_MOST_ANGLES = 40_000_000
 _GAP = 1.5
 # How much more often a rare row's nearest neighbour must be rare than its further ones.
 _LEAST_CONTRAST = 0.2
@@ -68,9 +70,10 @@ def interpolated(x: np.ndarray, y: np.ndarray) -> np.ndarray | None:
     sources = np.full((len(x), 2), -1)
     # A row's neighbours may all lie on other segments, until those have been taken out.
     while len(rows) > 3 and len(rows) ** 2 <= 4 * _MOST_PAIRS:
-        parts = np.array_split(np.arange(len(rows)), len(rows) // 1024 + 1)
         # They may have been chosen on another scale, so a few rows can afford to look further.
-        count = _NEIGHBOURS * (4 if len(rows) <= 2_000 else 1)
+        count = max(_NEIGHBOURS, math.isqrt(_MOST_ANGLES // len(rows)))
+        count = min(count, len(rows) - 1)
+        parts = np.array_split(np.arange(len(rows)), len(rows) * count**2 // _CHUNK_PAIRS + 1)
         ends = np.vstack([_between(x[rows], part, count) for part in parts])
         if not (found := ends[:, 0] >= 0).any():
             break

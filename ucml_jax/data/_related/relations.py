@@ -21,6 +21,7 @@ _MOST_CONTINUOUS = 64
 _LEAST_VALUES = 25  # Of a continuous column.
 _LEAST_GROUPS = 5  # Of each class.
 _LEAST_RARE = 10
+_LEAST_COPIED = 0.3
 # The links up to each of these lengths are tried as the ones that join an entity's rows.
 _LENGTHS = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.65, 0.7, 0.75, 0.8)
 
@@ -35,7 +36,8 @@ class Relations(NamedTuple):
         key: The columns whose values name an entity.
         time_columns: The columns that spell the time.
         days: The times as days since 1970, if they are dates.
-        sources: For each row [n, 2], two between which it was interpolated, as by SMOTE, or -1.
+        sources: For each row [n, 2], the two from which oversampling made it, or -1. A copy has
+            its original twice.
     """
 
     groups: np.ndarray | None = None
@@ -87,12 +89,20 @@ def find_relations(
     repeats = (len(rare) if groups is None else groups.max() + 1) - start.max() - 1
     findings = [f"{count(len(rare) - len(distinct), 'row')} that repeat another"] * bool(repeats)
     found = Relations(start, time)
+    if repeats and _is_oversampled(copies, classes):
+        cell = combined(copies, classes)
+        originals = np.unique(cell, return_index=True)[1]
+        first = originals[cell]
+        first[originals] = -1
+        found = found._replace(sources=np.column_stack([first, first]))
+        findings[0] += " of the rare class, as oversampling makes them"
 
     if min(rare[distinct].sum(), (~rare[distinct]).sum()) >= _LEAST_RARE:
         continuous = _continuous(typed, distinct)
         if (sources := neighbours.interpolated(continuous, rare[distinct])) is not None:
             sources = np.where(sources < 0, -1, distinct[sources])[copies]
-            found = found._replace(sources=sources)
+            copied = -1 if found.sources is None else found.sources
+            found = found._replace(sources=np.where(sources < 0, copied, sources))
             is_real = sources[distinct, 0] < 0
             continuous, distinct = continuous[is_real], distinct[is_real]
             made = count(int((sources[:, 0] >= 0).sum()), "row")
@@ -215,6 +225,16 @@ def _equal_rows(columns: Sequence[np.ndarray], rare: np.ndarray) -> np.ndarray:
         if cell.max() + 1 == len(cell):
             return cell
     return np.arange(len(rare)) if entities.repeats_by_chance(codes, cell, rare) else cell
+
+
+def _is_oversampled(copies: np.ndarray, classes: np.ndarray) -> bool:
+    """Whether many distinct rows of the rarest class have copies, and next to none of another."""
+    _, first, sizes = np.unique(combined(copies, classes), return_index=True, return_counts=True)
+    distinct = np.bincount(classes[first])
+    shares = np.bincount(classes[first], sizes > 1) / distinct
+    share = shares[distinct.argmin()]
+    is_copied = share >= _LEAST_COPIED and distinct.min() >= _LEAST_GROUPS
+    return bool(is_copied and shares.min() < share / 10)
 
 
 def _components(pairs: np.ndarray, size: int) -> np.ndarray:

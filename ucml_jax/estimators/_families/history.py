@@ -14,7 +14,7 @@ from ucml_jax.data._types.robust import MIN_SHARED_ROWS
 from ucml_jax.estimators._families.problem import Problem
 from ucml_jax.estimators._families.trees import statistics
 from ucml_jax.estimators._families.trees.model import inputs_of, key_of, tree_inputs
-from ucml_jax.estimators._families.trees.statistics import Statistics
+from ucml_jax.estimators._families.trees.statistics import Key, Statistics
 from ucml_jax.estimators._model.calibration import platt_scaling
 from ucml_jax.estimators._model.scoring import Score
 
@@ -22,6 +22,7 @@ LAYOUT = Statistics("bool 1 inputs", "long entities", "entities 1")
 
 # The strengths of prior that are tried, in rows of the rare class.
 _PRIORS = (0.1, 0.25, 0.5, 1, 2, 4, 8, 16)
+_LEAST_KAPPA = 0.6  # How far beyond chance the rows of a cell agree in an entity's attribute.
 _LEAST_GAIN = 5.0  # In log likelihood, which the best prior must reach on held-out rows.
 
 
@@ -37,12 +38,15 @@ def fit(problem: Problem, scores: np.ndarray) -> tuple[list[Statistics], np.ndar
     layout = inputs_of(problem.encoder)
     x = problem.encoder.transform(problem.table.take(used), notices=[], level_codes=True)
     x = tree_inputs(layout, x)
+    is_unknown = (x[:, [place for place in key if place in layout.codes]] == 0).any(1)
+    is_unknown |= np.isnan(x[:, key]).all(1)
+    if len(key) > 1:
+        key = _with_attributes(x, key, [*layout.numbers, *layout.codes])
     hashes, entity, sizes = np.unique(
         statistics.cell_hashes(x, key), return_inverse=True, return_counts=True
     )
     is_kept = sizes >= MIN_SHARED_ROWS
-    is_unknown = (x[:, [place for place in key if place in layout.codes]] == 0).any(1)
-    is_kept[entity[is_unknown | np.isnan(x[:, key]).all(1)]] = False
+    is_kept[entity[is_unknown]] = False
     # A row is judged by its entity's other rows: those of other periods, and no copies of it.
     own = pd.util.hash_pandas_object(pd.DataFrame(x), index=False).factorize()[0]
     own = own if problem.periods is None else combined(entity, problem.periods[used])
@@ -59,6 +63,21 @@ def fit(problem: Problem, scores: np.ndarray) -> tuple[list[Statistics], np.ndar
         values = (intercepts[is_kept, None] / slope).astype(np.float32)
         tables.append(Statistics(mask, hashes[is_kept], values))
     return (tables, known) if helps else None
+
+
+def _with_attributes(x: np.ndarray, key: Key, places: list[int]) -> Key:
+    """The key and all that stays the same in its cells, so that no stranger matches by chance."""
+
+    def pairs(*columns: int) -> float:
+        sizes = np.unique(statistics.cell_hashes(x, columns), return_counts=True)[1]
+        return float(sizes @ (sizes - 1))
+
+    def is_fixed(place: int) -> bool:
+        chance = pairs(place) / (len(x) * (len(x) - 1))
+        return pairs(*key, place) / in_cells - chance > _LEAST_KAPPA * (1 - chance)
+
+    in_cells = pairs(*key) or 1
+    return tuple(sorted({*key, *filter(is_fixed, places)}))
 
 
 def _intercepts(

@@ -52,7 +52,6 @@ class Problem(NamedTuple):
         statistic_folds: Those by which target statistics are cross-fitted inside any fit.
         periods: In time order, the fold that tests each row.
         key: The columns whose values name an entity.
-        time_columns: The columns that spell the time.
     """
 
     table: Frame
@@ -67,7 +66,6 @@ class Problem(NamedTuple):
     verbose: bool
     periods: np.ndarray | None = None
     key: tuple[str, ...] = ()
-    time_columns: tuple[str, ...] = ()
 
     def judging_weight(self, rows: np.ndarray) -> np.ndarray:
         """The weights by which some rows' out-of-fold scores are compared."""

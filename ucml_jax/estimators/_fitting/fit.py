@@ -90,7 +90,6 @@ def fit(spec: FitSpec, rows: Rows) -> FittedModel:
         verbose=spec.verbose,
         periods=periods_of(relations, made),
         key=relations.key,
-        time_columns=relations.time_columns,
     )
     if parse_rule(spec.point.threshold).is_target:  # Even perfect scores may be too few for it.
         tested = problem.scored_rows(np.where(made.masks.test.any(0) & used, 0.0, np.nan)[None])
@@ -199,7 +198,7 @@ def _found(relations: Relations) -> str:
     done = {
         "kept related rows in one fold": relations.groups is not None,
         "tested only later rows": bool(relations.time_columns),
-        "tested no interpolated row": relations.sources is not None,
+        "tested no oversampled row": relations.sources is not None,
     }
     steps = " and ".join(step for step, applies in done.items() if applies)
     return relations.description.removesuffix(".") + f", so validation {steps}" * bool(steps) + "."

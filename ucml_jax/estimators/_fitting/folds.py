@@ -58,7 +58,7 @@ def make_folds(
         )
         train, test = _folds.on_all_rows(folds.masks, real)
         if relations.sources is not None:
-            train = _with_interpolated(train | (used & ~real), relations.sources)
+            train = _with_oversampled(train | (used & ~real), relations.sources)
         return folds._replace(masks=splits.Splits(train, test))
     if time is not None:
         raise InputError("time makes its own folds. Give cv as a number, or leave time out.")
@@ -107,8 +107,8 @@ def statistic_folds(
         return folds
 
 
-def _with_interpolated(train: np.ndarray, sources: np.ndarray) -> np.ndarray:
-    """An interpolated row is never tested, and trains only where the rows at its ends do."""
+def _with_oversampled(train: np.ndarray, sources: np.ndarray) -> np.ndarray:
+    """An oversampled row is never tested, and trains only where the rows that made it do."""
     made = np.flatnonzero(sources[:, 0] >= 0)
     while not (kept := train[:, sources[made, 0]] & train[:, sources[made, 1]])[
         train[:, made]
