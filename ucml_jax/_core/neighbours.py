@@ -173,5 +173,6 @@ def _best(queries: jax.Array, candidates: jax.Array, allowed: jax.Array, k: int)
 def _least(values: jax.Array, allowed: jax.Array, k: int) -> tuple[jax.Array, jax.Array]:
     nearness = jnp.where(allowed, -values, -jnp.inf).astype(jnp.float32)
     # On a CPU, top_k is a full sort in float64, or when the compiler sees its result sliced.
-    nearness, places = jax.lax.optimization_barrier(jax.lax.top_k(nearness, k))
+    # One barrier around both results aborts XLA in a program for several devices.
+    nearness, places = map(jax.lax.optimization_barrier, jax.lax.top_k(nearness, k))
     return -nearness, places
