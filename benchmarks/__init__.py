@@ -12,7 +12,7 @@ from ucml_jax._base.files import write_text
 from ucml_jax._base.text import print_status
 from ucml_jax.estimators import METHODS
 from ucml_jax.study.output import TextTable
-from ucml_jax.study.running import environment
+from ucml_jax.study.running._environment import environment
 
 from . import (
     _commands,

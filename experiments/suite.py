@@ -29,8 +29,8 @@ def main(argv: list[str]) -> None:
         means = study.analysis.mean_scores(results, metric).dropna()
         if min(means.shape) > 1:
             report.add_table(losses_table(means, metric, experiment.reference))
-            merits = -means if study.analysis.lower_is_better(results, metric) else means
-            by_family = study.analysis.family_ranks(merits, config["families"])
+            signed = -means if study.analysis.lower_is_better(results, metric) else means
+            by_family = study.analysis.family_ranks(signed, config["families"])
             if by_family.shape[1] > 2:
                 report.add_table(families_table(by_family, metric))
     if all(trial.protocol.calibrate for trial in trials):

@@ -62,7 +62,7 @@ def test_test_labels_decide_no_setting_and_no_threshold(make_dataset):
     both = [Contender("record", centroid_record, GRID), Contender("estimator", Centroids(), GRID)]
     trial, results = run(make_dataset(), *both, tune_threshold="f1")
     flipped = np.where(trial.splits.test[0], 1 - trial.dataset.y, trial.dataset.y)
-    altered = dataclasses.replace(trial, dataset=make_dataset(y=flipped)).subset(0, 1)
+    altered = dataclasses.replace(trial, dataset=make_dataset(y=flipped)).subset([0])
     again = evaluate([altered], both, workers=0).frame
     first = results.frame.query("split == 0")
     for before, after in zip(first["params"], again["params"], strict=True):

@@ -9,6 +9,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 
 from ucml_jax import InputError, data, ucml
 from ucml_jax.study import Contender, Protocol, contenders, evaluate
+from ucml_jax.study.methods._contender import fingerprint_of
 
 
 @pytest.fixture
@@ -52,7 +53,9 @@ def test_methods_get_the_form_that_they_ask_for(trial):
     assert set(results["status"]) == {"ok"}
     assert results["roc_auc"].min() > 0.9
     assert auto.columns == "raw"
-    assert Contender("own", own).fingerprint() != Contender("own", own, columns="raw").fingerprint()
+    assert fingerprint_of(Contender("own", own)) != fingerprint_of(
+        Contender("own", own, columns="raw")
+    )
 
 
 def test_a_record_takes_only_encoded_rows():

@@ -8,6 +8,7 @@ import sys
 import pytest
 
 from ucml_jax.study import Contender
+from ucml_jax.study.methods._contender import fingerprint_of
 
 SCRIPT = """
 import functools
@@ -34,7 +35,7 @@ record = Method(fit=functools.partial(helper, power=16), score=max)
 def settings(script, name):
     names = {"__name__": "__main__"}
     exec(script, names)
-    return Contender("mine", names[name]).fingerprint(), names
+    return fingerprint_of(Contender("mine", names[name])), names
 
 
 @pytest.mark.parametrize(
@@ -50,7 +51,7 @@ def test_other_edits_and_use_change_nothing():
     before, names = settings(SCRIPT, "estimator")
     assert settings(f"# A comment.\nother = 1\n{SCRIPT}", "estimator")[0] == before
     copy.deepcopy(names["estimator"])
-    assert Contender("mine", names["estimator"]).fingerprint() == before
+    assert fingerprint_of(Contender("mine", names["estimator"])) == before
 
 
 CONSTANTS = {
@@ -106,8 +107,8 @@ from ucml_jax.study.running._keys import provenance_of
 held = norm(), jax.nn.relu, {"a", "b", "c", "d"}
 record = ucml_jax.Method(fit=lambda x, held=held: x in {"e", "f", "g"}, score=max)
 for each in (study.Contender("mine", record), *study.contenders(study.method_names())):
-    provenance, is_own = provenance_of(each, study.Protocol(search=3))
-    assert is_own == (each.name == "mine"), each.name
+    provenance, has_user_code = provenance_of(each, study.Protocol(search=3))
+    assert has_user_code == (each.name == "mine"), each.name
     print(provenance)
 """
     command = [sys.executable, "-W", "error:Cannot tell whether", "-c", script]

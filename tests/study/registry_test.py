@@ -5,13 +5,14 @@ import pytest
 
 from ucml_jax import InputError, baselines, hokashyap, linear, losses, samplers, transforms, ucml
 from ucml_jax.study import Contender, compare, contenders, method_names
+from ucml_jax.study.methods._contender import fingerprint_of
 
 
 def test_every_name_has_settings_of_its_own():
     found = contenders(method_names())
     assert {each.name for each in found} >= {"ucml", "hk", *baselines.BASELINES}
-    assert len({json.dumps(each.fingerprint()[0]) for each in found}) == len(found)
-    assert " at 0x" not in json.dumps([each.fingerprint()[0] for each in found])
+    assert len({json.dumps(fingerprint_of(each)[0]) for each in found}) == len(found)
+    assert " at 0x" not in json.dumps([fingerprint_of(each)[0] for each in found])
 
 
 def test_groups_expand_in_order_without_repeats():
@@ -28,7 +29,7 @@ def test_images_keep_their_shape_and_vectors_try_each():
 def test_settings_tell_records_apart_by_scaler_and_default():
     records = ucml.method(), ucml.method(scaler=transforms.min_max)
     records += (ucml.method().with_params(ridge=0.5),)
-    assert len({json.dumps(Contender("mine", each).fingerprint()[0]) for each in records}) == 3
+    assert len({json.dumps(fingerprint_of(Contender("mine", each))[0]) for each in records}) == 3
 
 
 @pytest.mark.parametrize(

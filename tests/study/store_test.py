@@ -19,9 +19,9 @@ from tests.study.plug_ins import Awkward, Centroids, centroid_record
 from ucml_jax import InputError, data
 from ucml_jax.study import Contender, Protocol, contenders, evaluate, read_store
 from ucml_jax.study.methods import _source as _source
-from ucml_jax.study.running import STORE_FILE, _store
+from ucml_jax.study.running import _store
 from ucml_jax.study.running._keys import provenance_of
-from ucml_jax.study.running._store import Store
+from ucml_jax.study.running._store import STORE_FILE, Store
 
 CENTROIDS = Contender("centroids", Centroids(), {"shift": [0.0, 0.2]})
 

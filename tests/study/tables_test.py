@@ -7,7 +7,8 @@ import pandas as pd
 import pytest
 
 from ucml_jax import data
-from ucml_jax.study import Protocol, corrected_t_test, output
+from ucml_jax.study import Protocol, output
+from ucml_jax.study.analysis import corrected_t_test
 from ucml_jax.study.output import TextTable
 
 AWKWARD = [

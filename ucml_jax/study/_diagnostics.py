@@ -8,7 +8,7 @@ import pandas as pd
 from ucml_jax.study.methods import Contender
 from ucml_jax.study.output import TextTable, format_mean
 from ucml_jax.study.protocol import Trial
-from ucml_jax.study.running._cells import STAGES, plain_value
+from ucml_jax.study.running._cells import STAGES, flag_text
 
 
 def recalls_table(results: pd.DataFrame, trial: Trial) -> TextTable:
@@ -31,14 +31,12 @@ def search_table(methods: Sequence[Contender], count: int) -> TextTable:
         if hasattr(values, "dist"):  # SciPy's have no text of their own.
             return f"{values.dist.name}{values.args}"
         if not isinstance(values, Iterable):
-            return "those that suit the data" if callable(values) else plain_value(values)
-        return ", ".join(f"{v:g}" if isinstance(v, float) else str(plain_value(v)) for v in values)
+            return "those that suit the data" if callable(values) else flag_text(values)
+        return ", ".join(map(flag_text, values))
 
     rows = []
     for method in methods:
-        space = {**method.grid, **method.space} or {
-            "none": ["It has no space, so it runs as it is"]
-        }
+        space = {**method.grid, **method.space} or {"none": ["It runs as it is"]}
         rows += [[method.label, name, text(values)] for name, values in space.items()]
     title = f"Random search: {count} settings for each method, or all if it has fewer"
     return TextTable("search", title, ["Method", "Parameter", "Drawn from"], rows)

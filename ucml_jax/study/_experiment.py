@@ -21,16 +21,13 @@ from ucml_jax._core.metric_names import Metric
 from ucml_jax.study import analysis, output, running
 from ucml_jax.study._diagnostics import problems_table, recalls_table, search_table, timings_table
 from ucml_jax.study._inputs import load_metrics
-from ucml_jax.study.methods import (
-    Contender,
-    check_suitable,
-    contenders,
-    method_names,
-    registry,
-)
+from ucml_jax.study.methods._contender import Contender, check_suitable, fingerprint_of
+from ucml_jax.study.methods._registry import contenders, method_groups
 from ucml_jax.study.protocol import Trial
 from ucml_jax.study.running._cells import STAGES
+from ucml_jax.study.running._environment import environment
 from ucml_jax.study.running._results import error_metrics
+from ucml_jax.study.running._store import STORE_FILE
 
 _FILES = ("results.csv", "timings.csv", "correlations.csv", "manifest.json", "report.md")
 _PLACE = ("dataset", "method", "split")
@@ -116,7 +113,7 @@ class Experiment:
     def evaluate_grids(self) -> list[running.GridResults]:
         """Runs `evaluate_grid` for each trial and method, and saves the results."""
         calls = [
-            functools.partial(_announced_grid, trial, method, self._metrics)
+            functools.partial(_logged_grid, trial, method, self._metrics)
             for trial, method in itertools.product(self.trials, self.methods)
         ]
         grids = running.gather(calls, self.config["scheduler"])
@@ -207,18 +204,18 @@ class Experiment:
         self.report.add_table(table)
         self.report.add_table(pairs, shown=False)
         bars = "A bar joins methods that Wilcoxon-Holm tests cannot tell apart at the 5% level"
-        merits = -complete if analysis.lower_is_better(results, metric) else complete
-        ranks, p_values = analysis.mean_ranks(merits), analysis.wilcoxon_holm(complete)
+        signed = -complete if analysis.lower_is_better(results, metric) else complete
+        ranks, p_values = analysis.mean_ranks(signed), analysis.wilcoxon_holm(complete)
         figure = output.critical_difference(ranks, p_values, f"{table.title}. {bars}")
         self.report.add_figure(table.name, figure)
-        if np.isfinite(merits).all(axis=None):
-            self._report_bayesian(merits[ranks.index], metric)
+        if np.isfinite(signed).all(axis=None):
+            self._report_bayesian(signed[ranks.index], metric)
 
-    def _report_bayesian(self, merits: pd.DataFrame, metric: str) -> None:
+    def _report_bayesian(self, signed: pd.DataFrame, metric: str) -> None:
         rope = self.config.get("rope", 0.01)
         tests = {
-            name: analysis.bayesian_signed_rank(merits[name], merits[self.reference], rope)
-            for name in merits.columns.drop(self.reference)
+            name: analysis.bayesian_signed_rank(signed[name], signed[self.reference], rope)
+            for name in signed.columns.drop(self.reference)
         }
         title = (
             f"{output.metric_title(metric)}: Bayesian signed-rank tests against {self.reference}"
@@ -263,8 +260,8 @@ class Experiment:
             "data": {trial.dataset.name: trial.dataset.sha256 for trial in self.trials},
             "validation": {trial.dataset.name: trial.description for trial in self.trials},
             **({"classes": classes} if self._multiclass else {}),
-            **running.environment(),
-            "methods": {method.name: method.fingerprint()[0] for method in self.methods},
+            **environment(),
+            "methods": {method.name: fingerprint_of(method)[0] for method in self.methods},
             "seconds": round(time.perf_counter() - self._start, 3),
         }
 
@@ -273,7 +270,7 @@ def _without_two_class_members(
     methods: Sequence[Contender], names: Sequence[str]
 ) -> tuple[Sequence[Contender], list[str]]:
     """Drops the two-class methods that only a group brought in, with a notice."""
-    groups = [name for name in names if name in method_names() and name not in registry()]
+    groups = [name for name in names if name in method_groups()]
     members = {each.name for each in contenders(groups) if not each.multiclass} if groups else set()
     kept = [each for each in methods if each.name in names or each.name not in members]
     left_out = ", ".join(each.name for each in methods if each.name in members - {*names})
@@ -282,9 +279,7 @@ def _without_two_class_members(
     return kept, [f"note: Left out, since they take only two classes: {left_out}."]
 
 
-def _announced_grid(
-    trial: Trial, method: Contender, wanted: dict[str, Metric]
-) -> running.GridResults:
+def _logged_grid(trial: Trial, method: Contender, wanted: dict[str, Metric]) -> running.GridResults:
     print_status(f"{trial.dataset.name}, {method.name}: sweeping {len(trial.numbers)} splits")
     return running.evaluate_grid(trial, method, next(iter(wanted)), wanted)
 
@@ -294,7 +289,7 @@ def _checked_folder(folder: Path, inputs: Sequence[str]) -> Path:
     earlier = [
         p for name in ("tables", "figures") for p in (folder / name).glob("*") if p.is_file()
     ]
-    for path in [*(folder / name for name in (*_FILES, running.STORE_FILE)), *earlier]:
+    for path in [*(folder / name for name in (*_FILES, STORE_FILE)), *earlier]:
         check_output("--output_dir", path, *inputs)
     folder.mkdir(parents=True, exist_ok=True)
     tempfile.TemporaryFile(dir=folder).close()  # Fails now if it cannot be written.

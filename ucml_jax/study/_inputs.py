@@ -7,9 +7,10 @@ from typing import Any
 from ucml_jax import data, metrics
 from ucml_jax._base.errors import InputError, unknown_name
 from ucml_jax._core.metric_names import Metric, macro_form, named_metrics
-from ucml_jax.study.methods import OWN_METHODS, Contender, contenders, registry
+from ucml_jax.study.methods import Contender
 from ucml_jax.study.methods._import_path import imported_function
-from ucml_jax.study.protocol import METRICS, Protocol, Trial, check_metric, metric_settings
+from ucml_jax.study.methods._registry import OWN_METHODS, contenders, registry
+from ucml_jax.study.protocol import BINARY_METRICS, Protocol, Trial, check_metric, metric_settings
 
 
 def load_trials(config: Mapping[str, Any], *, multiclass: bool = False) -> list[Trial]:
@@ -34,6 +35,8 @@ def load_trials(config: Mapping[str, Any], *, multiclass: bool = False) -> list[
     protocol = Protocol(**settings)
     if not config["dataset"]:
         raise InputError("No data set is named. Give at least one, such as --dataset=glass5.")
+    # A named data set's own groups or time divide it, but a user would not know to give them.
+    is_named = any(map(config["reading"].get, ("groups", "time", "keep_duplicates_together")))
     trials = []
     for dataset in data.load_all(config["dataset"], **config["reading"], multiclass=multiclass):
         scheme = protocol.validation
@@ -41,10 +44,7 @@ def load_trials(config: Mapping[str, Any], *, multiclass: bool = False) -> list[
             scheme = "supplied" if dataset.folds is not None and dataset.groups is None else scheme
             scheme = "time" if dataset.time is not None else scheme
         trial = dataclasses.replace(protocol, validation=scheme).trial(dataset)
-        is_named = any(map(config["reading"].get, ("groups", "time", "keep_duplicates_together")))
-        if dataset.name in data.DATASET_GROUPS["forecast"] and not is_named:
-            trial = dataclasses.replace(trial, gives_folds=False)  # They test the defaults.
-        trials.append(trial)
+        trials.append(dataclasses.replace(trial, gives_folds=trial.gives_folds and is_named))
     return trials
 
 
@@ -79,7 +79,7 @@ def load_methods(config: Mapping[str, Any]) -> list[Contender]:
 
 def load_metrics(names: Iterable[Metric], multiclass: bool) -> dict[str, Metric]:
     """Each metric by its column in the results."""
-    valid = [*(() if multiclass else METRICS), *metrics.MULTICLASS_NAMES]
+    valid = [*(() if multiclass else BINARY_METRICS), *metrics.MULTICLASS_NAMES]
     found: dict[str, Metric] = {}
     for name in dict.fromkeys(macro_form(name, valid) for name in list(names) or [""]):
         metric = imported_function("metric", name)

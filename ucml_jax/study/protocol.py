@@ -13,7 +13,7 @@ from ucml_jax import metrics
 from ucml_jax._base.errors import InputError, check_name
 from ucml_jax._base.limits import MAX_ROWS
 from ucml_jax._base.notices import Notice
-from ucml_jax._base.text import quote
+from ucml_jax._base.text import count, quote
 from ucml_jax._core.metric_names import Metric, macro_form, named_metrics
 from ucml_jax.data import Dataset, Encoder
 from ucml_jax.data._encode.native_columns import native_columns
@@ -22,20 +22,18 @@ from ucml_jax.data._related import find_relations
 from ucml_jax.estimators import choose_threshold
 from ucml_jax.splits import Splits, folds, stratified, time_ordered
 
-__all__ = ["METRICS", "Protocol", "Trial"]
+__all__ = ["Protocol", "Trial"]
 
-METRICS = tuple(name for name in metrics.NAMES if name not in metrics.Counts._fields)
-"""The metrics by which methods can be compared on two classes, beside `metrics.MULTICLASS_NAMES`
-and `metrics.FURTHER_NAMES`."""
-
+BINARY_METRICS = tuple(name for name in metrics.NAMES if name not in metrics.Counts._fields)
 FORMS = ("encoded", "unscaled", "native", "raw")
 _SCHEMES = {
-    "halves": "stratified half splits",
-    "stratified": "folds of repeated stratified cross-validation",
-    "grouped": "folds of repeated grouped cross-validation",
-    "time": "time-ordered splits",
-    "supplied": "supplied folds",
+    "halves": "stratified half split",
+    "stratified": "fold",
+    "grouped": "fold",
+    "time": "time-ordered split",
+    "supplied": "supplied fold",
 }
+_REPEATED = {name: f" of repeated {name} cross-validation" for name in ("stratified", "grouped")}
 _MAX_SPLITS = 1000
 _TUNED = ("tuned_f1", "tuned_gmean")
 
@@ -137,8 +135,8 @@ class Protocol:
             inner = folds(dataset.y, wanted, seed=self.seed, within=splits, groups=dataset.groups)
         else:
             inner = _time_folds(dataset, splits, wanted)
-        count = int(inner.test.any(2).sum(1).min())
-        notices = [f"The rare class allows only {count} inner folds."] * (count < wanted)
+        drawn = int(inner.test.any(2).sum(1).min())
+        notices = [f"The rare class allows only {count(drawn, 'inner fold')}."] * (drawn < wanted)
         notices += ["Several classes are not calibrated."] * (protocol.calibrate != self.calibrate)
         encoding = () if dataset.pattern_shape else Encoder.fit(dataset.features).notices
         return Trial(
@@ -163,20 +161,19 @@ class Protocol:
         return dataclasses.replace(self, criterion=criterion, calibrate=False)
 
     def _splits(self, dataset: Dataset, scheme: str) -> tuple[Splits, list[str]]:
-        y, groups, wanted = dataset.y, dataset.groups, self.num_splits
-        wanted = 1 if len(y) > (self.one_split_above or len(y)) else wanted
+        y = dataset.y
+        groups = dataset.groups
+        wanted = 1 if len(y) > (self.one_split_above or len(y)) else self.num_splits
         if scheme == "supplied":
             test = np.unique(np.asarray(dataset.folds))[:, None] == dataset.folds
             return Splits(~test, test), []
         if scheme == "time":
             times = np.sort(np.asarray(dataset.time))
-            count = wanted
-            if len(np.unique(times)) <= wanted:
-                count = max(
-                    1, len(np.unique(times[len(y) // 2 :][times[len(y) // 2 :] > times[0]]))
-                )
-            notices = [f"The times allow only {count} splits, not {wanted}."] * (count < wanted)
-            return time_ordered(np.asarray(dataset.time), count, groups), notices
+            later = np.setdiff1d(times[len(y) // 2 :], times[:1])
+            drawn = wanted if len(np.unique(times)) > wanted else max(1, len(later))
+            notice = f"The times allow only {count(drawn, 'split')}, not {wanted}."
+            notices = [notice] * (drawn < wanted)
+            return time_ordered(np.asarray(dataset.time), drawn, groups), notices
         if scheme == "halves" and groups is None:
             return stratified(y, wanted, seed=self.seed), []
         if (fewest := np.bincount(y, minlength=2).min()) < 3:
@@ -188,11 +185,11 @@ class Protocol:
         if is_halves:
             return Splits(repeats.train[:, 0], repeats.test[:, 0]), []
         allowed = repeats.train.shape[1]
-        count = wanted if wanted < allowed else len(rows) * allowed
+        drawn = wanted if wanted < allowed else len(rows) * allowed
         notices = [f"The rare class allows only {allowed} folds, not {k}."] * (allowed < k)
-        if count != wanted:
-            notices += [f"There are {count} splits, not {wanted}, to test each row equally often."]
-        return Splits(*(masks.reshape(-1, len(y))[:count] for masks in repeats)), notices
+        if drawn != wanted:
+            notices += [f"There are {drawn} splits, not {wanted}, to test each row equally often."]
+        return Splits(*(masks.reshape(-1, len(y))[:drawn] for masks in repeats)), notices
 
 
 @dataclasses.dataclass(frozen=True, eq=False, kw_only=True)
@@ -231,21 +228,21 @@ class Trial:
     def description(self) -> str:
         """Its splits in words, such as `20 stratified half splits`."""
         whole = ", with groups kept together" if self.dataset.groups is not None else ""
-        return f"{len(self.numbers)} {_SCHEMES.get(self.scheme, f'{self.scheme} splits')}{whole}"
+        splits = count(len(self.numbers), _SCHEMES.get(self.scheme, f"{self.scheme} split"))
+        return splits + _REPEATED.get(self.scheme, "") + whole
 
-    def subset(self, start: int, stop: int) -> Self:
-        """Takes some of the splits, without copying their masks.
+    def subset(self, at: slice | list[int]) -> Self:
+        """Takes some of the splits.
 
         Args:
-            start: The position of the first.
-            stop: The position after the last.
+            at: Their positions. A slice copies no masks.
 
         Returns:
             The same trial with those splits alone, which keep their numbers.
         """
-        at = slice(start, stop)
         outer, inner = (Splits(s.train[at], s.test[at]) for s in (self.splits, self.folds))
-        part = dataclasses.replace(self, splits=outer, folds=inner, numbers=self.numbers[at])
+        numbers = tuple(np.array(self.numbers)[at].tolist())
+        part = dataclasses.replace(self, splits=outer, folds=inner, numbers=numbers)
         vars(part)["_encoder"] = self._encoder
         return part
 
@@ -338,7 +335,7 @@ def check_metric(kind: str, metric: Metric, multiclass: bool) -> None:
     """Refuses a name that is no `"metric"`, or no `"criterion"`, for so many classes."""
     graded = [n for n in metrics.FURTHER_NAMES if metrics.input_of(n) == "probabilities"]
     valid = [*metrics.MULTICLASS_NAMES, *graded]
-    valid += [] if multiclass else [*METRICS, *metrics.FURTHER_NAMES]
+    valid += [] if multiclass else [*BINARY_METRICS, *metrics.FURTHER_NAMES]
     if kind == "metric":
         valid += [f"own_{name}" for name in graded] + ([] if multiclass else [*_TUNED])
     if isinstance(metric, str):

@@ -20,7 +20,7 @@ from ucml_jax.study.analysis._ranks import (
     wilcoxon_control,
     wilcoxon_holm,
 )
-from ucml_jax.study.analysis._summaries import LOSSES, lower_is_better, mean_scores, summary
+from ucml_jax.study.analysis._summaries import lower_is_better, mean_scores, summary
 from ucml_jax.study.analysis._tests import (
     SIGNIFICANCE_LEVEL,
     TTestResult,
@@ -30,7 +30,6 @@ from ucml_jax.study.analysis._tests import (
 )
 
 __all__ = [
-    "LOSSES",
     "SIGNIFICANCE_LEVEL",
     "FriedmanResult",
     "Posterior",

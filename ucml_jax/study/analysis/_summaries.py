@@ -9,9 +9,6 @@ from ucml_jax import metrics
 from ucml_jax._base.errors import InputError, columns_of
 from ucml_jax._core.status import Status
 
-LOSSES = ("brier", "own_brier", "fp", "fn")
-"""The standing columns of our results in which lower is better. See `lower_is_better`."""
-
 _FAILURES = ["error", "timeout", *(status.label for status in Status if status.failed)]
 
 
@@ -45,7 +42,7 @@ def summary(
         a cell failed, since a mean over the rest would flatter the method.
     """
     keys = columns_of(results, by)
-    check_metric(results, metric)
+    check_numeric(results, metric)
     if "failed" not in results:
         failed = (
             results["status"].isin(_FAILURES) if "status" in results else results[metric].isna()
@@ -73,7 +70,7 @@ def mean_scores(results: pd.DataFrame, metric: str) -> pd.DataFrame:
     return means.loc[results["dataset"].unique(), results["method"].unique()]
 
 
-def check_metric(results: pd.DataFrame, metric: str) -> None:
+def check_numeric(results: pd.DataFrame, metric: str) -> None:
     """Refuses a column that is missing or does not hold numbers."""
     if not pd.api.types.is_numeric_dtype(results[columns_of(results, metric)[0]]):
         raise InputError(f"The column {metric} holds text. Convert it with pd.to_numeric.")

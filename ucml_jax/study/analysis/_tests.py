@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from ucml_jax._base.errors import InputError, unknown_name
-from ucml_jax.study.analysis._summaries import check_cells, check_metric
+from ucml_jax.study.analysis._summaries import check_cells, check_numeric
 
 SIGNIFICANCE_LEVEL = 0.05
 """The level at which tables and figures call a difference significant."""
@@ -92,7 +92,7 @@ def paired_t_tests(
         `splits`, and `p_holm`, which is adjusted within each data set.
     """
     check_cells(results)
-    check_metric(results, metric)
+    check_numeric(results, metric)
     rows = []
     for dataset, cells in results.groupby("dataset", sort=False, observed=True):
         values = cells.pivot(index="split", columns="method", values=metric)

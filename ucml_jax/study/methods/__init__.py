@@ -2,7 +2,7 @@
 
 from ucml_jax.baselines._entry import MethodEntry
 from ucml_jax.study.methods._contender import Contender, check_suitable
-from ucml_jax.study.methods._registry import OWN_METHODS, contenders, method_names, registry
+from ucml_jax.study.methods._registry import OWN_METHODS, contenders, method_names
 
 __all__ = [
     "OWN_METHODS",
@@ -11,5 +11,4 @@ __all__ = [
     "check_suitable",
     "contenders",
     "method_names",
-    "registry",
 ]

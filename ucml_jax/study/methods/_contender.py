@@ -126,13 +126,11 @@ class Contender:
         drawn[0] |= {name: self.parameters[name] for name in self.space}
         return list({repr(setting): setting for setting in drawn}.values())[:count]
 
-    def fingerprint(self) -> tuple[dict[str, Any], frozenset[str]]:
-        """Its settings as JSON values, with hashes for functions, and the modules it uses.
 
-        They are the same in every process, but their form may change between releases.
-        """
-        found = {"method": self.method, "version": self.version, "grid": list(self.grid.items())}
-        return fingerprint(found | {"columns": self.columns})
+def fingerprint_of(contender: Contender) -> tuple[dict[str, Any], frozenset[str]]:
+    """Its settings as JSON values, with hashes for functions, and the modules that it uses."""
+    found = {name: vars(contender)[name] for name in ("method", "version", "columns")}
+    return fingerprint(found | {"grid": list(contender.grid.items())})
 
 
 def check_suitable(dataset: Dataset, contenders: Iterable[Contender]) -> None:

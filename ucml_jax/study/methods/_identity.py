@@ -20,7 +20,9 @@ import numpy as np
 from ucml_jax._core.method import Method
 
 # Their classifiers depend on nothing but their parameters and their rows.
-_KNOWN = "ucml_jax jax jaxlib optax numpy scipy pandas sklearn imblearn lightgbm xgboost catboost"
+_TRUSTED_LIBRARIES = (
+    "ucml_jax jax jaxlib optax numpy scipy pandas sklearn imblearn lightgbm xgboost catboost"
+)
 _DECORATED: Any = type(jax.jit(abs)), type(functools.cache(abs))
 
 
@@ -35,9 +37,9 @@ def fingerprint(settings: Any) -> tuple[Any, frozenset[str]]:
         return {"unknown": uuid.uuid4().hex}, frozenset(walk.modules)
 
 
-def is_users(module: str) -> bool:
+def is_user_code(module: str) -> bool:
     """Whether a module may read what the store cannot see, such as a file or a global variable."""
-    return module.partition(".")[0] not in (*_KNOWN.split(), *sys.stdlib_module_names)
+    return module.partition(".")[0] not in (*_TRUSTED_LIBRARIES.split(), *sys.stdlib_module_names)
 
 
 @dataclasses.dataclass
@@ -86,12 +88,12 @@ class _Walk:
             module = value.__globals__.get("__name__", "__main__")  # `wraps` hides `__module__`.
             self.modules.add(module)
             cells = [c.cell_contents for c in value.__closure__ or () if c != types.CellType()]
-            code = value.__code__ if is_users(module) else value.__code__.co_qualname
+            code = value.__code__ if is_user_code(module) else value.__code__.co_qualname
             return [module, code, value.__defaults__, value.__kwdefaults__, cells]
         if inspect.isclass(value):
             self.modules.add(value.__module__)
             own = [*value.__bases__, *filter(inspect.isfunction, vars(value).values())]
-            return [value.__module__, own if is_users(value.__module__) else None]
+            return [value.__module__, own if is_user_code(value.__module__) else None]
         if hasattr(value, "rvs"):  # A distribution holds NumPy's global generator.
             return [value.rvs(random_state=seed) for seed in range(16)]
         if isinstance(value, _DECORATED):

@@ -22,7 +22,7 @@ from ucml_jax import (
 from ucml_jax._base.errors import InputError, check_name, unknown_name
 from ucml_jax._core.method import Method
 from ucml_jax.baselines._entry import MethodEntry
-from ucml_jax.study.methods._contender import Contender, Values
+from ucml_jax.study.methods._contender import Contender, Values, fingerprint_of
 from ucml_jax.study.methods._import_path import imported, imported_function
 
 
@@ -176,7 +176,7 @@ def registry() -> dict[str, MethodEntry]:
 
 def method_names() -> tuple[str, ...]:
     """The names of the built-in methods, then those of their groups."""
-    return (*registry(), *_groups())
+    return (*registry(), *method_groups())
 
 
 def contenders(names: str | Iterable[str | Contender]) -> list[Contender]:
@@ -200,14 +200,15 @@ def contenders(names: str | Iterable[str | Contender]) -> list[Contender]:
             if not isinstance(contender, Contender):
                 raise InputError("Give each method a name, as in Contender('mine', method).")
             first = found.setdefault(contender.name, contender)
-            if first is not contender and first.fingerprint()[0] != contender.fingerprint()[0]:
+            if first is not contender and fingerprint_of(first) != fingerprint_of(contender):
                 raise InputError(f"Two methods are called {contender.name}. Rename one of them.")
     if not found:
         raise InputError("No method is named. Give at least one, such as --methods=ucml.")
     return list(found.values())
 
 
-def _groups() -> dict[str, tuple[str, ...]]:
+def method_groups() -> dict[str, tuple[str, ...]]:
+    """The members of each group, without those whose optional library is absent."""
     from ucml_jax import baselines
 
     absent = tuple(name for name in ("catboost", "xgboost") if not importlib.util.find_spec(name))
@@ -229,9 +230,9 @@ def _look_up(name: str) -> list[Contender]:
         if name in OWN_METHODS and isinstance(method, Method) and not entry.space:
             details["space"] = {n: values for n, values in _SPACE.items() if n in method.params}
         return [Contender(name, method, **details)]
-    if name not in _groups():
+    if name not in method_groups():
         raise unknown_name("method", name, method_names())
-    return [contender for member in _groups()[name] for contender in _look_up(member)]
+    return [contender for member in method_groups()[name] for contender in _look_up(member)]
 
 
 def _composed(name: str) -> Contender:

@@ -104,13 +104,13 @@ def rank_tables(means: pd.DataFrame, metric: str, reference: str) -> tuple[TextT
     complete, title = means.dropna(), metric_title(metric)
     if reference not in means:
         raise unknown_name("reference", reference, map(str, means))
-    merits = -complete if analysis.lower_is_better(means, metric) else complete
-    ranks = analysis.mean_ranks(merits)
+    signed = -complete if analysis.lower_is_better(means, metric) else complete
+    ranks = analysis.mean_ranks(signed)
     pairs = analysis.wilcoxon_holm(complete)
     against = analysis.wilcoxon_control(complete, reference)
     rows, notes = [], []
     for method, rank in ranks.items():
-        signs = np.sign((merits[method] - merits[reference]).round(9)).fillna(0)
+        signs = np.sign((signed[method] - signed[reference]).round(9)).fillna(0)
         record = " / ".join(str((signs == sign).sum()) for sign in (1, 0, -1))
         versus = ["", ""] if method == reference else [record, format_p(against[method])]
         rows.append([method, f"{rank:.2f}", f"{complete[method].mean():.3f}", *versus])

@@ -70,7 +70,7 @@ class Cell:
 def batches(trial: Trial, size: int | None = None) -> list[Trial]:
     """Divides the splits into batches of `size`; by default, as many as bounded memory allows."""
     size = size or max(1, _BATCH_VALUES // (len(trial.dataset.y) * trial.width))
-    return [trial.subset(start, start + size) for start in range(0, len(trial.numbers), size)]
+    return [trial.subset(slice(at, at + size)) for at in range(0, len(trial.numbers), size)]
 
 
 def by_width(method: Method, trial: Trial) -> Iterator[tuple[list[int], np.ndarray]]:
@@ -83,13 +83,17 @@ def by_width(method: Method, trial: Trial) -> Iterator[tuple[list[int], np.ndarr
 
 
 def _rows(method: Method, trial: Trial, position: int) -> np.ndarray:
-    """A study scales the rows only for a method that has made no choice of scaler."""
     if method.scalers and trial.dataset.pattern_shape:
         return trial.dataset.patterns
+    return trial.rows(position, form_for(method))
+
+
+def form_for(method: Method) -> str:
+    """The form of a record's columns, which are scaled only if it has chosen no other scaler."""
     # Standardising twice changes only rounding. The first time is in float64, which keeps a column
     # with a large offset; the second is the method's own, on each fold's rows.
     is_standard = method.scalers[:1] in ((), (transforms.standardize,))
-    return trial.rows(position, "encoded" if is_standard else "unscaled")
+    return "encoded" if is_standard else "unscaled"
 
 
 def setting_text(setting: dict[str, Any]) -> str:
@@ -102,6 +106,13 @@ def plain_value(value: Any) -> Any:
     if hasattr(value, "tolist"):
         return value.tolist()
     return value.__name__ if inspect.isroutine(value) else re.sub(r" at 0x\w+", "", str(value))
+
+
+def flag_text(value: Any) -> str:
+    """A parameter's value as `--grid` takes it."""
+    if isinstance(value, tuple):
+        return json.dumps(value) if np.ndim(value) > 1 else "x".join(map(str, value))
+    return str(value).removesuffix(".0") if isinstance(value, float) else str(plain_value(value))
 
 
 def one_hot(labels: np.ndarray, trial: Trial) -> np.ndarray:

@@ -14,12 +14,20 @@ from sklearn.model_selection import ParameterGrid
 
 from ucml_jax import metrics
 from ucml_jax._base.errors import InputError
+from ucml_jax._core.method import Method
 from ucml_jax._core.status import Status
 from ucml_jax._core.training_set import num_classes
 from ucml_jax._runtime.timing import timed_warm
 from ucml_jax.study.methods import Contender
 from ucml_jax.study.protocol import Trial
-from ucml_jax.study.running._cells import Cell, one_hot, setting_text, with_caveat, with_held_out
+from ucml_jax.study.running._cells import (
+    Cell,
+    form_for,
+    one_hot,
+    setting_text,
+    with_caveat,
+    with_held_out,
+)
 from ucml_jax.study.running._results import measure
 from ucml_jax.study.running._seeding import (
     Folds,
@@ -38,8 +46,12 @@ def run(contender: Contender, trial: Trial) -> list[Cell]:
     """Tunes, fits and scores on a trial's one split."""
     protocol = trial.protocol
     (train,), (test,) = trial.splits
-    x = trial.rows(0, contender.columns)
-    rows, y = x[train], trial.dataset.y[train]
+    form = contender.columns
+    if form == "encoded" and isinstance(record := contender.parameters.get("method"), Method):
+        form = form_for(record)  # The classifier of `as_classifier` leaves scaling to its record.
+    x = trial.rows(0, form)
+    rows = x[train]
+    y = trial.dataset.y[train]
     if not has_all_classes(y, trial):
         return [Cell(Status.MISSING_CLASS.label, message=Status.MISSING_CLASS.advice)]
     layout = x.shape[1], trial.dataset.pattern_shape
@@ -50,34 +62,34 @@ def run(contender: Contender, trial: Trial) -> list[Cell]:
     estimator = seeded(contender.method, trial, 0)
     folds = inner_folds(trial, 0)
     scorable = [fold for fold in folds if len(settings) > 1 and has_all_classes(y[fold[1]], trial)]
-    causes: list[str] = []
-    search = estimator, settings, rows, y, scorable, trial, causes
-    merits, tuning, _ = timed_warm(_merits, *search)
-    if len(causes) == merits.size > 0:
-        return [Cell("error", message=f"Every inner fit failed. {causes[0]}")]
+    errors: list[str] = []
+    search = estimator, settings, rows, y, scorable, trial, errors
+    scored, tuning, _ = timed_warm(_validation_scores, *search)
+    if len(errors) == scored.size > 0:
+        return [Cell("error", message=f"Every inner fit failed. {errors[0]}")]
     # A tie goes to the earlier setting.
-    setting = settings[best_setting(merits, np.zeros(merits.shape), np.arange(len(settings)))]
+    setting = settings[best_setting(scored, np.zeros(scored.shape), np.arange(len(settings)))]
     estimator.set_params(**clone(setting, safe=False))
     cell = _fitted(with_inner_folds(estimator, trial, 0), rows, y, x[test], trial)
     if cell.scores is None:
         return [cell]
 
-    fits = merits.size
+    fits = scored.size
     # An estimator that cross-validates itself has these scores already.
     held_out = getattr(estimator, "held_out_decision_function_", None)
     if protocol.needs_held_out and held_out is None:
-        held_out, seconds, _ = timed_warm(_out_of_fold, estimator, rows, y, folds, causes)
+        held_out, seconds, _ = timed_warm(_out_of_fold, estimator, rows, y, folds, errors)
         tuning += seconds
         fits += len(folds)
     params = setting_text(setting)
     cell = dataclasses.replace(cell, params=params, fits=fits + 1, tune_seconds=tuning)
-    if len(settings) > 1 and np.isnan(merits).all():
+    if len(settings) > 1 and np.isnan(scored).all():
         cell = with_caveat(
             cell, _FOLDS_FAILED, "No inner fold could be scored, so nothing was tuned."
         )
-    elif causes:
-        count = f"{len(causes)} of the {fits} inner fits failed, so only the others were used."
-        cell = with_caveat(cell, _FOLDS_FAILED, f"{count} {causes[0]}")
+    elif errors:
+        count = f"{len(errors)} of the {fits} inner fits failed, so only the others were used."
+        cell = with_caveat(cell, _FOLDS_FAILED, f"{count} {errors[0]}")
     return [with_held_out(cell, protocol, y, held_out)]
 
 
@@ -104,35 +116,35 @@ def _fitted(estimator: Any, rows: Any, y: np.ndarray, tested: Any, trial: Trial)
     )
 
 
-def _out_of_fold(estimator: Any, x: Any, y: Any, folds: Folds, causes: list[str]) -> np.ndarray:
+def _out_of_fold(estimator: Any, x: Any, y: Any, folds: Folds, errors: list[str]) -> np.ndarray:
     scores = np.full(len(y), np.nan)
     # The fit on all rows has passed these checks, which are much of a small ensemble's time.
     with config_context(assume_finite=True, skip_parameter_validation=True):
         for fit, held in folds:
-            with _noting(causes):
+            with _recording_errors(errors):
                 fitted = clone(estimator).fit(x.take(fit, axis=0), y[fit])
                 scores[held] = _scores(fitted, x.take(held, axis=0), 2)
     return scores
 
 
-def _merits(
+def _validation_scores(
     estimator: Any,
     settings: list[dict[str, Any]],
     x: Any,
     y: np.ndarray,
     folds: Folds,
     trial: Trial,
-    causes: list[str],
+    errors: list[str],
 ) -> np.ndarray:
     """The criterion [fold, setting], negated if lower is better. It is NaN where a fit raised."""
     criterion = trial.protocol.criterion
     function = metrics.find(criterion)
     is_of_labels = not callable(function) and criterion not in _RANKING_METRICS
-    merits = np.full((len(folds), len(settings)), np.nan)
-    for at in np.ndindex(merits.shape):
+    scored = np.full((len(folds), len(settings)), np.nan)
+    for at in np.ndindex(scored.shape):
         fit, held = folds[at[0]]
         rows = x.take(held, axis=0)
-        with _noting(causes):
+        with _recording_errors(errors):
             fitted = clone(estimator).set_params(**clone(settings[at[1]], safe=False))
             fitted.fit(x.take(fit, axis=0), y[fit])
             predicted = np.zeros(len(held), int)
@@ -145,18 +157,18 @@ def _merits(
             else:
                 scores = _scores(fitted, rows, num_classes(y))
             found = measure(y[held], scores, predicted, {"criterion": criterion}, scores)
-            merits[at] = found["criterion"]
-    return -merits if metrics.lower_is_better(criterion) else merits
+            scored[at] = found["criterion"]
+    return -scored if metrics.lower_is_better(criterion) else scored
 
 
 @contextlib.contextmanager
-def _noting(causes: list[str]) -> Iterator[None]:
+def _recording_errors(errors: list[str]) -> Iterator[None]:
     """An inner fit may fail, as SMOTE does on too few positives, and leave the others to decide."""
     try:
         with warnings.catch_warnings(action="ignore"):
             yield
     except Exception as error:
-        causes.append(" ".join(f"{type(error).__name__}: {error}".split()))
+        errors.append(" ".join(f"{type(error).__name__}: {error}".split()))
 
 
 def _probabilities(estimator: Any, x: Any) -> Any:

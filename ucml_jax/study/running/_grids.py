@@ -1,7 +1,6 @@
 """Scoring a JAX method on every setting of its grid, without choosing among them."""
 
 import dataclasses
-import json
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,10 +13,9 @@ from ucml_jax._base.errors import InputError
 from ucml_jax._core.method import checked_axes
 from ucml_jax._core.metric_names import Metric, Metrics, macro_form
 from ucml_jax._core.status import Status
-from ucml_jax.splits import Splits
 from ucml_jax.study.methods import Contender
 from ucml_jax.study.protocol import Trial
-from ucml_jax.study.running._cells import batches, by_width, plain_value, setting_text
+from ucml_jax.study.running._cells import batches, by_width, flag_text, setting_text
 from ucml_jax.study.running._results import built_in_metrics, error_metrics, further_metrics
 
 
@@ -76,20 +74,18 @@ def evaluate_grid(
             f"{contender.name} has no grid. Give --grid=PARAMETER=VALUE,... with one of: "
             f"{', '.join(contender.parameters)}."
         )
-    given = checked_axes(
-        contender.method, contender.grid_for(trial.width, trial.dataset.pattern_shape)
-    )
-    grid = {name: list(dict.fromkeys(values)) for name, values in given.items()}
+    given = contender.grid_for(trial.width, trial.dataset.pattern_shape)
+    grid = {n: list(dict.fromkeys(v)) for n, v in checked_axes(contender.method, given).items()}
     wanted = {name: name for name in built_in_metrics(trial)} | further_metrics(metrics, trial)
     metric = macro_form(metric, wanted)
-    result, rows = _sweep(trial, contender, grid, wanted), []
+    result = _sweep(trial, contender, grid, wanted)
+    rows = []
     for record, status in zip(result.records(), map(Status, result.status.ravel()), strict=True):
         setting = {name: record[name] for name in grid}
         place = {"dataset": trial.dataset.name, "method": contender.name}
         outcome = {"failed": status.failed, "message": status.advice}
-        rows.append(
-            place | record | outcome | _as_flags(setting) | {"params": setting_text(setting)}
-        )
+        written = _as_flags(setting) | {"params": setting_text(setting)}
+        rows.append(place | record | outcome | written)
     frame = pd.DataFrame(rows)
     frame.attrs["lower_is_better"] = error_metrics(metrics)
     axes = sorted((name for name in grid if len(grid[name]) > 1), key=lambda n: -len(grid[n]))
@@ -103,13 +99,14 @@ def _sweep(
 ) -> sweep.Result:
     """One result for all splits, from a sweep for each batch and width."""
     key = jax.random.key(trial.protocol.seed)
-    parts, numbers = [], []
+    parts = []
+    numbers: list[int] = []
     for batch in batches(trial):
         for at, x in by_width(contender.method, batch):
-            masks = Splits(batch.splits.train[at], batch.splits.test[at])
-            arguments = contender.method, key, x, trial.dataset.y, masks, grid
+            part = batch.subset(at)
+            arguments = contender.method, key, x, trial.dataset.y, part.splits, grid
             parts.append(sweep.run(*arguments, metrics=wanted, x_per_split=True))
-            numbers += [batch.numbers[position] for position in at]
+            numbers += part.numbers
     order = [numbers.index(number) for number in trial.numbers]
     metrics = {n: np.concatenate([p.metrics[n] for p in parts])[order] for n in parts[0].metrics}
     status = np.concatenate([part.status for part in parts])[order]
@@ -118,11 +115,4 @@ def _sweep(
 
 
 def _as_flags(setting: dict[str, Any]) -> dict[str, str]:
-    def text(value: Any) -> str:
-        if isinstance(value, tuple):
-            return json.dumps(value) if np.ndim(value) > 1 else "x".join(map(str, value))
-        return (
-            str(value).removesuffix(".0") if isinstance(value, float) else str(plain_value(value))
-        )
-
-    return {name: text(value) for name, value in setting.items()}
+    return {name: flag_text(value) for name, value in setting.items()}

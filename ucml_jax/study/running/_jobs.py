@@ -26,7 +26,7 @@ def run_job(job: Job) -> list[Cell]:
         if job.contender.is_record and job.trial.protocol.time_stages:
             cells = adapter.with_stage_times(*job, cells, warm)
     except Exception as error:  # One bad cell must not end a study.
-        return raised(job, error)
+        return error_cells(job, error)
     seconds, compiling = (warm + compiling) / len(cells), compiling / len(cells)
     return [dataclasses.replace(c, seconds=seconds, compile_seconds=compiling) for c in cells]
 
@@ -42,12 +42,12 @@ def uses_float64() -> bool:
     return jax.dtypes.canonicalize_dtype(float) == np.float64
 
 
-def raised(job: Job, error: Exception) -> list[Cell]:
+def error_cells(job: Job, error: Exception) -> list[Cell]:
     """The cells of a job that ended in an exception."""
-    return failed(job, "error", f"{type(error).__name__}: {error}")
+    return failed_cells(job, "error", f"{type(error).__name__}: {error}")
 
 
-def failed(job: Job, status: str, message: str, seconds: float = 0.0) -> list[Cell]:
+def failed_cells(job: Job, status: str, message: str, seconds: float = 0.0) -> list[Cell]:
     """The cells of a job that gave no answer."""
     cell = Cell(status, message=" ".join(message.split()), seconds=seconds)
     return [cell] * len(job.trial.numbers)

@@ -10,8 +10,8 @@ import pandas as pd
 
 from ucml_jax._base.text import listing
 from ucml_jax.data import Dataset
-from ucml_jax.study.methods import Contender
-from ucml_jax.study.methods._identity import fingerprint, is_users
+from ucml_jax.study.methods._contender import Contender, fingerprint_of
+from ucml_jax.study.methods._identity import fingerprint, is_user_code
 from ucml_jax.study.methods._source import source_hashes
 from ucml_jax.study.protocol import Protocol
 from ucml_jax.study.running._cells import Job
@@ -35,23 +35,21 @@ class Key(NamedTuple):
 
 def provenance_of(contender: Contender, protocol: Protocol) -> tuple[Provenance, bool]:
     """The settings and all code that a fit can run, and whether any of that is the user's own."""
-    own, modules = contender.fingerprint()
+    own, modules = fingerprint_of(contender)
     search = protocol.search and [protocol.search, list(contender.space.items())]
     tuning, more = fingerprint([search, protocol.criterion if contender.grid or search else None])
     modules |= more
     settings = digest([own, tuning, protocol.tune_threshold, uses_float64()])
     hashes = source_hashes([*modules, adapter_of(contender)])
-    return {_SETTINGS: settings} | hashes, any(map(is_users, modules))
+    return {_SETTINGS: settings} | hashes, any(map(is_user_code, modules))
 
 
 def keys_of(job: Job, data: str, provenance: Provenance) -> list[Key]:
     """The keys of a job's cells. Each names all rows of the job, since a batch is padded as one."""
     trial = job.trial
     masks = b"".join(np.packbits(mask).tobytes() for mask in (*trial.splits, *trial.folds))
-    rows = hashlib.sha256(
-        masks + repr(trial.numbers).encode() + b"+" * trial.gives_folds
-    ).hexdigest()
-    shared = data, job.contender.name, digest(provenance), rows
+    rows = masks + repr(trial.numbers).encode() + b"+" * trial.gives_folds
+    shared = data, job.contender.name, digest(provenance), hashlib.sha256(rows).hexdigest()
     return [Key(*shared, number, trial.protocol.seed) for number in trial.numbers]
 
 

@@ -17,7 +17,7 @@ class Progress:
         self._cells: dict[str, list[Cell]] = collections.defaultdict(list)
         self._total, to_run = (sum(len(j.trial.numbers) for j in each) for each in (jobs, pending))
         self._done = self._total - to_run
-        self.say(f"{to_run} cells to compute, {self._done} found in the store")
+        self.write(f"{to_run} cells to compute, {self._done} found in the store")
         hidden = not (shown and to_run and sys.stderr.isatty())
         self._bar = None if hidden else tqdm.tqdm(total=to_run, unit="cell", leave=False)
 
@@ -33,13 +33,13 @@ class Progress:
             failures = sum(cell.scores is None for cell in ended)
             remark = f", {failures} FAILED" if failures else ""
             seconds = sum(cell.seconds for cell in ended)
-            self.say(f"[{self._done}/{self._total}] {name}: {seconds:.1f} s{remark}")
+            self.write(f"[{self._done}/{self._total}] {name}: {seconds:.1f} s{remark}")
 
     def close(self) -> None:
         if self._bar is not None:
             self._bar.close()
 
-    def say(self, line: str) -> None:
+    def write(self, line: str) -> None:
         if self._shown:
             tqdm.tqdm.write(line, sys.stderr, nolock=True)
 

@@ -12,7 +12,6 @@ from ucml_jax._core.method import Method, two_class_threshold
 from ucml_jax._core.status import Status
 from ucml_jax._core.training_set import training_set
 from ucml_jax._runtime.timing import timed_warm
-from ucml_jax.splits import Splits
 from ucml_jax.study.methods import Contender
 from ucml_jax.study.protocol import Trial
 from ucml_jax.study.running._cells import (
@@ -32,9 +31,7 @@ def run(contender: Contender, trial: Trial) -> list[Cell]:
     """Tunes, fits and scores on every split."""
     cells: dict[int, Cell] = {}
     for at, x in by_width(contender.method, trial):
-        outer, inner = (Splits(s.train[at], s.test[at]) for s in (trial.splits, trial.folds))
-        part = dataclasses.replace(trial, splits=outer, folds=inner)
-        cells.update(zip(at, _cells(contender, part, x), strict=True))
+        cells.update(zip(at, _cells(contender, trial.subset(at), x), strict=True))
     return [cells[position] for position in sorted(cells)]
 
 
@@ -47,7 +44,7 @@ def with_stage_times(
         return cells
     chosen = {n: v for n, v in json.loads(cells[at].params).items() if n in contender.parameters}
     method = contender.method.with_params(**chosen)
-    [(_, (x,))] = by_width(method, trial.subset(at, at + 1))
+    [(_, (x,))] = by_width(method, trial.subset([at]))
     train, test = (masks[at] for masks in trial.splits)
     data = training_set(x[train], trial.dataset.y[train])
     score = jax.jit(method.score)
@@ -61,12 +58,13 @@ def with_stage_times(
 
 
 def _cells(contender: Contender, trial: Trial, x: np.ndarray) -> list[Cell]:
-    method, protocol = contender.method, trial.protocol
+    method = contender.method
+    protocol = trial.protocol
     layout = x[0, 0].size, trial.dataset.pattern_shape
     grid: Any = contender.grid_for(*layout)
     if protocol.search:
         grid = contender.draw(*layout, protocol.search, protocol.seed)
-    candidates = list(checked_settings(method, grid).each())
+    candidates = checked_settings(method, grid).each()
     data = jax.random.key(protocol.seed), x, trial.dataset.y, trial.splits
     result: Any
     if len(candidates) > 1:

@@ -19,7 +19,7 @@ from ucml_jax.study.methods._source import edited_modules
 from ucml_jax.study.protocol import Trial
 from ucml_jax.study.running._cells import Cell, Job, batches
 from ucml_jax.study.running._cluster import run_on_cluster
-from ucml_jax.study.running._jobs import raised, run_job, run_job_at, uses_float64
+from ucml_jax.study.running._jobs import error_cells, run_job, run_job_at, uses_float64
 from ucml_jax.study.running._keys import (
     Key,
     Provenance,
@@ -38,7 +38,7 @@ class _Planned(NamedTuple):
     job: Job
     keys: list[Key]
     provenance: Provenance
-    is_own: bool
+    has_user_code: bool
     hashed_at: float
 
 
@@ -104,8 +104,8 @@ def evaluate(
         cells = {index: each for index, each in enumerate(found) if each is not None}
         pending = {index: job for index, job in enumerate(jobs) if index not in cells}
         report = Progress(jobs, list(pending.values()), progress)
-        for line in () if fresh else _reasons(saved, plan, found, reuse):
-            report.say(line)
+        for line in () if fresh else _recompute_notices(saved, plan, found, reuse):
+            report.write(line)
         if scheduler is not None and pending:
             modules = {name for index in pending for name in plan[index].provenance}
             finished = _run_remotely(pending, scheduler, modules)
@@ -114,11 +114,13 @@ def evaluate(
         with contextlib.closing(report), contextlib.closing(finished):
             for index, answer in finished:
                 each = plan[index]
-                if store is not None and _is_current(each):
-                    saved.put(each.keys, answer, each.provenance, run if each.is_own else None)
+                if store is not None and _source_is_unedited(each):
+                    saved.put(
+                        each.keys, answer, each.provenance, run if each.has_user_code else None
+                    )
                 cells[index] = answer
                 report.advance(jobs[index], answer)
-        if any(each.is_own for each in plan) and (pending or not reuse):
+        if any(each.has_user_code for each in plan) and (pending or not reuse):
             saved.finish(run)
     done = ((job, cells[index], index not in pending) for index, job in enumerate(jobs))
     return collect(done, further)
@@ -155,10 +157,10 @@ def _plan(trials: Iterable[Trial], contenders: Sequence[Contender]) -> list[_Pla
         check_suitable(trial.dataset, contenders)
         data = data_hash(trial.dataset)
         for at, contender in enumerate(contenders):
-            origin, is_own = provenance(at, trial.protocol)
+            origin, has_user_code = provenance(at, trial.protocol)
             for part in batches(trial, None if contender.is_record else 1):
                 job = Job(contender, part)
-                plan.append(_Planned(job, keys_of(job, data, origin), origin, is_own, now))
+                plan.append(_Planned(job, keys_of(job, data, origin), origin, has_user_code, now))
     if not plan:
         raise InputError("There is nothing to run. Give at least one data set and one method.")
     return plan
@@ -170,7 +172,7 @@ def _run_name(plan: list[_Planned]) -> str:
     return digest([[each.keys for each in plan], sys.argv[1:] if is_command else time.time_ns()])
 
 
-def _is_current(planned: _Planned) -> bool:
+def _source_is_unedited(planned: _Planned) -> bool:
     """Whether the source that was hashed is surely the code that this process runs."""
     if edited := edited_modules(planned.provenance, planned.hashed_at):
         warnings.warn(
@@ -181,19 +183,19 @@ def _is_current(planned: _Planned) -> bool:
     return not edited
 
 
-def _reasons(
+def _recompute_notices(
     store: Store, plan: list[_Planned], found: list[list[Cell] | None], reuse: bool
 ) -> Iterable[str]:
     """Why each method's stored cells do not serve, where it has any."""
     lines = []
-    for (job, (key, *_), provenance, is_own, _), cells in zip(plan, found, strict=True):
+    for (job, (key, *_), provenance, has_user_code, _), cells in zip(plan, found, strict=True):
         name = job.contender.name
         stored = {} if cells else store.provenances(key)
         if stored and key.settings not in stored:
             lines.append(f"Recomputing {name}, since {why_stale(provenance, stored.values())}.")
-        elif is_own and not reuse and cells:
+        elif has_user_code and not reuse and cells:
             lines.append(f"Resuming {name} where this command stopped. --fresh starts again.")
-        elif is_own and not reuse and stored:
+        elif has_user_code and not reuse and stored:
             lines.append(f"Recomputing {name}, since it runs your own code. --reuse trusts it.")
     return (f"note: {line}" for line in dict.fromkeys(lines))
 
@@ -202,7 +204,7 @@ def _reusable(
     store: Store, planned: _Planned, timeout: float | None, reuse: bool, run: str
 ) -> list[Cell] | None:
     protocol = planned.job.trial.protocol
-    resumed = {"unfinished_run": run} if planned.is_own and not reuse else {}
+    resumed = {"unfinished_run": run} if planned.has_user_code and not reuse else {}
     cells = []
     for cell in (store.get(key, **resumed) for key in planned.keys):
         if cell is None or cell.status == "error":
@@ -214,7 +216,7 @@ def _reusable(
         if cell.scores is not None and (lacks_scores or lacks_times):
             return None
         cells.append(cell)
-    return cells if _is_current(planned) else None
+    return cells if _source_is_unedited(planned) else None
 
 
 def _run(
@@ -252,4 +254,7 @@ def _run_remotely(
     calls = {index: functools.partial(run_job, job) for index, job in jobs.items()}
     with contextlib.closing(run_on_cluster(scheduler, calls, modules)) as answers:
         for index, answer in answers:
-            yield index, raised(jobs[index], answer) if isinstance(answer, Exception) else answer
+            yield (
+                index,
+                error_cells(jobs[index], answer) if isinstance(answer, Exception) else answer,
+            )

@@ -24,7 +24,6 @@ from ucml_jax.study.running._keys import Key, Provenance
 
 VERSION = 1
 STORE_FILE = "cells.sqlite"
-"""The name of the store's file in its folder."""
 
 _WAIT_SECONDS = 600
 _TRY_SECONDS = 0.5  # Python cannot act on Ctrl-C while SQLite waits.

@@ -15,7 +15,7 @@ import loky
 
 from ucml_jax.study.methods import Contender
 from ucml_jax.study.running._cells import Cell, Job
-from ucml_jax.study.running._jobs import adapter_of, failed, raised, run_job
+from ucml_jax.study.running._jobs import adapter_of, error_cells, failed_cells, run_job
 
 _THREAD_LIMITS = (
     *("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"),
@@ -63,18 +63,20 @@ class Workers:
             self._started.append(process)
         limit = self._timeout and self._timeout * len(job.trial.numbers)
         try:
-            self._wait(process.submit(_receive, job.contender), None)
+            self._wait(process.submit(_import_libraries, job.contender), None)
             cells = self._wait(process.submit(run_job, job), limit)
         except TimeoutError:
             message = f"Stopped after {self._timeout or 0:g} s. Raise --timeout to try again."
-            cells = failed(job, "timeout", message, self._timeout or 0.0)
+            cells = failed_cells(job, "timeout", message, self._timeout or 0.0)
         except pickle.PicklingError as error:
             # The line below a traceback's frames. From Python 3.14, pickle's notes follow it.
             *_, cause = error, *re.findall(r"(?m)^ .*\n(\w.*)", str(error.__cause__))
             advice = "Make what it needs, such as a flag's value, a parameter, or use --workers=0."
-            cells = failed(job, "error", f"The method cannot go to a worker ({cause}). {advice}")
+            cells = failed_cells(
+                job, "error", f"The method cannot go to a worker ({cause}). {advice}"
+            )
         except Exception as error:  # The process died.
-            cells = raised(job, error)
+            cells = error_cells(job, error)
         else:
             self._idle.put(process)
             return cells
@@ -109,6 +111,6 @@ def _initialise(parent: int) -> None:
         threading.Thread(target=watch, daemon=True).start()
 
 
-def _receive(contender: Contender) -> None:
+def _import_libraries(contender: Contender) -> None:
     """Takes one-off costs outside any cell's time. Unpickling imports a method's libraries."""
     importlib.import_module(adapter_of(contender))
