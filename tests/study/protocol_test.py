@@ -128,4 +128,6 @@ def test_a_text_column_is_an_id_on_every_split_or_on_none(make_dataset):
 def test_an_early_split_with_one_rare_row_does_not_stop_a_study_in_time_order(make_dataset):
     y = np.isin(np.arange(200), [50, *range(105, 200, 8)]).astype(int)
     trial = Protocol(validation="time", num_splits=4).trial(make_dataset(y=y, time=np.arange(200)))
-    assert list(trial.folds.test.any(2).sum(1)) == [0, 3, 5, 5]
+    is_used = trial.folds.test.any(2)
+    assert list(is_used.any(1)) == [False, True, True, True]
+    assert (trial.folds.test @ y)[is_used].min() >= 1

@@ -110,7 +110,7 @@ def test_a_released_store_opens_whole_and_is_not_trusted(tmp_path, capsys):
         ("kernel_mhks", ["hokashyap._steps", "kernels"], ["auto"]),
         (
             "auto",
-            ["auto._members", "estimators._fitting.calibration", "hokashyap._steps"],
+            ["auto._members", "estimators._model.calibration", "hokashyap._steps"],
             ["baselines"],
         ),
         ("eusboost", ["baselines._chc"], ["auto", "ucml._matrices"]),

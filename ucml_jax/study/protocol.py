@@ -33,7 +33,6 @@ _SCHEMES = {
     "time": "time-ordered split",
     "supplied": "supplied fold",
 }
-_REPEATED = {name: f" of repeated {name} cross-validation" for name in ("stratified", "grouped")}
 _MAX_SPLITS = 1000
 _TUNED = ("tuned_f1", "tuned_gmean")
 
@@ -227,9 +226,10 @@ class Trial:
     @property
     def description(self) -> str:
         """Its splits in words, such as `20 stratified half splits`."""
-        whole = ", with groups kept together" if self.dataset.groups is not None else ""
         splits = count(len(self.numbers), _SCHEMES.get(self.scheme, f"{self.scheme} split"))
-        return splits + _REPEATED.get(self.scheme, "") + whole
+        if self.scheme in ("stratified", "grouped"):
+            return f"{splits} of repeated {self.scheme} cross-validation"
+        return splits + ", with groups kept together" * (self.dataset.groups is not None)
 
     def subset(self, at: slice | list[int]) -> Self:
         """Takes some of the splits.

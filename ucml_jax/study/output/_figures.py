@@ -210,7 +210,7 @@ def simplex(tests: Mapping[str, Posterior], title: str) -> Figure:
     """
     columns = min(4, len(tests))
     rows = math.ceil(len(tests) / columns)
-    figure = Figure((max(4.5, 2.7 * columns), 0.6 + 2.6 * rows), layout="constrained")
+    figure = Figure((max(4.5, 2.7 * columns), 0.8 + 2.8 * rows), layout="constrained")
     corners = np.array([[1, 0], [0.5, 0.75**0.5], [0, 0]])
     for place, (name, test) in enumerate(tests.items(), 1):
         axes = figure.add_subplot(rows, columns, place, aspect="equal", title=one_line(name))
