@@ -1,7 +1,7 @@
 from . import analysis, flags, methods, output, paper, protocol, running
 from ._compare import Comparison, compare
 from ._experiment import Experiment
-from ._inputs import load_methods, load_trials
+from ._inputs import load_methods, load_metrics, load_trials
 from .methods import Contender, contenders, method_names
 from .protocol import Protocol, Trial
 from .running import Results, evaluate, read_store
@@ -19,6 +19,7 @@ __all__ = [
     "evaluate",
     "flags",
     "load_methods",
+    "load_metrics",
     "load_trials",
     "method_names",
     "methods",

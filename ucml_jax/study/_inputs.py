@@ -78,7 +78,15 @@ def load_methods(config: Mapping[str, Any]) -> list[Contender]:
 
 
 def load_metrics(names: Iterable[Metric], multiclass: bool) -> dict[str, Metric]:
-    """Each metric by its column in the results."""
+    """Looks the metrics up.
+
+    Args:
+        names: The config's `metrics`: built-in names, or `module:function`.
+        multiclass: Whether the data has several classes.
+
+    Returns:
+        Each metric by its column in the results, as `evaluate` takes them.
+    """
     valid = [*(() if multiclass else BINARY_METRICS), *metrics.MULTICLASS_NAMES]
     found: dict[str, Metric] = {}
     for name in dict.fromkeys(macro_form(name, valid) for name in list(names) or [""]):

@@ -124,6 +124,28 @@ def heat_map(results: pd.DataFrame, x: str, y: str, metric: str, title: str) -> 
 
 
 @mpl.rc_context(_STYLE)
+def images(matrices: Mapping[str, np.ndarray], title: str) -> Figure:
+    """Draws matrices side by side, each on its own scale, with positive entries red.
+
+    Args:
+        matrices: Each by its caption.
+        title: The figure's title.
+
+    Returns:
+        The figure.
+    """
+    figure = Figure((max(4, 1.9 * len(matrices)), 2.4), layout="constrained")
+    row = figure.subplots(1, len(matrices), squeeze=False)[0]
+    for axes, (name, matrix) in zip(row, matrices.items(), strict=True):
+        limit = abs(matrix).max() or 1
+        axes.imshow(matrix, cmap="RdBu_r", vmin=-limit, vmax=limit, aspect="auto")
+        axes.set_title(one_line(name))
+        axes.set_axis_off()
+    _title(figure, title)
+    return figure
+
+
+@mpl.rc_context(_STYLE)
 def strip_plot(results: pd.DataFrame, metrics: Sequence[str], title: str) -> Figure:
     """Draws each method's figure on every split, and their mean.
 
