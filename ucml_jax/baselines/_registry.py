@@ -7,10 +7,10 @@ from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.svm import SVC
 
+from ucml_jax._base.method_entry import MethodEntry
 from ucml_jax.baselines._catboost import default_catboost
 from ucml_jax.baselines._csmlp import CSMLPClassifier
 from ucml_jax.baselines._dubey import DubeyClassifier
-from ucml_jax.baselines._entry import MethodEntry
 from ucml_jax.baselines._eusboost import EUSBoostClassifier
 from ucml_jax.baselines._fuzzy_svms import (
     BFSVMClassifier,

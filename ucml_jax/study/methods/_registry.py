@@ -20,8 +20,8 @@ from ucml_jax import (
     ucml,
 )
 from ucml_jax._base.errors import InputError, check_name, unknown_name
+from ucml_jax._base.method_entry import MethodEntry
 from ucml_jax._core.method import Method
-from ucml_jax.baselines._entry import MethodEntry
 from ucml_jax.study.methods._contender import Contender, Values, fingerprint_of
 from ucml_jax.study.methods._import_path import imported, imported_function
 

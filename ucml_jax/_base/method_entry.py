@@ -1,4 +1,7 @@
-"""The entry type of the registry of methods, which the baselines and `study.methods` share."""
+"""The entry type of the registry of methods, which the baselines and `study.methods` share.
+
+It is not among the baselines, since importing those loads scikit-learn.
+"""
 
 import dataclasses
 from collections.abc import Callable, Mapping
