@@ -29,7 +29,7 @@ from ucml_jax._core.arrays import (
     shuffled,
 )
 from ucml_jax._core.method import Method, Params, require, require_count
-from ucml_jax._core.microaggregation import cluster_rows, draw_landmarks
+from ucml_jax._core.microaggregation import averaged_landmarks, plan_landmarks
 from ucml_jax._core.nystroem import DISTANCES, inverse_root, shuffle_classes
 from ucml_jax._core.training_set import TrainingSet
 
@@ -71,7 +71,7 @@ def nystroem(
 ) -> transforms.Transform:
     """The Nyström map (Williams and Seeger, 2001), with landmarks that favour the minority.
 
-    Up to half of the landmarks are minority rows, and the rest are random majority rows. Like
+    The landmarks come from a random sample, of which up to half are minority rows. Like
     standardised columns, the features are centred and have a mean variance of 1, so a method's
     usual regulariser suits them. Up to that shift and scale, φ(a)ᵀφ(b) approximates the kernel.
     Among several classes, the minority is those that are smaller than the mean.
@@ -80,7 +80,8 @@ def nystroem(
         kernel: One of `KERNELS`.
         gamma: The default of the numeric parameter γ. Larger is more local.
         num_landmarks: The default of the structural parameter that counts the features.
-        landmarks: One of `LANDMARKS`. With `"averages"`, the map holds no training row.
+        landmarks: One of `LANDMARKS`. With `"averages"`, the map holds no training row, but is a
+            little smoother.
 
     Returns:
         A transform whose state is a `FeatureMap`.
@@ -126,12 +127,14 @@ def kernelize(
 
 def _fit(kernel: str, kind: str, key: jax.Array, data: TrainingSet, params: Params) -> FeatureMap:
     x, count = keep_rows(data.mask, as_rows(data.x)), params["num_landmarks"]
-    classes = shuffle_classes(key, _minority(data), data.mask)
+    minority = _minority(data)
+    classes = shuffle_classes(key, minority, data.mask)
     if kind == "rows":
         chosen, real = classes.minibatch(count)
         landmarks = keep_rows(real, x[chosen])
     else:
-        landmarks = draw_landmarks(jax.random.fold_in(key, 2), cluster_rows(x, classes, count), x)
+        plan = plan_landmarks(jax.random.fold_in(key, 2), x, minority, classes, count)
+        landmarks = averaged_landmarks(plan, x)
         real = jnp.ones(count, bool)
     sample = shuffled(jax.random.fold_in(key, 1), data.mask)[:_SAMPLE]
     share = data.mask[sample].astype(x.dtype) / data.mask[sample].sum().clip(1).astype(x.dtype)

@@ -11,6 +11,7 @@ from sklearn.svm import LinearSVC
 from ucml_jax import InputError, Method, Status, auto, deep, training_set, transforms, ucml
 from ucml_jax.auto import _members, _relevance
 from ucml_jax.auto._machines import machines_of
+from ucml_jax.auto._views import apply_views
 
 KEY = jax.random.key(0)
 MEMBERS = auto.members(scaler=None).with_params(num_landmarks=48)
@@ -45,7 +46,8 @@ def test_each_machine_is_a_squared_hinge_svm_on_its_kernel(model):
         "screened": lambda rows: rows * model.machines.views.screening,
     }
     for machine, ours in zip(machines_of(model.machines), scores.T, strict=True):
-        rows, marks = map(views[machine.view], (np.vstack([x, new, knots]), knots))
+        marks = model.machines.landmarks[auto.VIEWS.index(machine.view)]
+        rows = np.vstack([views[machine.view](np.vstack([x, new])), marks])
         if machine.kernel == "linear":
             features = rows[:800]
         else:
@@ -57,6 +59,17 @@ def test_each_machine_is_a_squared_hinge_svm_on_its_kernel(model):
         svm = LinearSVC(C=1 / (2 * machine.c), intercept_scaling=100, dual=False, tol=1e-8)
         expected = svm.fit(features[:400], y, weight).decision_function(features[400:])
         np.testing.assert_allclose(ours, expected, atol=0.03, err_msg=machine.name)
+
+
+def test_no_landmark_or_knot_is_a_training_row_or_value(model):
+    x, _ = planted(0)
+    machines = model.machines
+    viewed = np.asarray(apply_views(machines.views, auto.VIEWS, x))
+    for view, landmarks, rows in zip(auto.VIEWS, machines.landmarks, viewed, strict=True):
+        spread = rows.std(0)
+        assert cdist(landmarks / spread, rows / spread).min() > 0.2, view
+    assert not np.isin(machines.views.knots, x).any()
+    np.testing.assert_allclose(machines.landmarks[0], machines.views.knots, atol=1e-6)
 
 
 def test_learned_bandwidths_find_the_planted_columns(model):
@@ -99,7 +112,7 @@ def test_masked_rows_change_nothing(model):
     mask = np.arange(400) % 5 > 0
     filled = (np.where(mask[:, None], x, fill) for fill in (np.nan, 9))
     first, second = (MEMBERS.train(KEY, training_set(rows, y, mask=mask))[0] for rows in filled)
-    assert np.array_equal(first.machines.coefficients, second.machines.coefficients)
+    jax.tree.map(np.testing.assert_array_equal, first.machines, second.machines)
     assert not np.array_equal(first.machines.coefficients, model.machines.coefficients)
 
 

@@ -24,6 +24,7 @@ from ucml_jax._core.arrays import (
     map_chunks,
     on_cpu,
 )
+from ucml_jax._core.microaggregation import averaged_landmarks, plan_landmarks
 from ucml_jax._core.nystroem import DISTANCES, inverse_root, shuffle_classes
 from ucml_jax._core.status import Status, first_status, has_failed
 from ucml_jax._core.training_set import TrainingSet
@@ -66,11 +67,12 @@ def fit_machines(
     """Fits each machine to standardised rows, and gives the worst failure's `Status` code."""
     x, mask = keep_rows(data.mask, as_rows(data.x)), data.mask
     classes = shuffle_classes(key, data.y, mask)
-    chosen, real = classes.minibatch(num_landmarks)
-    share, landmark_share = (_shares(kept.astype(x.dtype)) for kept in (mask, real))
-    views, rows = fit_views(Rows(x, data.y, mask, share, classes, chosen, real))
+    plan = plan_landmarks(jax.random.fold_in(key, 2), x, data.y, classes, num_landmarks)
+    share = _shares(mask.astype(x.dtype))
+    views, rows = fit_views(Rows(x, data.y, mask, share, classes, averaged_landmarks(plan, x)))
     names = Names(tuple(SCALINGS), tuple(KERNELS), Machine._fields)
-    landmarks = jnp.where(real[None, :, None], rows[:, chosen], 0)
+    landmarks = jax.vmap(averaged_landmarks, (None, 0))(plan, rows)
+    points = jnp.concatenate([rows, landmarks], axis=1)
     minority, majority = class_masks(data.y, mask)
     # Sample weights count within a class. Between the classes, each machine's balance decides.
     counts = [side.sum().astype(x.dtype) for side in (minority, majority)]
@@ -79,11 +81,11 @@ def fit_machines(
 
     def fit_one(setting: jax.Array) -> tuple[jax.Array, ...]:
         view, kernel, gamma, balance, c = setting
-        apart = _distances(names, view, kernel, rows, landmarks)
-        mean = einsum("m,m->", einsum("n,nm->m", share, abs(apart)), landmark_share)
+        apart = _distances(names, view, kernel, points, landmarks)
+        mean = einsum("n,nm->m", share, abs(apart[: len(x)])).mean()
         rate = gamma / jnp.where(mean > 0, mean, 1)
-        near = _kernel(names, kernel, rate * apart)
-        mixing = inverse_root(near[chosen], real)
+        near, among_landmarks = jnp.split(_kernel(names, kernel, rate * apart), [len(x)])
+        mixing = inverse_root(among_landmarks, np.ones(num_landmarks, bool))
         centre = einsum("n,nm->m", share, near)
         features = einsum("nm,mk->nk", near - centre[None], mixing)
         scale = jax.lax.rsqrt(einsum("n,nk->k", share, features**2).sum().clip(1e-12))

@@ -52,15 +52,15 @@ _KERNEL_UCML = Other(
 MEMBERS: dict[str, tuple[Machine | Other, ...]] = {
     "small": (
         Machine("whitened", "exponential", c=0.3),
-        Machine("standard", "laplacian", balance=0.25, c=2),
+        Machine("standard", "laplacian", balance=0.25, c=1),
         Machine("learned", "laplacian", gamma=1, c=0.4),
         Machine("screened", "laplacian", gamma=1),
     ),
     "default": (
         Machine("whitened", "laplacian"),
-        Machine("standard", "laplacian", gamma=2),
-        Machine("ranked", "laplacian"),
-        Machine("learned", "rbf"),
+        Machine("standard", "laplacian", gamma=2, c=0.25),
+        Machine("ranked", "laplacian", c=0.25),
+        Machine("learned", "rbf", c=0.25),
         Machine("whitened", "linear", c=0.05),
     ),
     "large": (

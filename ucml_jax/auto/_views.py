@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 
 from ucml_jax._core import linalg
-from ucml_jax._core.arrays import einsum, keep_rows, safe_sqrt
+from ucml_jax._core.arrays import einsum, safe_sqrt
 from ucml_jax._core.nystroem import ShuffledClasses
 from ucml_jax.auto._relevance import relevance, screening
 
@@ -19,15 +19,14 @@ _TIE = 1e-4
 
 
 class Rows(NamedTuple):
-    """The training rows, whose padding is zero, and the landmarks among them."""
+    """The training rows, whose padding is zero, and their landmarks."""
 
     x: jax.Array
     y: jax.Array
     mask: jax.Array
     share: jax.Array  # The mask over its sum.
     classes: ShuffledClasses
-    chosen: jax.Array  # The landmarks' indices.
-    real: jax.Array  # Which of those are not padding.
+    landmarks: jax.Array  # Averages of rows [m, dim].
 
 
 @jax.tree_util.register_pytree_with_keys_class
@@ -93,7 +92,8 @@ def _fit_whitened(rows: Rows) -> Learnt:
 
 def _fit_ranked(rows: Rows) -> Learnt:
     """Ranks among the landmarks, which are finest where the minority lies, with deviation 1."""
-    knots, weights = keep_rows(rows.real, rows.x[rows.chosen]), rows.real.astype(rows.x.dtype)
+    knots = rows.landmarks
+    weights = jnp.ones_like(knots[:, 0])  # In older model files, padding has weight 0.
     ranks = _ranks(rows.x, knots, weights)
     spread = safe_sqrt(einsum("n,nd->d", rows.share, _centred(rows, ranks) ** 2))
     factor = jnp.where(spread > 1e-3, 1 / spread.clip(1e-3), 0)
