@@ -39,7 +39,7 @@ MEMBERSHIPS = ("entropy", "binned_entropy", "balanced", "uniform", "fsvm", "fsvm
 
 _BALANCING = ("entropy", "balanced", "fsvm_cil")
 
-_SMOOTH: Values = {"solver": "newton", "smooth_along": "both", "smoothness": 0.5, "c": 0.3}
+_SMOOTH: Values = {"solver": "newton", "smooth_along": "both", "smoothness": 1.5, "c": 0.5}
 
 # Each variant's membership, and where its other parameters differ from those of EMatMHKS.
 _VARIANTS: dict[str, tuple[str, Values]] = {
@@ -49,8 +49,8 @@ _VARIANTS: dict[str, tuple[str, Values]] = {
     "hk": ("uniform", {"shape": "vector", "c": 1e-6}),
     "matlssvc": ("uniform", {"loss": "squared"}),
     "mpsvm": ("balanced", {"shape": "vector", "loss": "squared", "penalise_bias": True}),
-    "smooth_matmhks": ("balanced", {**_SMOOTH, "balance": 0.5, "rank": 4, "tolerance": 1e-3}),
-    "smooth_mhks": ("balanced", {**_SMOOTH, "balance": 0.5, "shape": "vector"}),
+    "smooth_matmhks": ("balanced", {**_SMOOTH, "balance": 0.0, "rank": 4, "tolerance": 1e-3}),
+    "smooth_mhks": ("balanced", {**_SMOOTH, "balance": 0.0, "shape": "vector"}),
 }
 
 _SOLVER_PARAMS: Values = {
@@ -115,7 +115,8 @@ def method(
             `"mhks"` is the latter on vectors, and `"hk"` is that with almost no regulariser.
             `"matlssvc"` is the least-squares matrix machine, and `"mpsvm"` the proximal SVM with
             balanced classes. `"smooth_matmhks"` is our machine for images, with rank 4 and a
-            penalty on roughness, and `"smooth_mhks"` is its control on vectors.
+            penalty on roughness, and `"smooth_mhks"` is its control on vectors. Both have
+            `balance=0`, which ranks best; raise it for more recall at the threshold of 0.
         scaler: Fitted on the training rows and applied first.
         membership: Replaces the variant's: one of `MEMBERSHIPS`, or `f(x, y, mask) -> s [n]` of the
             scaled rows or patterns, the minority's mask and the real rows' mask. Its keyword-only

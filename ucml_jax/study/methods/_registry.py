@@ -78,7 +78,7 @@ _WRAPPERS = {
 _SIGMA: dict[str, Values] = {"sigma2_scale": ucml.SIGMA2_SCALES}
 _C: dict[str, Values] = {"c": hokashyap.C_VALUES}
 _C_AND_SHAPE = _C | {"shape": _shapes}
-_SMOOTH_GRID: dict[str, Values] = {"c": (0.03, 0.3, 3.0), "smoothness": (0.5, 5.0)}
+_SMOOTH_GRID: dict[str, Values] = {"c": (0.15, 0.5, 1.5), "smoothness": (0.3, 1.5)}
 # One of our own records searches those of these parameters that it has, unless it has a space.
 _SPACE = {
     "sigma2_scale": sweep.log_uniform(0.125, 8),
@@ -123,7 +123,7 @@ OWN_METHODS = {
         "Smooth MatMHKS (ours)",
         lambda: hokashyap.method("smooth_matmhks"),
         _SMOOTH_GRID,
-        "Not in the paper: rank 4, a penalty on rough weights, and half balanced classes.",
+        "Not in the paper: MatMHKS with rank 4 and a penalty on rough weights.",
     ),
     "smooth_mhks": MethodEntry(
         "Smooth MHKS (ours)",
