@@ -39,6 +39,8 @@ __all__ = ["SPACE", "Info", "Model", "method"]
 SPACE: Mapping[str, tuple[float, ...]] = {"l2": (0.003, 0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30, 100)}
 """The values among which a random search draws."""
 
+_MAX_TRIES = 40  # Along one line.
+
 
 class Model(NamedTuple):
     """The logits x·weights + bias, of which two classes have one and more have one each.
@@ -144,42 +146,65 @@ def _fit(step: UserStep, rows: Rows, params: Params) -> tuple[Model, Info]:
     return Model(table[:-1], table[-1]), Info(status, value, steps.astype(jnp.int32))
 
 
-class _Search(NamedTuple):
+class _Line(NamedTuple):
+    """A point with its objective, and the direction along which L-BFGS would leave it."""
+
     point: jax.Array
-    state: Any
-    steps: jax.Array
     value: jax.Array
-    is_done: jax.Array
+    direction: jax.Array
+    slope: jax.Array
+    memory: Any
+    steps: jax.Array
+    is_minimum: jax.Array
 
 
 def _minimise(
     objective: Callable[[jax.Array], jax.Array], start: jax.Array, params: Params
 ) -> tuple[jax.Array, tuple[jax.Array, jax.Array]]:
-    """The minimum, its value and the steps taken. It stops early if rounding hides all progress."""
+    """The minimum, its value and the steps taken. It stops early if rounding hides all progress.
+
+    The directions are optax's. Each line is bisected until Wolfe's conditions hold, in the same
+    loop, since optax's own search takes twice as long to compile.
+    """
     import optax  # Slow to import, and scoring needs none of it.
 
-    optimiser = optax.lbfgs()
-    value_and_grad = optax.value_and_grad_from_state(objective)
+    lbfgs = optax.scale_by_lbfgs()
+    rounding = 4 * float(jnp.finfo(start.dtype).eps)
 
-    def advance(search: _Search) -> _Search:
-        value, gradient = value_and_grad(search.point, state=search.state)
-        updates, state = optimiser.update(
-            gradient, search.state, search.point, value=value, grad=gradient, value_fn=objective
-        )
-        reached = optax.tree.get(state, "value")
-        steepest = abs(optax.tree.get(state, "grad")).max()
-        is_lower = reached < value
-        is_done = ~is_lower | (steepest <= params["tolerance"] * abs(reached))
-        point = jnp.where(is_lower, search.point + updates, search.point)
-        return _Search(point, state, search.steps + 1, jnp.where(is_lower, reached, value), is_done)
+    def try_step(state: Any) -> Any:
+        line, (short, long), tries = state
+        length = jnp.where(long < jnp.inf, (short + long) / 2, jnp.maximum(2 * short, 1))
+        point = line.point + length * line.direction
+        value, gradient = jax.value_and_grad(objective)(point)
+        slope = (gradient * line.direction).sum()
+        # Where rounding hides the change in value, the slope still tells an overshoot.
+        is_level = (value <= line.value + rounding * abs(line.value)) & (slope <= -line.slope / 2)
+        is_too_long = ~((value <= line.value + 1e-4 * length * line.slope) | is_level)
+        is_too_short = slope < 0.9 * line.slope
 
-    zero = jnp.zeros((), start.dtype)
-    end = jax.lax.while_loop(
-        lambda search: ~search.is_done & (search.steps < params["max_steps"]),
-        advance,
-        _Search(start, optimiser.init(start), zero, zero, jnp.bool_(False)),
-    )
-    return end.point, (end.value, end.steps)
+        def leave() -> Any:
+            ascent, memory = lbfgs.update(gradient, line.memory, point)
+            is_minimum = abs(gradient).max() <= params["tolerance"] * abs(value)
+            slope = -(gradient * ascent).sum()
+            after = _Line(point, value, -ascent, slope, memory, line.steps + 1, is_minimum)
+            return after, whole_line, jnp.int32(0)
+
+        def narrow() -> Any:
+            bracket = jnp.where(is_too_long, jnp.stack([short, length]), jnp.stack([length, long]))
+            return line, bracket, tries + 1
+
+        return jax.lax.cond(is_too_long | is_too_short, narrow, leave)
+
+    def goes_on(state: Any) -> jax.Array:
+        line, _, tries = state
+        return ~line.is_minimum & (line.steps < params["max_steps"]) & (tries < _MAX_TRIES)
+
+    whole_line = jnp.array([0, jnp.inf], start.dtype)
+    zero, infinity = whole_line
+    # The first try goes nowhere and is always taken, so the objective is compiled only once.
+    line = _Line(start, infinity, 0 * start, zero, lbfgs.init(start), zero - 1, jnp.bool_(False))
+    line, _, _ = jax.lax.while_loop(goes_on, try_step, (line, whole_line, jnp.int32(0)))
+    return line.point, (line.value, jnp.maximum(line.steps, 0))
 
 
 def _logits(model: Model, x: jax.Array) -> jax.Array:

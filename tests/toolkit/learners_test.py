@@ -202,7 +202,7 @@ class Frozen(dict):
 
 def batches_of(data, balanced):
     params = Frozen(validation_fraction=0.15, balanced_batches=balanced)
-    return jax.jit(Batches.of, static_argnums=2)(KEY, data, params)
+    return jax.jit(Batches.of, static_argnums=2)(jax.random.split(KEY), data, params)
 
 
 def test_no_copy_or_descendant_of_a_held_out_row_is_trained_on():

@@ -34,21 +34,21 @@ class Batches(NamedTuple):
     weight_total: jax.Array
 
     @classmethod
-    def of(cls, key: jax.Array, data: TrainingSet, params: Params) -> Self:
-        """Splits and shuffles the rows. Padding changes no row's place."""
+    def of(cls, keys: jax.Array, data: TrainingSet, params: Params) -> Self:
+        """Splits and shuffles the rows, with a key for each. Padding changes no row's place."""
         rows = Rows.of(data)
         members = data.class_masks() & rows.mask[None]
         parents = as_resampled(data).parents
         is_given = parents[:, 0] == jnp.arange(len(parents), dtype=parents.dtype)
         fraction = params["validation_fraction"]
-        is_held = _held_out(jax.random.fold_in(key, 0), rows, members & is_given[None], fraction)
+        is_held = _held_out(keys[0], rows, members & is_given[None], fraction)
         # A sampler's copy of a held-out row, or a row between it and another, would leak it.
         is_trained = rows.mask & ~(is_held[parents] & (parents >= 0)).any(1)
 
         is_balanced = params["balanced_batches"]
         counts = jnp.full_like(rows.counts, rows.counts.mean()) if is_balanced else rows.counts
         rows = rows._replace(x=keep_rows(rows.mask, data.x), counts=counts)
-        order = shuffled(jax.random.fold_in(key, 1), is_trained)
+        order = shuffled(keys[1], is_trained)
         sizes = (members & is_trained[None]).sum(1, dtype=jnp.int32)
         totals = counts
         if is_balanced:

@@ -4,6 +4,7 @@ import itertools
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from ucml_jax._core.arrays import as_rows, check_row_shape, einsum
 from ucml_jax._core.learner import Rows
@@ -16,17 +17,21 @@ def initial_layers(key: jax.Array, rows: Rows, params: Params) -> Layers:
     """Each layer's weights and bias. The weights are uniform, with a variance of 1 / inputs.
 
     A column of zeros, as scaling makes of a constant one, gets no weights and counts as no input.
-    With JAX's default generator a longer draw begins with the shorter one, so adding such columns
-    changes nothing.
+    All layers come from one draw, which compiles sooner, and the first layer from its end. With
+    JAX's default generator a longer draw begins with the shorter one, so added columns of zeros
+    change nothing.
     """
     dtype = rows.x.dtype
     sizes = rows.x.shape[1], *[params["hidden_units"]] * params["num_layers"], rows.outputs
+    shapes = list(itertools.pairwise(sizes))
+    ends = np.cumsum([inputs * outputs for inputs, outputs in reversed(shapes)])
+    draws = jax.random.uniform(key, (ends[-1],), jnp.float32, -1, 1).astype(dtype)
     layers = []
-    for depth, shape in enumerate(itertools.pairwise(sizes)):
-        is_input = jnp.ones(shape[0], dtype) if depth else (rows.x != 0).any(0).astype(dtype)
+    for depth, part in enumerate(reversed(jnp.split(draws, ends[:-1]))):
+        inputs, outputs = shapes[depth]
+        is_input = jnp.ones(inputs, dtype) if depth else (rows.x != 0).any(0).astype(dtype)
         limit = is_input * jnp.sqrt(3 / jnp.maximum(is_input.sum(), 1))
-        draws = jax.random.uniform(jax.random.fold_in(key, depth), shape, jnp.float32, -1, 1)
-        layers.append((limit[:, None] * draws.astype(dtype), jnp.zeros(shape[1], dtype)))
+        layers.append((limit[:, None] * part.reshape(inputs, outputs), jnp.zeros(outputs, dtype)))
     return layers
 
 

@@ -107,8 +107,8 @@ def method(
 
 
 def _prepare(key: jax.Array, data: TrainingSet, params: Params) -> tuple[Batches, jax.Array]:
-    batches_key, network_key = jax.random.split(key)
-    return Batches.of(batches_key, data, params), network_key
+    keys = jax.random.split(key, 4)  # At once, since each draw takes long to compile.
+    return Batches.of(keys[:2], data, params), keys[2:]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -125,8 +125,7 @@ class _Network:
     def fit(self, state: tuple[Batches, jax.Array], params: Params) -> tuple[Any, Info]:
         import optax  # Slow to import, and scoring needs none of it.
 
-        batches, key = state
-        init_key, step_key = jax.random.split(key)
+        batches, (init_key, step_key) = state
         loss = self.loss.bind(params)
 
         def loss_of(weights: Any, rows: Rows, step: jax.Array | None) -> jax.Array:
