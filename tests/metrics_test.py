@@ -52,6 +52,21 @@ def test_every_metric_matches_scikit_learn_with_ties_and_masks(levels, threshold
     assert {name: float(v) for name, v in actual.items()} == pytest.approx(expected, abs=1e-6)
 
 
+@pytest.mark.parametrize("rows", [4096, 4097], ids=["compared", "sorted"])
+def test_both_routes_to_the_curve_match_scikit_learn(rows):
+    random = np.random.default_rng(0)
+    y = random.random(rows) < 0.1
+    mask = random.random(rows) < 0.8
+    scores = np.float32(y + random.normal(size=rows)).round(1)
+    names = "roc_auc", "average_precision", "partial_auc", "precision_at_recall"
+    actual = jax.jit(lambda *a: [getattr(metrics, name)(*a) for name in names])(y, scores, mask)
+    real = y[mask], scores[mask]
+    precision, recall, _ = sk.precision_recall_curve(*real)
+    expected = [sk.roc_auc_score(*real), sk.average_precision_score(*real)]
+    expected += [sk.roc_auc_score(*real, max_fpr=0.1), precision[recall >= 0.8].max()]
+    np.testing.assert_allclose(actual, expected, atol=2e-6)
+
+
 def test_ranking_metrics_vmap_and_take_signed_labels():
     random = np.random.default_rng(0)
     y, scores = random.choice([-1, 1], 30), np.float32(random.normal(size=(3, 30)))
