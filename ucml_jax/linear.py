@@ -28,11 +28,12 @@ from ucml_jax._core.learner import (
     loss_step,
     mean_loss,
 )
+from ucml_jax._core.linalg import solve_positive
 from ucml_jax._core.method import Method, Params, require
 from ucml_jax._core.parts import UserStep, WithStep
 from ucml_jax._core.status import Status, first_status, has_failed
 from ucml_jax._core.training_set import TrainingSet
-from ucml_jax.losses import Loss, cross_entropy
+from ucml_jax.losses import BY_NAME, Loss, ap_surrogate, auc_surrogate, cross_entropy
 
 __all__ = ["SPACE", "Info", "Model", "method"]
 
@@ -40,6 +41,10 @@ SPACE: Mapping[str, tuple[float, ...]] = {"l2": (0.003, 0.01, 0.03, 0.1, 0.3, 1,
 """The values among which a random search draws."""
 
 _MAX_TRIES = 40  # Along one line.
+# Newton's method takes a sixth of the steps of L-BFGS, but each is quadratic in the columns. It
+# needs a smooth loss in which no row's term depends on another's logit.
+_MAX_NEWTON_COLUMNS = 64
+_ROW_BY_ROW = frozenset(BY_NAME.values()) - {auc_surrogate, ap_surrogate}
 
 
 class Model(NamedTuple):
@@ -60,7 +65,7 @@ class Info(NamedTuple):
     Attributes:
         status: A `Status` code.
         objective: The mean loss plus the penalty, at the end.
-        iterations: The steps of L-BFGS that were taken.
+        iterations: The steps that the solver took.
     """
 
     status: jax.Array
@@ -74,7 +79,10 @@ def method(
     multiclass: bool = False,
     scaler: transforms.Transform | None = transforms.standardize,
 ) -> Method:
-    """A linear classifier that minimises Σ weight·loss + (l2/2)·‖weights‖² by L-BFGS, from zero.
+    """A linear classifier that minimises Σ weight·loss + (l2/2)·‖weights‖², starting from zero.
+
+    Newton's method serves two classes, up to 64 columns and a built-in loss that is a mean over
+    rows. L-BFGS serves the rest.
 
     | Parameter | Default | Meaning |
     |---|---|---|
@@ -118,22 +126,40 @@ def _check(step: UserStep, params: Params) -> None:
     require(is_count, "max_steps", params, "a positive integer")
 
 
-def _prepare(key: jax.Array, data: TrainingSet, params: Params) -> Rows:
-    return Rows.of(data)
+def _prepare(key: jax.Array, data: TrainingSet, params: Params) -> tuple[Rows, jax.Array]:
+    """The rows, and their columns with one of ones [dim + 1, n]."""
+    rows = Rows.of(data)
+    return rows, jnp.concatenate([rows.x.T, jnp.ones_like(rows.weight)[None]])
 
 
-def _fit(step: UserStep, rows: Rows, params: Params) -> tuple[Model, Info]:
-    loss = step.bind(params)
+def _fit(step: UserStep, state: tuple[Rows, jax.Array], params: Params) -> tuple[Model, Info]:
+    import optax  # Slow to import, and scoring needs none of it.
+
+    rows, columns = state
+    ridge = jnp.full(len(columns), params["l2"] / rows.counts.sum()).at[-1].set(0)
+
+    def loss(logits: jax.Array) -> jax.Array:
+        return mean_loss(step.bind(params), logits, rows)
 
     def objective(table: jax.Array) -> jax.Array:
-        model = Model(table[:-1], table[-1])
-        penalty = params["l2"] / 2 * (model.weights**2).sum() / rows.counts.sum()
-        return mean_loss(loss, _logits(model, rows.x), rows) + penalty
+        return loss(einsum("dc,dn->nc", table, columns)) + (ridge[:, None] * table**2).sum() / 2
 
+    def newton(gradient: jax.Array, table: jax.Array) -> jax.Array:
+        logits = einsum("dc,dn->nc", table, columns)
+        _, curvature = jax.jvp(jax.grad(loss), (logits,), (jnp.ones_like(logits),))
+        # The focal loss is not convex, and columns may be collinear.
+        hessian = einsum("in,jn->ij", columns * abs(curvature).T, columns)
+        floor = 64 * jnp.finfo(ridge.dtype).eps * hessian.diagonal() + 1e-30
+        ascent = solve_positive(hessian + jnp.diag(ridge + floor), gradient)
+        return jnp.where(all_finite(ascent), ascent, gradient)
+
+    suits_newton = step.function in _ROW_BY_ROW and rows.outputs == 1
+    is_narrow = rows.x.shape[1] <= _MAX_NEWTON_COLUMNS
+    directions = optax.stateless(newton) if suits_newton and is_narrow else optax.scale_by_lbfgs()
     table, (value, steps) = jax.lax.custom_root(
         jax.grad(objective),
-        jnp.zeros((rows.x.shape[1] + 1, rows.outputs), rows.x.dtype),
-        solve=lambda _, start: _minimise(objective, start, params),
+        jnp.zeros((len(columns), rows.outputs), columns.dtype),
+        solve=lambda _, start: _minimise(objective, directions, start, params),
         tangent_solve=lambda hessian, b: jax.scipy.sparse.linalg.cg(hessian, b)[0],
         has_aux=True,
     )
@@ -147,7 +173,7 @@ def _fit(step: UserStep, rows: Rows, params: Params) -> tuple[Model, Info]:
 
 
 class _Line(NamedTuple):
-    """A point with its objective, and the direction along which L-BFGS would leave it."""
+    """A point with its objective, and the direction along which the solver would leave it."""
 
     point: jax.Array
     value: jax.Array
@@ -159,16 +185,13 @@ class _Line(NamedTuple):
 
 
 def _minimise(
-    objective: Callable[[jax.Array], jax.Array], start: jax.Array, params: Params
+    objective: Callable[[jax.Array], jax.Array], directions: Any, start: jax.Array, params: Params
 ) -> tuple[jax.Array, tuple[jax.Array, jax.Array]]:
     """The minimum, its value and the steps taken. It stops early if rounding hides all progress.
 
-    The directions are optax's. Each line is bisected until Wolfe's conditions hold, in the same
-    loop, since optax's own search takes twice as long to compile.
+    `directions` is an optax transformation. Each line is bisected until Wolfe's conditions hold, in
+    the same loop, since optax's own search takes twice as long to compile.
     """
-    import optax  # Slow to import, and scoring needs none of it.
-
-    lbfgs = optax.scale_by_lbfgs()
     rounding = 4 * float(jnp.finfo(start.dtype).eps)
 
     def try_step(state: Any) -> Any:
@@ -181,19 +204,24 @@ def _minimise(
         is_level = (value <= line.value + rounding * abs(line.value)) & (slope <= -line.slope / 2)
         is_too_long = ~((value <= line.value + 1e-4 * length * line.slope) | is_level)
         is_too_short = slope < 0.9 * line.slope
+        is_minimum = abs(gradient).max() <= params["tolerance"] * abs(value)
+        reached = line._replace(point=point, value=value, steps=line.steps + 1)
+
+        def stop() -> Any:
+            return reached._replace(is_minimum=is_minimum), whole_line, jnp.int32(0)
 
         def leave() -> Any:
-            ascent, memory = lbfgs.update(gradient, line.memory, point)
-            is_minimum = abs(gradient).max() <= params["tolerance"] * abs(value)
+            ascent, memory = directions.update(gradient, line.memory, point)
             slope = -(gradient * ascent).sum()
-            after = _Line(point, value, -ascent, slope, memory, line.steps + 1, is_minimum)
+            after = reached._replace(direction=-ascent, slope=slope, memory=memory)
             return after, whole_line, jnp.int32(0)
 
         def narrow() -> Any:
             bracket = jnp.where(is_too_long, jnp.stack([short, length]), jnp.stack([length, long]))
             return line, bracket, tries + 1
 
-        return jax.lax.cond(is_too_long | is_too_short, narrow, leave)
+        outcome = jnp.where(is_too_long | is_too_short, 0, jnp.where(is_minimum, 1, 2))
+        return jax.lax.switch(outcome, (narrow, stop, leave))
 
     def goes_on(state: Any) -> jax.Array:
         line, _, tries = state
@@ -202,19 +230,16 @@ def _minimise(
     whole_line = jnp.array([0, jnp.inf], start.dtype)
     zero, infinity = whole_line
     # The first try goes nowhere and is always taken, so the objective is compiled only once.
-    line = _Line(start, infinity, 0 * start, zero, lbfgs.init(start), zero - 1, jnp.bool_(False))
+    memory = directions.init(start)
+    line = _Line(start, infinity, 0 * start, zero, memory, zero - 1, jnp.bool_(False))
     line, _, _ = jax.lax.while_loop(goes_on, try_step, (line, whole_line, jnp.int32(0)))
     return line.point, (line.value, jnp.maximum(line.steps, 0))
-
-
-def _logits(model: Model, x: jax.Array) -> jax.Array:
-    return einsum("nd,dc->nc", x, model.weights) + model.bias[None]
 
 
 def _score(multiclass: bool, model: Model, x: jax.Array) -> jax.Array:
     rows = as_rows(jnp.asarray(x, model.weights.dtype))
     check_row_shape(rows, model.weights.shape[:1])
-    return as_scores(_logits(model, rows), multiclass)
+    return as_scores(einsum("nd,dc->nc", rows, model.weights) + model.bias[None], multiclass)
 
 
 # Made once, so that equal records compare equal and share a compiled program.

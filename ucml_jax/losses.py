@@ -86,7 +86,7 @@ def _checked(function: _Loss) -> _Loss:
 
 
 class _Batch(NamedTuple):
-    """Logits and one-hot labels [n, classes], weights [n] that sum to 1, and counts [classes]."""
+    """Logits as given, one-hot labels [n, classes], weights [n] that sum to 1, and counts."""
 
     logits: jax.Array
     truth: jax.Array
@@ -107,11 +107,17 @@ class _Batch(NamedTuple):
     def prior(self) -> jax.Array:
         return self.counts / self.counts.sum()
 
-    def log_odds(self, logits: jax.Array) -> jax.Array:
-        """ln(p / (1 - p)) for each row's own class. It makes any loss of p a binary one."""
-        if logits.shape[1] == 2:
-            gap = logits[:, 1] - logits[:, 0]
+    def log_odds(self, factors: ArrayLike = 1, shifts: ArrayLike = 0) -> jax.Array:
+        """ln(p / (1 - p)) for each row's own class, once each z_c is factors_c·z_c + shifts_c.
+
+        It makes any loss of p a binary one.
+        """
+        factors = jnp.full_like(self.counts, factors)
+        shifts = jnp.full_like(self.counts, shifts)
+        if self.logits.ndim == 1:
+            gap = factors.mean() * self.logits + (shifts[1] - shifts[0])
             return jnp.where(self.truth[:, 1], gap, -gap)
+        logits = factors[None] * self.logits + shifts[None]
         return self.of_class(logits) - jax.nn.logsumexp(logits, 1, where=~self.truth)
 
 
@@ -136,7 +142,7 @@ def cross_entropy(
         The mean loss.
     """
     batch = _batch(logits, labels, mask, weight, counts)
-    return batch.mean(_cross_entropy(batch, batch.logits))
+    return batch.mean(_cross_entropy(batch.log_odds()))
 
 
 @_checked
@@ -165,7 +171,7 @@ def weighted_cross_entropy(
         The mean loss.
     """
     batch = _batch(logits, labels, mask, weight, counts)
-    return batch.mean(_cross_entropy(batch, batch.logits), 1 / batch.prior**power)
+    return batch.mean(_cross_entropy(batch.log_odds()), 1 / batch.prior**power)
 
 
 @_checked
@@ -200,7 +206,7 @@ def focal(
     count = len(batch.counts)
     is_common = jnp.arange(count) == (0 if count == 2 else batch.counts.argmax())
     factor = batch.of_class(2 * jnp.where(is_common, 1 - alpha, alpha))
-    return batch.mean(factor * _focal(batch, gamma))
+    return batch.mean(factor * _focal(batch.log_odds(), gamma))
 
 
 @_checked
@@ -232,7 +238,7 @@ def class_balanced(
     """
     batch = _batch(logits, labels, mask, weight, counts)
     log_beta = jnp.log(jnp.maximum(jnp.asarray(beta, batch.counts.dtype), 1e-30))
-    return batch.mean(_focal(batch, gamma), -1 / jnp.expm1(batch.counts * log_beta))
+    return batch.mean(_focal(batch.log_odds(), gamma), -1 / jnp.expm1(batch.counts * log_beta))
 
 
 @_checked
@@ -261,7 +267,7 @@ def logit_adjusted(
         The mean loss.
     """
     batch = _batch(logits, labels, mask, weight, counts)
-    return batch.mean(_cross_entropy(batch, batch.logits + tau * jnp.log(batch.prior)[None]))
+    return batch.mean(_cross_entropy(batch.log_odds(shifts=tau * jnp.log(batch.prior))))
 
 
 @_checked
@@ -293,8 +299,7 @@ def ldam(
     """
     batch = _batch(logits, labels, mask, weight, counts)
     margins = max_margin * (batch.counts.min() / batch.counts) ** 0.25
-    lowered = batch.logits - jnp.where(batch.truth, margins[None], 0)
-    return batch.mean(_cross_entropy(batch, lowered * scale))
+    return batch.mean(_cross_entropy(batch.log_odds(scale) - scale * batch.of_class(margins)))
 
 
 @_checked
@@ -327,8 +332,7 @@ def vector_scaling(
     """
     batch = _batch(logits, labels, mask, weight, counts)
     factors = (batch.counts / batch.counts.max()) ** gamma
-    adjusted = factors[None] * batch.logits + tau * jnp.log(batch.prior)[None]
-    return batch.mean(_cross_entropy(batch, adjusted))
+    return batch.mean(_cross_entropy(batch.log_odds(factors, tau * jnp.log(batch.prior))))
 
 
 @_checked
@@ -425,18 +429,18 @@ def _batch(
 ) -> _Batch:
     """Checks a loss's arguments. Invalid traced labels or weights make the shares NaN."""
     table = as_float(logits)
-    table = jnp.stack([-table / 2, table / 2], axis=1) if table.ndim == 1 else table
-    if table.ndim != 2 or table.shape[1] < 2:
+    count = table.shape[1] if table.ndim == 2 else 2
+    if table.ndim not in (1, 2) or count < 2:
         raise InputError(f"logits must be [n] for two classes, or [n, classes], not {table.shape}.")
     used = as_mask(mask, len(table))
-    members, are_labels = class_members("labels", labels, table.shape[1], used)
+    members, are_labels = class_members("labels", labels, count, used)
     check_per_row("weight", weight, len(table))
     weights = jnp.where(used, jnp.asarray(1 if weight is None else weight, table.dtype), 0)
     are_weights = check_values(
         lambda w: (w >= 0).all(), "No weight may be negative or NaN.", weights
     )
-    if counts is not None and np.shape(counts) != table.shape[1:]:
-        raise InputError(f"counts must hold the size of each of the {table.shape[1]} classes.")
+    if counts is not None and np.shape(counts) != (count,):
+        raise InputError(f"counts must hold the size of each of the {count} classes.")
     own_counts = jnp.where(members, weights[None], 0).sum(1)
     sizes = own_counts if counts is None else jnp.asarray(counts, table.dtype)
     # A class without rows counts as the rarest of the others, which keeps every formula finite.
@@ -446,17 +450,18 @@ def _batch(
     return _Batch(keep_rows(used, table), members.T, share, jnp.maximum(sizes, rarest))
 
 
-def _cross_entropy(batch: _Batch, logits: jax.Array) -> jax.Array:
-    import optax  # Slow to import, and scoring needs none of it.
+@jax.custom_jvp
+def _cross_entropy(log_odds: jax.Array) -> jax.Array:
+    """-ln p. Its own derivative takes one exponential, where JAX's takes three and a logarithm."""
+    return -jax.nn.log_sigmoid(log_odds)
 
-    log_odds = batch.log_odds(logits)
-    return optax.losses.sigmoid_binary_cross_entropy(log_odds, jnp.ones_like(log_odds))
+
+_cross_entropy.defjvps(lambda change, _, log_odds: -change * jax.nn.sigmoid(-log_odds))
 
 
-def _focal(batch: _Batch, gamma: ArrayLike) -> jax.Array:
+def _focal(log_odds: jax.Array, gamma: ArrayLike) -> jax.Array:
     # The power is taken in logarithms, since its gradient at 1 - p = 0 is infinite for γ < 1.
-    discount = jnp.exp(gamma * jax.nn.log_sigmoid(-batch.log_odds(batch.logits)))
-    return discount * _cross_entropy(batch, batch.logits)
+    return jnp.exp(gamma * jax.nn.log_sigmoid(-log_odds)) * _cross_entropy(log_odds)
 
 
 def _ranking_loss(of_sides: Loss, batch: _Batch, anchor: ArrayLike) -> jax.Array:
@@ -468,12 +473,13 @@ def _ranking_loss(of_sides: Loss, batch: _Batch, anchor: ArrayLike) -> jax.Array
         value = of_sides(scores, *jnp.where(has_pairs, sides, 1))
         return jnp.where(has_pairs, value, 0), has_pairs.astype(value.dtype)
 
-    scores, truth = batch.logits, batch.truth
-    if scores.shape[1] == 2:
-        scores = scores[:, 1:] - scores[:, :1]
+    scores = batch.logits
+    truth = batch.truth
+    if len(batch.counts) == 2:
+        scores = scores[:, None] if scores.ndim == 1 else scores[:, 1:] - scores[:, :1]
         truth = truth[:, 1:]
     values, counted = jax.vmap(against_rest, 1)(scores, truth)
-    balanced = batch.mean(_cross_entropy(batch, batch.logits), 1 / batch.prior)
+    balanced = batch.mean(_cross_entropy(batch.log_odds()), 1 / batch.prior)
     return values.sum() / jnp.maximum(counted.sum(), 1) + anchor * balanced
 
 

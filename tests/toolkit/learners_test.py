@@ -68,6 +68,15 @@ def test_the_linear_model_is_scikit_learns_logistic_regression(y, loss, class_we
     assert method.train(KEY, like(data, X * np.nan, y))[1].status == Status.NON_FINITE
 
 
+def test_newtons_method_takes_few_steps_on_unscaled_collinear_and_empty_columns():
+    x = np.column_stack([X + 3 * X.std(0), X[:, 1], 0 * Y]).astype("f")
+    method = linear.method(scaler=None)
+    model, info = method.train(KEY, training_set(x, Y), l2=0.0)
+    expected = LogisticRegression(C=np.inf, tol=1e-9).fit(Z, Y).decision_function(Z)
+    np.testing.assert_allclose(method.score(model, x), expected, atol=0.01)
+    assert info.iterations < 15
+
+
 @pytest.mark.slow
 def test_a_focal_linear_model_reaches_scipys_optimum_and_has_its_gradient():
     def optimum(gamma):
