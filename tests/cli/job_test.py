@@ -106,6 +106,13 @@ def test_a_broken_feed_fails_on_request_and_leaves_no_file(ucml, command):
     assert "broken_feed" in kinds(ucml(quick.replace("--fail_on=broken_feed", ""), cents))
 
 
+def test_a_file_longer_than_its_head_gets_one_note_on_new_levels(ucml):
+    notices = ucml(PREDICT, orders(1, 2000).assign(shop=["web", "fax"] * 1000))["notices"]
+    assert ["1,000 in 'shop'" in each["text"] for each in notices if "unknown" in each["text"]] == [
+        True
+    ]
+
+
 def test_a_missed_target_fails_on_request(ucml):
     new = orders(1)
     hidden = new.eval("price = price - 12 * fraud")

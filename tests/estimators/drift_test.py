@@ -153,6 +153,15 @@ def test_a_stuck_column_is_named_as_broken(alarmed, column, value):
     assert not moved(alarmed, rows[: 1 if column == "load" else 60])
 
 
+def test_a_flag_that_has_stopped_is_no_broken_feed_if_few_positives_had_it():
+    random = np.random.default_rng(0)
+    holiday = random.random(2000) < 0.04
+    y = random.random(2000) < np.where(holiday, 0.25, 0.08)
+    rows = pd.DataFrame({"holiday": holiday * 1, "load": random.normal(9 + y / 2)})
+    found = check_drift(EMatMHKSClassifier(cv="rows").fit(rows, y), rows.assign(holiday=0))
+    assert found.dropna()[["change", "broken"]].to_numpy().tolist() == [["stuck", False]]
+
+
 def test_a_change_among_the_levels_past_the_commonest_is_seen(alarmed):
     assert not any(moved(alarmed, alarms(rows, rows)[0]) for rows in (50, 500, 2000, 20_000))
     rows = alarms(2000, 1)[0]

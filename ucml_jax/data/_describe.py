@@ -136,6 +136,7 @@ def _use(column: Column, cells: pd.Series) -> str:
         return "feature: only its gaps"
     details = {
         f"its {len(column.levels)} commonest levels": column.capped or column.pooled,
+        f"and {column.rare_count:,} more in trees": column.rare_count,
         f"{' and '.join(map(column.spelled, column.sentinels))} as a code": column.sentinels,
         "by rank": column.by_rank,
         "far values drawn in": column.notice,

@@ -1,7 +1,7 @@
 """Reading text files whose cells are divided by a separator.
 
 Python's `csv` defines how a line is divided, and finds every fault. Arrow divides the blocks on
-which the two must agree, since `csv` alone takes 1.7 times as long. Arrow alone will not do: it
+which the two must agree, since `csv` alone takes twice as long. Arrow alone will not do: it
 knows no line numbers, and lets a stray quote swallow the rows below it.
 """
 

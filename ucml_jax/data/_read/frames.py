@@ -1,4 +1,9 @@
-"""The one form that rows take on their way to an encoder, from a file or from any library."""
+"""The one form that rows take on their way to an encoder, from a file or from any library.
+
+A file's batches, typed chunks and tables in memory are all a `Frame`. `Table`, `Labelled` and
+`Dataset` stay beside it because users receive them: each is a pandas frame with what is known of
+it after reading, after choosing the labels, and after choosing the positive class.
+"""
 
 import dataclasses
 import datetime
@@ -22,7 +27,7 @@ Stored: TypeAlias = np.ndarray | pa.ChunkedArray
 # In a DataFrame's `attrs`, the columns that a reader took for text. It is JSON, because pandas
 # copies `attrs` deeply at every step and writes them into Parquet files.
 _TEXT_COLUMNS = "ucml_jax.text_columns"
-FEW_ROWS = 64
+_FEW_ROWS = 64
 _ONE_TYPE = {"string", "empty", "boolean", "integer", "floating", "mixed-integer-float"}
 _ONE_TYPE |= {"decimal", "bytes", "timedelta", "date", "datetime"}
 _EXACT_DIGITS = 15  # float64 holds every whole number of so many digits.
@@ -187,7 +192,7 @@ def _of_pandas(frame: pd.DataFrame) -> Frame:
     # A marked column that has since been converted is what its dtype says.
     text = [n for n, dtype in zip(names, dtypes, strict=True) if n in marked and dtype.kind == "O"]
     # In a few rows, making a Series of each column would take longer than scoring them.
-    few = enumerate(dtypes if len(frame) <= FEW_ROWS else ())
+    few = enumerate(dtypes if len(frame) <= _FEW_ROWS else ())
     floats = [at for at, dtype in few if isinstance(dtype, np.dtypes.Float64DType)]
     columns = dict(zip(floats, frame.take(floats, axis=1).to_numpy().T, strict=True))
     others = [at for at in range(len(names)) if at not in columns]

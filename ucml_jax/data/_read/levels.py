@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ucml_jax._base.text import as_text, fold
-from ucml_jax.data._read.frames import FEW_ROWS, plain_type
+from ucml_jax.data._read.frames import plain_type
 
 # In lower case. "None" and "-" are often real levels or labels, so they are gaps only in numbers.
 MISSING_TEXT = frozenset(
@@ -24,10 +24,6 @@ def is_na_a_level(texts: Iterable[str]) -> bool:
 
 def factorize(column: pd.Series | np.ndarray | pa.ChunkedArray) -> tuple[np.ndarray, list[str]]:
     """Gives each cell's index into the column's distinct texts. A gap is the empty text."""
-    if isinstance(column, pa.ChunkedArray) and len(column) <= FEW_ROWS and _holds_strings(column):
-        places: dict[str | None, int] = {}  # Arrow's functions take longer than this to start.
-        found = [places.setdefault(text, len(places)) for text in column.to_pylist()]
-        return np.array(found, np.intp), [as_text(text or "") for text in places]
     if isinstance(column, pa.ChunkedArray):
         column = plain_type(column)
         if isinstance(column.type, pa.BaseExtensionType):  # Arrow cannot compare such values.
@@ -41,11 +37,6 @@ def factorize(column: pd.Series | np.ndarray | pa.ChunkedArray) -> tuple[np.ndar
         codes = np.where(codes < 0, len(texts), codes)
         texts.append("")
     return codes, texts
-
-
-def _holds_strings(column: pa.ChunkedArray) -> bool:
-    stored = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
-    return pa.types.is_string(stored) or pa.types.is_large_string(stored)
 
 
 def tally(column: pd.Series, key: Callable[[str], str] = fold) -> tuple[np.ndarray, dict[str, int]]:

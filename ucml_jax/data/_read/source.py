@@ -132,7 +132,7 @@ def in_batches(
     """Checks each row's width, skips blank lines, and gathers the rest into columns.
 
     A row of empty cells is skipped too, unless `keep_empty` and a filled row follows it. A `Frame`
-    among the rows is known to be regular, and is passed on as it is.
+    among the rows is known to be regular, and joins the rows before it.
     """
     lines: list[int] = []
     cells: list[str] = []
@@ -140,7 +140,7 @@ def in_batches(
     rows = within_limits(rows, name, width)
     for item in _without_empty_tail(rows, width) if keep_empty else rows:
         if isinstance(item, Frame):
-            yield from [_gather(lines, cells, width), item] if lines else [item]
+            yield _joined(_gather(lines, cells, width), item) if lines else item
             lines, cells, size, skipped = [], [], 0, blank
             continue
         line, row = item
@@ -199,6 +199,11 @@ def wrong_width(name: str, unit: str, row: Row, width: int) -> InputError:
 def _widths(cells: list[str], width: int) -> str:
     found = len(cells) if len(cells) < width else extent(cells)
     return f"the row has {count(found, 'field')}, but the table has {count(width, 'column')}"
+
+
+def _joined(first: Frame, second: Frame) -> Frame:
+    pairs = zip(first.columns, second.columns, strict=True)
+    return Frame([pa.concat_arrays(pair) for pair in pairs], first.index.append(second.index))
 
 
 def _gather(lines: list[int], cells: list[str], width: int) -> Frame:

@@ -23,7 +23,8 @@ _FALSE_ALARMS = 0.01
 # The least change that matters in the column that the model relies on most. In another column it
 # is this over the root of its reliance. A new unit or a stuck value counts as 1.
 _LEAST_SIZE = {"gaps": 0.05, "new levels": 0.05, "scale": 0.1, "stuck": 0.3, "distribution": 0.1}
-# The share of the rows from which gaps, new levels or unreadable rows point to a broken feed.
+# The share of the rows from which gaps, new levels, lost values or unreadable rows point to a
+# broken feed.
 BROKEN_SHARE = 0.2
 _LEAST_ALERT_RATIO = 1.5
 # Seasons move prices by less than the first factor, and hardly anything by the second.
@@ -169,7 +170,12 @@ class Monitor:
             for change, size, text in filter(None, found):
                 is_whole = change in ("scale", "stuck")
                 if (1 if is_whole else size) * reliance**0.5 >= _LEAST_SIZE[change]:
-                    broken = is_whole or (change != "distribution" and size >= BROKEN_SHARE)
+                    share = {"scale": 1, "distribution": 0}.get(change, size)
+                    if change == "stuck":  # A flag for a holiday stops too, but tells little.
+                        positives = np.delete(profile.counts[1, at], GAP)
+                        others = positives.sum() - positives[new.argmax()]
+                        share = max(size, others / max(1, positives.sum()))
+                    broken = bool(share >= BROKEN_SHARE)
                     notice = f"{'Broken feed' if broken else 'Drift'}: {quote(column.name)} {text}."
                     yield Change(column.name, change, float(size), float(reliance), notice, broken)
 
@@ -214,8 +220,8 @@ def _stuck(value: str, old: np.ndarray, new: np.ndarray, chance: float) -> _Foun
     is_gone = old[0] > MIN_SHARED_ROWS and before > _STUCK_RATIO * now
     if not (is_gone and _shares_differ(before, old[1], now, new[1], chance)):
         return None
-    figures = f"{percent(now)} of its values are others, against {percent(before)} in training"
-    return _Found("stuck", before - now, f"is stuck at {value}: {figures}. Check its source")
+    figures = f"{percent(1 - now)} of its values, against {percent(1 - before)} in training"
+    return _Found("stuck", before - now, f"is stuck at {value}, which makes up {figures}")
 
 
 def _stuck_in_bin(
