@@ -113,6 +113,34 @@ def test_curves_of_any_length_reach_the_result(grid):
     np.testing.assert_array_equal(info["loss_curve"], [[[5, np.nan, np.nan], [5, 6, 7]]] * 3)
 
 
+@pytest.mark.parametrize(
+    "grid",
+    [{"limit": [-9, 99], "tilt": [0.3, 0.5]}, [{"tilt": 0.3}, {"tilt": 0.5}, {"tilt": -9}]],
+)
+def test_coarse_padding_gives_the_same_selection_from_one_program(grid):
+    traces = []
+
+    def fit(centre, params):
+        traces.append(params.keys())
+        return _fit(centre, params)
+
+    def select(**options):
+        method = dataclasses.replace(TOY, fit=fit, cpu_lanes=4).with_params(noise=0.01)
+        options |= {"criterion": "roc_auc", "metrics": ["tp", "fp"], "seeds": 2}
+        return sweep.select(method, KEY, X, Y, HALVES, FOLDS, grid, **options)
+
+    found = select(bucket="coarse")
+    assert len(traces) == 1
+    expected = select()
+    assert len(traces) == 3
+    assert (found.params, found.messages) == (expected.params, expected.messages)
+    assert len({str(setting) for setting in found.params}) > 1
+    np.testing.assert_allclose(found.scores, expected.scores, atol=1e-5)
+    np.testing.assert_equal(found.metrics, expected.metrics)
+    assert (list(found.validation.metrics), found.validation.scores) == (["roc_auc"], None)
+    np.testing.assert_allclose(*(a.validation.metrics["roc_auc"] for a in (found, expected)), 1e-6)
+
+
 def test_new_draws_compile_nothing():
     def search(seed):
         settings = sweep.draw({"tilt": sweep.uniform(-1, 1)}, 3, seed=seed)

@@ -114,7 +114,8 @@ def select(
             refitted with each seed.
         weight: As in `run`.
         x_per_split: As in `run`.
-        bucket: As in `run`.
+        bucket: As in `run`. Coarse padding also lets a small grid's final fits run the folds'
+            compiled program.
         chunk_size: As in `run`.
         memory_budget: As in `run`.
 
@@ -131,11 +132,11 @@ def select(
     if ((folds.train | folds.test) & ~splits.train[:, None]).any():
         raise InputError("A fold has rows outside its split's training part, which would leak.")
 
+    outer, inner = runner.share_program(outer, inner, wanted, judge)
     validation = runner.sweep(data, inner, judge, keep_scores=False)
     [name] = judge
     chosen = [best_index(validation, name, split) for split in range(len(splits.train))]
-    params = [settings.at(index) for index in chosen]
-    final = runner.refit(data, outer, wanted, params)
+    final = runner.refit(data, outer, wanted, chosen)
 
     status = final.status.copy()
     messages = []
@@ -147,7 +148,7 @@ def select(
             has_failed = status[split] >= Status.NON_FINITE
             status[split] = np.where(has_failed, status[split], Status.FOLDS_FAILED)
     return Selection(
-        params=params,
+        params=[settings.at(index) for index in chosen],
         metrics={name: final.metrics[name] for name in wanted},
         status=status,
         messages=messages,

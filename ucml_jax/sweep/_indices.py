@@ -40,6 +40,7 @@ class Indices(NamedTuple):
     fold: Any
     seed: Any = None
     params: Any = None  # Numeric values of its own, by name.
+    only: Any = None  # The flat index of the one setting to score, or -1 for all.
 
 
 def split_indices(splits: Splits, y: np.ndarray, bucket: bool) -> tuple[Indices, Bounds]:
@@ -85,6 +86,20 @@ def coarse_width(shape: tuple[int, ...]) -> int | None:
     if len(shape) != 1 or shape[0] > _MOST_COLUMNS:
         return None
     return max(16, 4 ** math.ceil(math.log2(max(shape[0], 1)) / 2))
+
+
+def in_one_shape(parts: Sequence[Indices], test_chunk: int) -> list[Indices]:
+    """Pads all parts to the same numbers of rows, with the test rows in whole chunks."""
+    train = max(part.train.shape[-1] for part in parts)
+    test = max(part.test.shape[-1] for part in parts)
+    return [
+        part._replace(
+            train=pad_to(part.train, [*part.split.shape, train], -1),
+            test=pad_to(part.test, [*part.split.shape, test + -test % test_chunk], -1),
+            only=np.full(part.split.shape, -1, np.int32),
+        )
+        for part in parts
+    ]
 
 
 def checked_seeds(seeds: int | Iterable[int]) -> tuple[int, ...]:

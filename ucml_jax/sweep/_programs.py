@@ -14,9 +14,9 @@ from ucml_jax._base.errors import InputError
 from ucml_jax._core.arrays import chunked_vmap, keep_rows, map_chunks, pad_to
 from ucml_jax._core.method import Method, Params, prepared
 from ucml_jax._core.metric_names import Metric, one_number
-from ucml_jax._core.programs import program
 from ucml_jax._core.status import Status, has_failed, info_fields, status_of
 from ucml_jax._core.training_set import Bounds, TrainingSet
+from ucml_jax._runtime.compiling import program
 from ucml_jax.sweep._indices import Data, Indices
 from ucml_jax.sweep._plan import Plan, Stage, Widths
 
@@ -29,6 +29,7 @@ class Task(NamedTuple):
     widths: Widths
     metrics: tuple[tuple[str, Metric], ...]
     keep_scores: bool
+    test_chunk: int | None = None  # Scores so many test rows at a time, and skips the padding.
 
 
 class Outcome(NamedTuple):
@@ -81,6 +82,7 @@ class _Split:
         self.method = task.method
         self.plan = plan
         self.own_params = rows.params or {}
+        self.only = rows.only
         if rows.seed is not None:
             key = jax.random.fold_in(key, rows.seed)
         self.key = jax.random.fold_in(jax.random.fold_in(key, rows.split), rows.fold)
@@ -104,7 +106,7 @@ class _Split:
             return _over_stage(
                 plan.fit,
                 lambda params: self._fit(state, {**early, **params, **self.own_params}),
-                lambda fitted, _: self._measure(*fitted),
+                lambda fitted, params: self._measure(*fitted, params),
                 widths.fit,
                 widths.score,
             )
@@ -125,11 +127,11 @@ class _Split:
         }
         return model, kept | {"status": jnp.asarray(status_of(info), jnp.int32)}
 
-    def _measure(self, model: Any, info: dict[str, jax.Array]) -> Outcome:
+    def _measure(self, model: Any, info: dict[str, jax.Array], params: Params) -> Outcome:
         """Scores the test part, and measures the scores unless the fit failed."""
         train = self.train
         test = self.test
-        scores = self._scores(model, test.x)
+        scores = self._test_scores(model, params)
         status = info["status"]
         if not (self.method.multiclass or self.method.logits):
             status = jnp.where(
@@ -156,6 +158,23 @@ class _Split:
         in_range = (scores >= 0) & (scores <= 1)
         has_negatives = (self.test.mask & ~self.test.y).any()
         return (self.plan.threshold == 0) & has_negatives & (in_range | ~self.test.mask).all()
+
+    def _test_scores(self, model: Any, params: Params) -> jax.Array:
+        """With `test_chunk`, those of the padding and of a setting that is not wanted stay zero."""
+        x = self.test.x
+        if (size := self.task.test_chunk) is None:
+            return self._scores(model, x)
+        is_wanted = jnp.bool_(True)
+        for name, values in self.plan.fit.swept.items():
+            is_wanted &= (params[name] == values[self.plan.order[self.only]]).all()
+        rows = jnp.where(is_wanted | (self.only < 0), self.test.mask.sum(), 0)
+        chunks = x.reshape(-1, size, *x.shape[1:])
+
+        def add(index: jax.Array, scores: jax.Array) -> jax.Array:
+            return scores.at[index].set(self._scores(model, chunks[index]))
+
+        blank = jnp.zeros(chunks.shape[:2], x.dtype)
+        return jax.lax.fori_loop(0, (rows + size - 1) // size, add, blank).ravel()
 
     def _scores(self, model: Any, x: jax.Array) -> jax.Array:
         """Test scores [n] for two classes, whatever the method, and [n, classes] for more."""

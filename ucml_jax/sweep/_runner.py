@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from ucml_jax import metrics
 from ucml_jax._base.errors import InputError, check_name, unknown_name
 from ucml_jax._core.arrays import pad_to
-from ucml_jax._core.method import Method, Params, check_classes
+from ucml_jax._core.method import Method, check_classes
 from ucml_jax._core.metric_names import Metric, Metrics, macro_form, named_metrics
 from ucml_jax._core.programs import release_programs_if_crowded
 from ucml_jax._core.training_set import (
@@ -30,6 +30,7 @@ from ucml_jax.sweep._indices import (
     coarse_layout,
     coarse_width,
     flattened,
+    in_one_shape,
     split_indices,
     spread_scores,
     with_seeds,
@@ -40,6 +41,14 @@ from ucml_jax.sweep._results import Result
 from ucml_jax.sweep._settings import Settings, list_of
 
 Layout = tuple[Indices, Bounds]
+
+
+class _Shared(NamedTuple):
+    """What the folds and the final fits must have in common to run one compiled program."""
+
+    metrics: dict[str, Metric]
+    batch: int
+    test_chunk: int
 
 
 class Runner:
@@ -57,6 +66,8 @@ class Runner:
     ) -> None:
         self.method = method
         self.padded_method = method  # For the columns that `lay_out` gives.
+        self.is_coarse = False
+        self.shared: _Shared | None = None
         self.key = key
         self.settings = settings
         self.y = class_labels(y)
@@ -115,11 +126,13 @@ class Runner:
         size = bucket_size(len(y)) if is_fine else len(y)
         coarse = coarse_layout(layouts, y) if isinstance(bucket, str) else None
         if coarse and bucket == "coarse":
+            self.is_coarse = True
             size, layouts = coarse
         elif coarse and self.method.pad_columns and (width := coarse_width(rows.shape[2:])):
             swept = self.settings.values.keys()
             if padded := self.method.pad_columns(self.method, swept, rows.shape[2], width):
                 self.padded_method = padded
+                self.is_coarse = True
                 size, layouts = coarse
                 rows = pad_to(rows, [*rows.shape[:2], width])
         if self.seeds:
@@ -128,17 +141,33 @@ class Runner:
             rows = pad_to(rows, [len(rows), size])
         return Data(rows, pad_to(y, [size]), pad_to(weights, [size])), layouts
 
+    def share_program(
+        self, outer: Layout, inner: Layout, wanted: dict[str, Metric], judge: dict[str, Metric]
+    ) -> tuple[Layout, Layout]:
+        """Gives the splits and their folds one shape, where that saves compiling the final fits.
+
+        Coarse padding says that fits cost far less than compiling. If all settings also share
+        `prepare` and are fitted side by side, a final fit may as well fit them all.
+        """
+        method = self.method
+        count = math.prod(map(len, self.settings.axes.values()))
+        unshared = self.settings.values.keys() & {*method.structural, *method.prepare_params}
+        have_clash = any(wanted.get(name, metric) != metric for name, metric in judge.items())
+        if not self.is_coarse or count > method.cpu_lanes or unshared or have_clash:
+            return outer, inner
+        splits, bounds = outer  # Coarse padding gave both the same bounds.
+        folds, _ = inner
+        self.shared = _Shared(wanted | judge, splits.split.size, folds.test.shape[-1])
+        splits, folds = in_one_shape([splits, folds], self.shared.test_chunk)
+        return (splits, bounds), (folds, bounds)
+
     def sweep(
         self, data: Data, layout: Layout, wanted: dict[str, Metric], keep_scores: bool
     ) -> Result:
         """Every setting on every split."""
         indices, bounds = layout
         flat = flattened(indices)
-        parts = []
-        for places, plan in plans_for(self.padded_method, self.settings, data.x.dtype):
-            task = self._task(plan, data, bounds, wanted, keep_scores)
-            parts.append((places, self._call(task, data, plan, flat)))
-        found = _joined(parts, axis=1)
+        found = self._all_settings(data, flat, bounds, wanted, keep_scores)
 
         leading = ["split", "fold"][: indices.split.ndim - bool(self.seeds)]
         axes = {
@@ -158,11 +187,18 @@ class Runner:
         )
 
     def refit(
-        self, data: Data, layout: Layout, wanted: dict[str, Metric], params: Sequence[Params]
+        self, data: Data, layout: Layout, wanted: dict[str, Metric], chosen: Sequence[int]
     ) -> Outcome:
-        """Each split at a setting of its own. Only the structures among them are compiled."""
+        """Each split at its chosen setting. Only the structures among them are compiled."""
         indices, bounds = layout
         flat = flattened(indices)
+        if self.shared:
+            only = np.array(chosen, np.int32)[flat.split]
+            found = self._all_settings(data, flat._replace(only=only), bounds, wanted, True)
+            found = jax.tree.map(lambda a: a[np.arange(len(only)), only, None], found)
+            return self._shaped(found, flat, indices.split.shape)
+
+        params = [self.settings.at(index) for index in chosen]
         own = list_of([params[split] for split in flat.split], params)
         is_mixed = any(name in self.method.structural for name in own.values)
         parts = []
@@ -178,10 +214,28 @@ class Runner:
                 parts.append((places[at], self._call(task, data, plan, batch)))
         return self._shaped(_joined(parts, axis=0), flat, indices.split.shape)
 
+    def _all_settings(
+        self, data: Data, flat: Indices, bounds: Bounds, wanted: dict[str, Metric], keep: bool
+    ) -> Outcome:
+        """Outcomes [flat split, setting], with their scores if these are to be kept."""
+        size = self.shared.batch if self.shared else len(flat.split)
+        parts = []
+        for places, plan in plans_for(self.padded_method, self.settings, data.x.dtype):
+            task = self._task(plan, data, bounds, wanted, keep)
+            batches = []
+            for at in np.arange(len(flat.split)).reshape(-1, size):
+                found = self._call(task, data, plan, jax.tree.map(lambda a, at=at: a[at], flat))
+                batches.append((at, found if keep else found._replace(scores=None)))
+            parts.append((places, _joined(batches, axis=0)))
+        return _joined(parts, axis=1)
+
     def _task(
         self, plan: Plan, data: Data, bounds: Bounds, wanted: dict[str, Metric], keep_scores: bool
     ) -> Task:
         widths = choose_widths(self.padded_method, plan, data.x, bounds, *self.limits)
+        if shared := self.shared:
+            both = tuple(shared.metrics.items())
+            return Task(self.padded_method, bounds, widths, both, True, shared.test_chunk)
         return Task(self.padded_method, bounds, widths, tuple(wanted.items()), keep_scores)
 
     def _call(self, task: Task, data: Data, plan: Plan, indices: Indices) -> Outcome:
