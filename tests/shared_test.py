@@ -7,7 +7,6 @@ import types
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 import pytest
 
 from ucml_jax import Status
@@ -26,21 +25,6 @@ def test_a_status_is_read_from_any_kind_of_info(info):
 @pytest.mark.parametrize("info", [None, {}, {"steps": 3}, ()])
 def test_an_info_without_a_status_is_ok(info):
     assert status_of(info) == Status.OK
-
-
-@pytest.mark.parametrize("transform", [jax.jit, jax.grad, jax.jacfwd, jax.checkpoint])
-def test_a_program_works_under_a_transformation_of_an_argument_or_a_closure(transform):
-    apply = programs.program(0)(lambda function, x: function(x))
-    expected = 3.0 if transform in (jax.grad, jax.jacfwd) else 6.0
-    assert transform(lambda a: apply(lambda x: 3 * x, a))(2.0) == expected
-    assert transform(lambda a: apply(lambda x: a * x, 3.0))(2.0) == expected
-
-
-@pytest.mark.parametrize("shape", [(4_000_000,), (1_000_000, 3)])
-def test_a_program_keeps_long_sums_accurate(shape):
-    x = np.random.default_rng(0).uniform(1, 2, shape).astype(np.float32)
-    total = programs.program()(lambda x: (x * x).sum(0))(x)
-    np.testing.assert_allclose(total, (x.astype(float) ** 2).sum(0), rtol=2e-5)
 
 
 @pytest.fixture

@@ -1,8 +1,5 @@
 """How flags and configs become a study's settings, and JAX's."""
 
-import types
-
-import jax
 import pytest
 from absl import flags
 
@@ -79,15 +76,3 @@ def test_a_setting_of_the_wrong_kind_is_refused(settings, config, message):
 def test_param_and_grid_read_a_value_alike(settings, text, value):
     (in_grid,) = settings("sweep", f'--grid=p="{text}"')["grid"]["p"]
     assert repr(in_grid) == repr(_fit._params([f"p={text}"], {"p": 0})["p"]) == repr(value)
-
-
-@pytest.mark.parametrize(("folder", "size"), [(None, 512 * 2**20), ("mine", None)])
-def test_only_the_commands_own_cache_is_bounded(monkeypatch, folder, size):
-    values = {"jax_compilation_cache_dir": folder, "jax_num_cpu_devices": 1}
-    config = types.SimpleNamespace(values=values, update=values.__setitem__)
-    with monkeypatch.context() as patch:
-        patch.delenv("JAX_COMPILATION_CACHE_MAX_SIZE", raising=False)
-        patch.setattr("gc.set_threshold", lambda _: None)
-        patch.setattr(jax, "config", config)
-        _runtime.configure_jax()
-    assert values.get("jax_compilation_cache_max_size") == size

@@ -66,17 +66,17 @@ def waiting(task: str, shown: bool = True) -> Iterator[None]:
 
 
 @functools.cache
-def announce_compiling() -> None:
+def announce_compiling(line: str) -> None:
     """From now on, says once in this process that a long wait is for the compiler."""
     import jax
 
-    line = "Compiling for this size of table. Later runs will find the program in the cache."
     timers: list[threading.Timer] = []
-    is_said = threading.Event()
+    was_printed = threading.Event()
 
     def started(event: str, *_: object, **__: object) -> None:
-        if event == _COMPILING and not is_said.is_set():
-            timers.append(_timer(line, is_said.set, _FIRST_LINE_SECONDS / 2))  # Tracing came first.
+        if event == _COMPILING and not was_printed.is_set():
+            wait = _FIRST_LINE_SECONDS / 2  # Tracing came first.
+            timers.append(_timer(line, was_printed.set, wait))
             timers[-1].start()
 
     def ended(event: str, *_: object, **__: object) -> None:

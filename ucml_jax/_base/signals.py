@@ -7,7 +7,6 @@ import threading
 from collections.abc import Callable, Iterator
 from typing import Any
 
-_RETRY_SECONDS = 0.05
 _interrupted = False
 
 
@@ -19,31 +18,21 @@ def lasting_interrupts() -> Iterator[None]:
     one. A library that is being imported may also catch it, or turn it into an `ImportError`.
     """
     global _interrupted
-    report, retries = sys.unraisablehook, []
 
     def interrupt(*_: Any) -> None:
         global _interrupted
         _interrupted = True
         raise KeyboardInterrupt
 
-    def retry(dropped: Any) -> None:
-        if dropped.exc_type is not KeyboardInterrupt:
-            return report(dropped)
-        retries.append(threading.Timer(_RETRY_SECONDS, signal.raise_signal, [signal.SIGINT]))
-        retries[-1].start()  # At once, it would be dropped in this hook.
-
     with _handling(signal.SIGINT, signal.default_int_handler, interrupt) as is_handled:
         if not is_handled:
             yield
             return
-        sys.unraisablehook = retry
         try:
             yield
         finally:
-            sys.unraisablehook = report
-            for timer in retries:
-                timer.cancel()
-            was_interrupted, _interrupted = _interrupted, False
+            was_interrupted = _interrupted
+            _interrupted = False
             if was_interrupted:
                 raise KeyboardInterrupt
 

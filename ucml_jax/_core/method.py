@@ -11,8 +11,8 @@ import numpy as np
 
 from ucml_jax._base.errors import InputError, check_name
 from ucml_jax._base.limits import MAX_GRID_CELLS
-from ucml_jax._core.programs import program
 from ucml_jax._core.training_set import TrainingSet
+from ucml_jax._runtime.compiling import program
 
 Params = Mapping[str, Any]
 Grid = Mapping[str, Iterable[Any]]

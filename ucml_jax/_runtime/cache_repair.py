@@ -1,4 +1,7 @@
-"""Repairing JAX's compilation cache after a kill or a full disk, which JAX never does."""
+"""Repairing JAX's compilation cache after a kill or a full disk, which JAX never does.
+
+Otherwise every later run would warn and compile again, which triples the time of a small study.
+"""
 
 import contextlib
 import os
@@ -23,7 +26,9 @@ def repair_cache(folder: str | os.PathLike[str], bounded: bool) -> None:
         bounded: Whether it has a size limit. Each entry then needs its `-atime` file, or else
             every write fails (jax-ml/jax#39880).
     """
-    stamp, changed, read = Path(folder, ".checked"), [], 0
+    stamp = Path(folder, ".checked")
+    changed = []
+    read = 0
     with contextlib.suppress(OSError):
         checked = stamp.stat().st_mtime_ns if stamp.exists() else 0
         for entry in Path(folder).glob(_ENTRIES):

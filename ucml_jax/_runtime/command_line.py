@@ -15,6 +15,7 @@ from absl import flags
 
 from ucml_jax._base.errors import InputError
 from ucml_jax._base.signals import lasting_interrupts
+from ucml_jax._runtime.interrupts import retrying_interrupts
 
 
 def bundled_folder(name: str) -> Path:
@@ -61,7 +62,7 @@ def exit_on_error() -> Iterator[None]:
     if isinstance(sys.stdout, io.TextIOWrapper):  # Not every terminal can show ± or users' text.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        with lasting_interrupts():
+        with lasting_interrupts(), retrying_interrupts():
             yield
     except BrokenPipeError:  # The reader, such as `head`, has all that it wants.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
