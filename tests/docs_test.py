@@ -47,6 +47,7 @@ def test_ucml_page():
     plain = names["s"], ucml.between_scatter(names["sets"], names["v"]), names["h"], names["ridge"]
     assert Status(int(ucml.solve_dense(*plain).status)).label == "indefinite"
     assert names["predicted"].tolist() == [0, 1, 2]
+    assert Status(int(names["own_info"].status)).label in ("ok", "cost_capped")
 
 
 @pytest.mark.slow
@@ -71,6 +72,7 @@ def test_kernels_page():
 def test_sweeps_page():
     names = run_examples("docs/sweeps.md")
     assert names["result"].metrics["gmean"].shape == (10, 3, 2, 2)
+    assert names["searched"].metrics["roc_auc"].shape == (10, 3, 8)
     chosen, y, test = names["chosen"], names["y"], names["halves"].test[0]
     assert roc_auc_score(y[test], chosen.scores[0, test]) > 0.85
     top = np.argsort(-names["by_hits"].scores[0, test], kind="stable")[:20]
