@@ -22,6 +22,7 @@ from ucml_jax.estimators._families.kernels import KERNELS
 from ucml_jax.estimators._families.problem import Encoding, Fits, Problem
 from ucml_jax.estimators._families.stack import is_clearly_behind, stack
 from ucml_jax.estimators._families.trees.family import TREES
+from ucml_jax.estimators._model.calibration import equal_medians, equal_prevalence
 from ucml_jax.estimators._model.scoring import Inputs, Score
 
 # Model files hold these names, and list the members in this order. The last is fitted first, and
@@ -49,12 +50,15 @@ class Blend:
         fits, notices = self._fit_families(problem)
         whole = {name: each.scores for name, each in fits.items() if not each.gave_up}
         scored = problem.scored_rows(np.concatenate(list(whole.values()), axis=2))
-        weight = problem.judging_weight(scored)
+        periods = None if problem.periods is None else problem.periods[scored]
+        weight = equal_prevalence(problem.codes[scored], problem.weight[scored], periods)
         members = np.concatenate([each.scores for each in fits.values()], axis=2)
         scores = np.full(members.shape[:2], np.nan)
         models: list[Model] = []
         for head, y in enumerate(problem.sides):
-            parts = {name: each.scores[head, scored] for name, each in fits.items()}
+            parts = {
+                n: equal_medians(each.scores[head, scored], periods) for n, each in fits.items()
+            }
             blend = _weigh(parts, y[scored], weight, self.rule)
             scores[head, scored] = np.nan_to_num(members[head, scored]) @ blend.weights
             models.append(
@@ -111,7 +115,7 @@ class Blend:
             if weights.any()
         ]
         if "history" in model:
-            parts.append(history.scorer(model["history"], inputs.encoder))
+            parts.append(history.scorer(model["history"]))
         return lambda x: sum((part(x) for part in parts), np.zeros(len(x)))
 
     def reads_codes(self, model: Model) -> bool:

@@ -19,6 +19,7 @@ from ucml_jax.estimators._model.calibration import platt_scaling
 from ucml_jax.estimators._model.scoring import Score
 
 LAYOUT = Statistics("bool 1 inputs", "long entities", "entities 1")
+STEPS = 2**30  # To a deviation: enough to tell one customer's number from the next.
 
 # The strengths of prior that are tried, in rows of the rare class.
 _PRIORS = (0.1, 0.25, 0.5, 1, 2, 4, 8, 16)
@@ -37,13 +38,12 @@ def fit(problem: Problem, scores: np.ndarray) -> tuple[list[Statistics], np.ndar
     used = problem.weight > 0
     layout = inputs_of(problem.encoder)
     x = problem.encoder.transform(problem.table.take(used), notices=[], level_codes=True)
-    x = tree_inputs(layout, x)
     is_unknown = (x[:, [place for place in key if place in layout.codes]] == 0).any(1)
-    is_unknown |= np.isnan(x[:, key]).all(1)
+    is_unknown |= np.isnan(tree_inputs(layout, x)[:, key]).all(1)
     if len(key) > 1:
         key = _with_attributes(x, key, [*layout.numbers, *layout.codes])
     hashes, entity, sizes = np.unique(
-        statistics.cell_hashes(x, key), return_inverse=True, return_counts=True
+        statistics.cell_hashes(x, key, STEPS), return_inverse=True, return_counts=True
     )
     is_kept = sizes >= MIN_SHARED_ROWS
     is_kept[entity[is_unknown]] = False
@@ -69,7 +69,7 @@ def _with_attributes(x: np.ndarray, key: Key, places: list[int]) -> Key:
     """The key and all that stays the same in its cells, so that no stranger matches by chance."""
 
     def pairs(*columns: int) -> float:
-        sizes = np.unique(statistics.cell_hashes(x, columns), return_counts=True)[1]
+        sizes = np.unique(statistics.cell_hashes(x, columns, STEPS), return_counts=True)[1]
         return float(sizes @ (sizes - 1))
 
     def is_fixed(place: int) -> bool:
@@ -101,13 +101,9 @@ def _intercepts(
     return helps * log_ratio(totals, prior), helps * log_ratio(others, prior)
 
 
-def scorer(table: Statistics, encoder: Encoder) -> Score:
+def scorer(table: Statistics) -> Score:
     """The function from encoded rows to what their entities add to the score."""
-    layout = inputs_of(encoder)
-    width = table.keys.shape[1]
-    return lambda x: statistics.look_up(table, tree_inputs(layout, x[:, :width]))[:, 0].astype(
-        float
-    )
+    return lambda x: statistics.look_up(table, x, STEPS)[:, 0].astype(float)
 
 
 def check(table: Statistics, encoder: Encoder, has_codes: bool) -> None:

@@ -10,7 +10,6 @@ from ucml_jax._base.notices import Notice
 from ucml_jax._base.text import quote
 from ucml_jax.data import Encoder
 from ucml_jax.data._read.frames import Frame
-from ucml_jax.estimators._model.calibration import equal_prevalence
 from ucml_jax.estimators._model.scoring import ModelKind
 from ucml_jax.splits import Splits
 
@@ -66,11 +65,6 @@ class Problem(NamedTuple):
     verbose: bool
     periods: np.ndarray | None = None
     key: tuple[str, ...] = ()
-
-    def judging_weight(self, rows: np.ndarray) -> np.ndarray:
-        """The weights by which some rows' out-of-fold scores are compared."""
-        periods = None if self.periods is None else self.periods[rows]
-        return equal_prevalence(self.codes[rows], self.weight[rows], periods)
 
     @property
     def sides(self) -> list[np.ndarray]:

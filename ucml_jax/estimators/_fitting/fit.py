@@ -31,7 +31,7 @@ from ucml_jax.estimators._fitting.spec import FitSpec, Rows
 from ucml_jax.estimators._fitting.validation import periods_of, validation_of
 from ucml_jax.estimators._model import inputs
 from ucml_jax.estimators._model.amounts import amounts_of
-from ucml_jax.estimators._model.calibration import platt_scaling, within_classes
+from ucml_jax.estimators._model.calibration import equal_medians, platt_scaling, within_classes
 from ucml_jax.estimators._model.fitted import FittedModel, Head, Validation
 from ucml_jax.estimators._model.rules import parse_rule
 
@@ -217,7 +217,9 @@ def _heads(problem: Problem, fits: Fits, validation: Validation) -> Iterator[Hea
             sign=1 if y[problem.codes == index].all() else -1,
             model=fits.models[at],
             scores=scores,
-            calibration=platt_scaling(y[scored], scores, validation.calibration_weight),
+            calibration=platt_scaling(
+                y[scored], equal_medians(scores, validation.periods), validation.calibration_weight
+            ),
             status=Status(fits.statuses[at, -1]),
             member_scores=None if members is None else members.astype(np.float32),
             known_scores=known,
@@ -262,7 +264,8 @@ def _notices(
             text = f"Status {status.label}{whose} in {where}. {status.advice}{dropped}"
             yield Notice("training", text)
         y = (validation.codes == head.code) == (head.sign > 0)
-        auc = Curve.of(y, head.scores, validation.calibration_weight).roc_auc()
+        scores = equal_medians(head.scores, validation.periods)
+        auc = Curve.of(y, scores, validation.calibration_weight).roc_auc()
         chance = _by_chance(y)
         if auc < chance or not head.calibration.informative:
             yield Notice(

@@ -14,6 +14,7 @@ from ucml_jax._core import folds as _folds
 from ucml_jax.data._related import Relations
 
 DEFAULT_FOLDS = 5
+_GAP = 0.03  # As a share of the time that the rows span.
 
 
 class Folds(NamedTuple):
@@ -147,5 +148,21 @@ def _in_time_order(
     notice = f"The times of {name} allow {count(len(ends), 'fold')}, not {wanted}."
     description = f"{count(len(ends), 'fold')} in time order"
     description += "" if groups is None else ", with groups kept apart"
-    masks = splits.Splits(*_folds.time_folds(time, ends, groups))
+    train, test = _folds.time_folds(time, ends, groups)
+    masks = splits.Splits(_with_gaps(train, test, time, codes), test)
     return Folds(masks, description, notice if len(ends) < wanted else None)
+
+
+def _with_gaps(
+    train: np.ndarray, test: np.ndarray, time: np.ndarray, codes: np.ndarray
+) -> np.ndarray:
+    """Leaves out the rows just before each test period, unless that takes most of a class.
+
+    A storm that straddles the boundary would reward a model for expecting its last day forever.
+    """
+    gap = _GAP * np.ptp(np.quantile(time, [0.02, 0.98]))
+    starts = np.where(test, time, np.inf).min(1, keepdims=True)
+    earlier = train & (time < starts - gap)
+    classes = codes[:, None] == np.unique(codes)
+    is_enough = (3 * (earlier.astype(int) @ classes) >= train.astype(int) @ classes).all(1)
+    return np.where(is_enough[:, None], earlier, train)

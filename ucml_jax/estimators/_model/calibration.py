@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 from scipy import optimize, special
 
@@ -126,6 +127,17 @@ def equal_prevalence(
     prior = _PERIOD_PRIOR * table.sum(0) / np.bincount(codes, weight > 0).clip(1)
     even = weight * ((expected + prior) / (table + prior))[periods, codes]
     return even * (table.sum(0) / np.bincount(codes, even))[codes]
+
+
+def equal_medians(scores: np.ndarray, periods: np.ndarray | None) -> np.ndarray:
+    """Moves each period's scores [n, ...] to the median of the last, whose model is the latest.
+
+    A model that has just seen a bad spell raises all its scores, which says nothing of their order.
+    """
+    if periods is None:
+        return scores
+    medians = pd.DataFrame(scores).groupby(periods).transform("median").to_numpy()
+    return scores + np.nan_to_num(medians[periods.argmax()] - medians).reshape(scores.shape)
 
 
 def platt_targets(y: np.ndarray, weight: np.ndarray) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Boosting with LightGBM on several folds in step, until their pooled loss stops falling."""
 
 import contextlib
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from concurrent import futures
 from typing import Any, NamedTuple
@@ -9,7 +10,7 @@ import lightgbm
 import loky
 import numpy as np
 import threadpoolctl
-from scipy import special
+from scipy import optimize, special
 
 from ucml_jax.estimators._families.trees.forest import Forest, from_booster
 from ucml_jax.estimators._families.trees.members import max_bin
@@ -100,17 +101,23 @@ def boost(
     pool: futures.Executor,
     rounds: int | None,
     advance: Callable[[int], object],
+    rates_differ: bool = False,
 ) -> Boosted:
-    """Boosts each fit for `rounds`, or else for as many as suit the test parts best."""
+    """Boosts each fit for `rounds`, or else for as many as suit the test parts best.
+
+    If their `rates_differ`, as those of periods do, each part is judged at its own intercept.
+    """
 
     def start(fit: Binned) -> Any:
         booster = lightgbm.Booster(fit.train.params | params, fit.train)
         return booster.add_valid(fit.test, "test") if fit.test else booster
 
-    boosters, done = list(pool.map(start, fits)), 0
+    step = functools.partial(_step, rates_differ=rates_differ)
+    boosters = list(pool.map(start, fits))
+    done = 0
     least, best, scores = np.inf, 0, list[np.ndarray]()
     while done < (rounds or min(_MOST_ROUNDS, _PATIENCE[0] * best + _PATIENCE[1])):
-        losses, latest = zip(*pool.map(_step, boosters, fits), strict=True)
+        losses, latest = zip(*pool.map(step, boosters, fits), strict=True)
         done += _STEP
         if rounds or not best or sum(losses) < least:
             least, best, scores = sum(losses), done, list(latest)
@@ -119,7 +126,7 @@ def boost(
     return Boosted(best, scores, whole and from_booster(whole, int(_REFIT_ROUNDS * best)))
 
 
-def _step(booster: Any, fit: Binned) -> tuple[float, np.ndarray]:
+def _step(booster: Any, fit: Binned, rates_differ: bool) -> tuple[float, np.ndarray]:
     """Adds some trees, and gives the test rows' summed log loss and their scores."""
     for _ in range(_STEP):
         booster.update()
@@ -132,6 +139,12 @@ def _step(booster: Any, fit: Binned) -> tuple[float, np.ndarray]:
         return "none", 0.0, False
 
     booster.eval_valid(keep)
-    losses = np.logaddexp(0, log_odds) - fit.test.get_label() * log_odds
+    y = fit.test.get_label()
     weight = fit.test.get_weight()  # LightGBM drops weights that are all 1.
-    return float((losses if weight is None else losses * weight).sum()), log_odds - fit.base
+    weight = np.ones(len(y)) if weight is None else weight
+    judged = log_odds
+    if rates_differ and np.ptp(y):
+        judged = judged + optimize.brentq(
+            lambda b: weight @ (y - special.expit(log_odds + b)), -99, 99
+        )
+    return float(weight @ (np.logaddexp(0, judged) - y * judged)), log_odds - fit.base

@@ -30,9 +30,9 @@ def _fit(problem: Problem, settings: Settings, gives_up: GivesUp) -> Fits:
         Splits(masks.train[:, used], masks.test[:, used])
         for masks in (problem.folds, problem.statistic_folds)
     )
-    rows = Rows(
-        x, problem.weight[used], encoder, folds, statistic_folds, trees.key_of(encoder, problem.key)
-    )
+    entity = trees.key_of(encoder, problem.key)
+    in_time_order = problem.periods is not None
+    rows = Rows(x, problem.weight[used], encoder, folds, statistic_folds, entity, in_time_order)
     models = []
     scores = np.full((len(problem.wanted), len(used), len(members)), np.nan)
     statuses = np.full((len(scores), len(folds.train) + 1), int(Status.OK))

@@ -39,6 +39,7 @@ class Rows(NamedTuple):
     folds: Splits
     statistic_folds: Splits
     entity: Key = ()
+    in_time_order: bool = False
 
 
 def fit_trees(
@@ -52,7 +53,7 @@ def fit_trees(
 
     A fold whose training rows lack a class is passed over, and a row without a score has NaN.
     """
-    x, weight, encoder, folds, statistic_folds, _ = rows
+    x, weight, encoder, folds, statistic_folds, *_ = rows
     pairs = zip(folds.train, folds.test, strict=True)
     usable = [(a, b) for a, b in pairs if b.any() and 0 < y[a].sum() < a.sum()]
     fits = [(np.ones(len(y), bool), np.zeros(len(y), bool)), *usable]
@@ -81,7 +82,9 @@ def fit_trees(
                 data = list(pool.map(functools.partial(binned, keys), batch))
                 for name, member in stage.items():
                     params = member.params(len(y), encoder.width) | {"seed": seed}
-                    boosted = boosting.boost(data, params, pool, rounds.get(name), advance)
+                    boosted = boosting.boost(
+                        data, params, pool, rounds.get(name), advance, rows.in_time_order
+                    )
                     rounds[name] = boosted.rounds
                     forests |= {name: boosted.forest} if boosted.forest else {}
                     for place, scores in zip(batch, boosted.scores, strict=True):

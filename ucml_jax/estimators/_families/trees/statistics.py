@@ -37,21 +37,19 @@ class Statistics(NamedTuple):
 LAYOUT = Statistics("bool keys inputs", "long cells", "cells 2")
 
 
-def cell_hashes(x: np.ndarray, key: Key) -> np.ndarray:
+def cell_hashes(x: np.ndarray, key: Key, steps: int = _STEPS) -> np.ndarray:
     """A 64-bit hash [n] of the key and of each row's values in it. Model files depend on it."""
-    return _hashes_of_keys(x, np.array([sorted(key)]))[:, 0]
+    return _hashes_of_keys(x, np.array([sorted(key)]), steps)[:, 0]
 
 
-def _hashes_of_keys(x: np.ndarray, columns: np.ndarray) -> np.ndarray:
+def _hashes_of_keys(x: np.ndarray, columns: np.ndarray, steps: int) -> np.ndarray:
     """The hashes [n, key] for each key's sorted columns [key, place], padded with -1."""
     hashes = np.zeros((len(x), len(columns)), np.uint64)
     for column in columns.T:
         own = column >= 0
-        values = np.rint(x[:, column[own]] * _STEPS)
-        steps = np.where(np.isnan(values), 2.0**40, values).astype(np.int64).view(np.uint64)
-        hashes[:, own] = _mixed(
-            _mixed(hashes[:, own] + (column[own] + 1).astype(np.uint64)) + steps
-        )
+        values = np.rint(x[:, column[own]] * steps)
+        bits = np.where(np.isnan(values), 2.0**40, values).astype(np.int64).view(np.uint64)
+        hashes[:, own] = _mixed(_mixed(hashes[:, own] + (column[own] + 1).astype(np.uint64)) + bits)
     return hashes.view(np.int64)
 
 
@@ -110,13 +108,13 @@ def is_sound(statistics: Statistics, width: int) -> bool:
     return keys.shape[1] == width and bool((cells[1:] > cells[:-1]).all())
 
 
-def look_up(statistics: Statistics, x: np.ndarray) -> np.ndarray:
+def look_up(statistics: Statistics, x: np.ndarray, steps: int = _STEPS) -> np.ndarray:
     """The values of new rows' cells, key by key. A cell that training lacked has zeros."""
     keys, cells, values = statistics
     width = len(keys) * values.shape[1]
     if not len(cells):
         return np.zeros((len(x), width), np.float32)
     columns = np.argsort(~keys, axis=1, kind="stable")[:, : keys.sum(1).max()]
-    hashes = _hashes_of_keys(x, np.where(np.take_along_axis(keys, columns, 1), columns, -1))
+    hashes = _hashes_of_keys(x, np.where(np.take_along_axis(keys, columns, 1), columns, -1), steps)
     found = cells.searchsorted(hashes).clip(max=len(cells) - 1)
     return (values[found] * (cells[found] == hashes)[..., None]).reshape(len(x), width)
