@@ -81,8 +81,12 @@ def test_copies_share_a_group_whatever_their_ids_and_gaps(robust):
     copied = table.iloc[source].assign(row_id=[f"r{row}" for row in range(len(source))])
     found = find(copied, y[source], robust)
     assert adjusted_rand_score(source, found.groups) == 1
-    assert found.description == f"Found {4 * y.sum():,} rows that repeat another."
-    assert (found.key, found.time, found.sources) == ((), None, None)
+    assert f"Found {4 * y.sum():,} rows that repeat another, as oversampling" in found.description
+    assert (found.key, found.time) == ((), None)
+    is_copy = found.sources[:, 0] >= 0
+    assert sorted(source[~is_copy]) == list(range(1000))
+    assert (source[found.sources[is_copy]] == source[is_copy, None]).all()
+    assert find(pd.concat([table, table]), np.tile(y, 2), robust).sources is None
 
 
 def test_rows_that_repeat_by_chance_are_independent_but_oversampled_ones_are_not():
@@ -90,9 +94,14 @@ def test_rows_that_repeat_by_chance_are_independent_but_oversampled_ones_are_not
     table = pd.DataFrame(random.integers(4, size=(2000, 5)), columns=list("abcde"))
     y = random.random(2000) < special.expit(table["a"].to_numpy() / 2 - 3.5)
     assert table.duplicated().mean() > 0.5
-    assert find(table, y) == Relations()
+    found = find(table, y)
+    assert found.by_chance
+    assert together(found, table.groupby(list(table)).ngroup().to_numpy()) == 1
+    assert find(table[list("abc")], y) == Relations()  # Its 64 cells are the effects themselves.
     source = np.repeat(np.arange(2000), 1 + 14 * y)
-    assert together(find(table.iloc[source], y[source]), source) == 1
+    found = find(table.iloc[source], y[source])
+    assert together(found, source) == 1
+    assert not found.by_chance
 
 
 @each_encoder

@@ -52,6 +52,15 @@ def test_time_order_trains_on_the_past_only(seed):
         assert y[test].any()
 
 
+def test_a_gap_comes_before_each_period_unless_the_times_are_few():
+    time = np.arange(1000.0)
+    y = (time % 10 == 0).astype(int)
+    for times, gap in (time, 29), (time // 200, 1):
+        masks = make_folds(4, CLASSES, y, Relations(time=times), time >= 0, 0).masks
+        gaps = {times[test].min() - times[train].max() for train, test in zip(*masks, strict=True)}
+        assert gaps == {gap}
+
+
 def test_positives_in_one_group_or_at_one_time_are_refused():
     y = labels(0)
     with pytest.raises(InputError, match="'fraud' has 1 group"):

@@ -19,6 +19,7 @@ from ucml_jax.estimators import (
     load,
     save,
 )
+from ucml_jax.estimators._families.history import _with_attributes
 
 START = pd.Timestamp("2024-01-01")
 
@@ -100,6 +101,7 @@ def test_a_fit_on_oversampled_rows_holds_on_real_ones(oversampler):
     assert recall_score(truth, model.predict(new)) >= 0.78
     true = roc_auc_score(truth, model.decision_function(new))
     assert reported(model, "ROC AUC") == pytest.approx(true, abs=0.06)
+    assert model.predict_proba(new)[:, 1].mean() == pytest.approx(truth.mean(), rel=0.3)
 
 
 def test_history_helps_known_customers_and_adds_nothing_to_new_ones(with_history, tmp_path):
@@ -120,6 +122,22 @@ def history_of(model, rows):
     head = model.fitted_.heads[0]
     blend = head.log_odds(model.member_scores(rows).to_numpy() @ head.model["blend"].weights)
     return special.logit(model.predict_proba(rows)[:, 1]) - blend
+
+
+def test_a_new_customer_never_gets_the_history_of_a_similar_number():
+    x, y = customers(0)
+    numbers = 100_000 + 2 * np.random.default_rng(0).choice(450_000, 500, replace=False)
+    model = trees().fit(x.assign(customer=np.tile(numbers, 5)), y)
+    known = x[:500].assign(customer=numbers)
+    assert np.array_equal(history_of(model, known) > 0, y[:500])
+    assert history_of(model, known.assign(customer=numbers + 1)) == pytest.approx(0, abs=1e-3)
+
+
+def test_a_key_is_lengthened_by_all_that_stays_the_same_so_that_no_stranger_matches():
+    x, _ = customers(0)
+    x = x.drop(columns="customer").assign(rare=np.random.default_rng(0).random(len(x)) < 0.02)
+    assert list(x) == ["tenure", "age", "price", "usage", "rare"]
+    assert _with_attributes(x.to_numpy(float), (0, 1), [0, 1, 2, 3, 4]) == (0, 1, 2)
 
 
 def test_a_customer_of_four_rows_has_no_history():
@@ -163,7 +181,7 @@ def test_one_very_bad_spell_neither_makes_a_period_nor_flattens_the_probabilitie
     effects = np.where(abs(np.arange(300) - 70) < 6, 5.0, -1.0)
     (x, y), (new, truth) = days(0, 120, 0, effects), days(120, 300, 1, effects)
     assert y[abs(x["filed"].dt.day_of_year - 71) < 6].sum() > 0.6 * y.sum()
-    model = trees().fit(x.drop(columns="filed"), y, time=x["filed"])
+    model = trees().fit(x, y, time=x["filed"])
     assert np.bincount(model.fitted_.validation.periods).min() >= 100
     assert "no better than chance" not in model.summary()
     probability = model.predict_proba(new)[:, 1]

@@ -21,6 +21,7 @@ _MOST_CONTINUOUS = 64
 _LEAST_VALUES = 25  # Of a continuous column.
 _LEAST_GROUPS = 5  # Of each class.
 _LEAST_RARE = 10
+_LEAST_DISTINCT = 100  # With fewer distinct rows, holding some out would hold out whole effects.
 _LEAST_COPIED = 0.3
 # The links up to each of these lengths are tried as the ones that join an entity's rows.
 _LENGTHS = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.65, 0.7, 0.75, 0.8)
@@ -38,6 +39,7 @@ class Relations(NamedTuple):
         days: The times as days since 1970, if they are dates.
         sources: For each row [n, 2], the two from which oversampling made it, or -1. A copy has
             its original twice.
+        by_chance: Whether the groups are of rows that are equal by chance, and so independent.
     """
 
     groups: np.ndarray | None = None
@@ -47,6 +49,7 @@ class Relations(NamedTuple):
     time_columns: tuple[str, ...] = ()
     days: np.ndarray | None = None
     sources: np.ndarray | None = None
+    by_chance: bool = False
 
 
 def find_relations(
@@ -81,13 +84,14 @@ def find_relations(
         for column, cells in zip(encoder.columns, frame.columns, strict=True)
         if column.kind != "empty" or column.pooled
     }
-    copies = _equal_rows([values[name] for name in encoder.kinds], rare)
+    equal, by_chance = _equal_rows([values[name] for name in encoder.kinds], rare)
+    copies = np.arange(len(rare)) if by_chance else equal
     distinct = np.unique(copies, return_index=True)[1]
     start = copies if groups is None else _joined(groups, copies)
     if _fewest(start, classes) < 2 or (groups is not None and _is_lumped(start)):
         start = np.arange(len(rare)) if groups is None else groups
     repeats = (len(rare) if groups is None else groups.max() + 1) - start.max() - 1
-    findings = [f"{count(len(rare) - len(distinct), 'row')} that repeat another"] * bool(repeats)
+    findings = [_repeats(copies)] * bool(repeats)
     found = Relations(start, time)
     if repeats and _is_oversampled(copies, classes):
         cell = combined(copies, classes)
@@ -95,7 +99,7 @@ def find_relations(
         first = originals[cell]
         first[originals] = -1
         found = found._replace(sources=np.column_stack([first, first]))
-        findings[0] += " of the rare class, as oversampling makes them"
+        findings[0] += ", as oversampling of the rare class makes them"
 
     if min(rare[distinct].sum(), (~rare[distinct]).sum()) >= _LEAST_RARE:
         continuous = _continuous(typed, distinct)
@@ -132,6 +136,10 @@ def find_relations(
                 findings.append(f"labels that change with the time in {listing(line.names)}")
                 break
     is_grouped = groups is not None or np.asarray(found.groups).max() + 1 < len(rare)
+    is_fine = equal.max() >= _LEAST_DISTINCT and _are_usable(equal, classes)
+    if by_chance and is_fine and not (is_grouped or findings) and time is None:
+        text = f"Found {_repeats(equal)}, as chance would give."
+        return Relations(equal, description=text, by_chance=True)
     description = f"Found {'; and '.join(findings)}." if findings else ""
     return found._replace(groups=found.groups if is_grouped else None, description=description)
 
@@ -155,7 +163,7 @@ class _Search(NamedTuple):
                 continue
             names = tuple(self.columns[at].name for at in key)
             cells = entities.cells_of([_codes(self.values[name]) for name in names])
-            if (joined := self._usable(_joined(groups, cells))) is not None:
+            if _are_usable(joined := _joined(groups, cells), self.classes):
                 found = found._replace(groups=joined, key=found.key or names)
                 number = np.count_nonzero(np.bincount(cells))
                 findings.append(f"{number:,} groups of rows that share {listing(names)}")
@@ -176,7 +184,7 @@ class _Search(NamedTuple):
         options = (
             _components(pairs[:, links.length < most], groups.max() + 1) for most in _LENGTHS
         )
-        usable = [option for option in options if self._usable(option[groups]) is not None]
+        usable = [option for option in options if _are_usable(option[groups], self.classes)]
 
         def strength(option: np.ndarray) -> float:
             return self.residuals.agreement(option[groups[self.sample]], groups[self.sample]).z
@@ -206,25 +214,26 @@ class _Search(NamedTuple):
         same: Iterator[str] = (c.name for c in self.columns if (_codes(c.codes) == given).all())
         return tuple(same)[:1]
 
-    def _usable(self, groups: np.ndarray) -> np.ndarray | None:
-        is_usable = _fewest(groups, self.classes) >= _LEAST_GROUPS and not _is_lumped(groups)
-        return groups if is_usable else None
-
 
 def _codes(cells: np.ndarray, sort: bool = False) -> np.ndarray:
     return pd.factorize(cells, sort=sort, use_na_sentinel=False)[0]
 
 
-def _equal_rows(columns: Sequence[np.ndarray], rare: np.ndarray) -> np.ndarray:
-    """A code that equal rows share, numbered as they first appear."""
+def _equal_rows(columns: Sequence[np.ndarray], rare: np.ndarray) -> tuple[np.ndarray, bool]:
+    """A code that equal rows share, numbered as they first appear, and whether chance made them."""
     cell = np.zeros(len(rare), np.intp)
     codes = []
     for column in columns:
         codes.append(_codes(column))
         cell = combined(cell, codes[-1])
         if cell.max() + 1 == len(cell):
-            return cell
-    return np.arange(len(rare)) if entities.repeats_by_chance(codes, cell, rare) else cell
+            return cell, False
+    return cell, entities.repeats_by_chance(codes, cell, rare)
+
+
+def _repeats(copies: np.ndarray) -> str:
+    number = len(copies) - int(copies.max()) - 1
+    return f"{count(number, 'row')} that repeat{'s' * (number == 1)} another"
 
 
 def _is_oversampled(copies: np.ndarray, classes: np.ndarray) -> bool:
@@ -253,6 +262,10 @@ def _fewest(groups: np.ndarray, classes: np.ndarray) -> int:
     return int(
         np.bincount(classes[np.unique(combined(groups, classes), return_index=True)[1]]).min()
     )
+
+
+def _are_usable(groups: np.ndarray, classes: np.ndarray) -> bool:
+    return _fewest(groups, classes) >= _LEAST_GROUPS and not _is_lumped(groups)
 
 
 def _is_lumped(groups: np.ndarray) -> bool:

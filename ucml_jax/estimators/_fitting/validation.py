@@ -35,7 +35,9 @@ def validation_of(
         rows=scored,
         amounts=None if amounts is None else _shared(codes, amounts[scored]),
         rows_per_day=rows_per_day,
-        groups=None if relations.groups is None else relations.groups[scored],
+        groups=None
+        if relations.groups is None or relations.by_chance
+        else relations.groups[scored],
         periods=None if periods is None else periods[scored],
     )
 
