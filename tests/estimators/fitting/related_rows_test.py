@@ -189,6 +189,18 @@ def test_one_very_bad_spell_neither_makes_a_period_nor_flattens_the_probabilitie
     assert np.quantile(probability, 0.95) > 3 * np.quantile(probability, 0.05)
 
 
+@pytest.mark.parametrize("make", [trees, EMatMHKSClassifier])
+def test_a_column_that_runs_with_the_time_moves_no_score(make):
+    x, y = days(0, 120, 0, np.linspace(-1, 1, 120))
+    x["ticket"] = np.argsort(np.argsort(x["filed"])) / 2
+    model = make().fit(x, y, time=x["filed"])
+    assert any(
+        "'filed'" in each and "'ticket'" in each for each in of_kind("column", model.notices_)
+    )
+    later = x.assign(filed=x["filed"] + pd.Timedelta(weeks=30), ticket=x["ticket"] + 500)
+    assert np.array_equal(model.predict_proba(later), model.predict_proba(x))
+
+
 def test_a_panel_is_validated_on_later_rows_of_other_customers():
     (x, y), (new, truth) = customers(0, each=8), customers(1, 4000, 1)
     month = np.arange(4000) // 500

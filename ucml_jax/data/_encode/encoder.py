@@ -121,7 +121,8 @@ class Encoder:
             table: Some of the rows that it was fitted on.
 
         Returns:
-            An encoder with the same kinds, lest a text column pass for an ID on fewer rows.
+            An encoder with the same kinds, lest a text column pass for an ID on fewer rows. A
+            constant column stays so.
         """
         reader = self._reader(as_frame(table))
         columns = tuple(
@@ -129,7 +130,9 @@ class Encoder:
             for index, column in enumerate(self.columns)
         )
         mean, scale = measure(columns, _typed(columns, reader, {}))
-        return dataclasses.replace(self, columns=columns, mean=mean, scale=scale)
+        constant = set(np.array(self.encoded_names)[self.scale == 0])
+        varies = [name not in constant for column in columns for name in column.encoded_names]
+        return dataclasses.replace(self, columns=columns, mean=mean, scale=scale * varies)
 
     def transform(
         self,

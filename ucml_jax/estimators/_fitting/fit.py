@@ -26,6 +26,7 @@ from ucml_jax.estimators._families.problem import (
     check_limit,
 )
 from ucml_jax.estimators._fitting import folds, operating_point
+from ucml_jax.estimators._fitting.clocks import without_clocks
 from ucml_jax.estimators._fitting.profiling import learn_profile
 from ucml_jax.estimators._fitting.spec import FitSpec, Rows
 from ucml_jax.estimators._fitting.validation import periods_of, validation_of
@@ -77,6 +78,10 @@ def fit(spec: FitSpec, rows: Rows) -> FittedModel:
     labelled = classes, rows.codes, relations, used, seed
     made = folds.make_folds(spec.cv, *labelled)
     validation = functools.partial(validation_of, rows, relations, made, amounts)
+    whole = encoder
+    if relations.time is not None and not spec.learner.encoding.is_fixed:
+        encoder, hidden = without_clocks(encoder, table, relations.time[used])
+        notices += hidden
     problem = Problem(
         table=rows.table,
         encoder=encoder,
@@ -102,7 +107,7 @@ def fit(spec: FitSpec, rows: Rows) -> FittedModel:
     rare = min(wanted, key=rows.shape.class_sizes.__getitem__)
     y = rows.codes[used] == rare
     reads_codes = spec.learner.reads_codes(heads[0].model)
-    notices[:0] = (_with_all_levels(encoder) if reads_codes else encoder).notices
+    notices[:0] = (_with_all_levels(whole) if reads_codes else whole).notices
     notices += [Notice("validation", text) for text in (_found(relations), made.notice) if text]
     notices += [*fits.notices, *_notices(classes, heads, fits.statuses, validated)]
     # An entity's name does give its own rows' labels away, but validation has allowed for that.
