@@ -141,6 +141,17 @@ def test_like_asks_for_the_time_of_a_fit_in_python_only_if_the_file_may_hold_it(
     assert "stratified folds" in ucml(fit)
 
 
+def test_the_recipe_and_the_notes_in_a_model_file_quote_no_single_row(ucml):
+    rows = claims(1500, 0).assign(age=lambda table: table["age"].astype(float))
+    rows.loc[:3, "channel"] = "embassy"
+    rows.loc[7, ["age", "note"]] = 987654.0, "secret"
+    rows.to_csv("past.csv", index=False)
+    assert "far from the rest" in ucml(f"{FIT} --model=m")
+    saved = Path("m").read_bytes()
+    assert b'"=web"' in saved
+    assert not any(word in saved for word in (b"embassy", b"987654", b"secret"))
+
+
 def test_stacked_files_share_their_types_and_a_fault_names_its_file(tmp_path):
     a, b = tmp_path / "a.csv", tmp_path / "b.csv"
     a.write_text("zip,seen,y\n1234,,a\n5678,,b\n")

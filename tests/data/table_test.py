@@ -289,7 +289,7 @@ def test_chunks_add_up_to_the_whole_and_come_before_the_end_is_read(save, monkey
     text = "Title\nid;x\n" + "".join(f"{row:04};{row},5\n" for row in range(2200))
     kinds = {"x": "number"}
     chunks = list(read_chunks(save(text), kinds=kinds))
-    assert max(len(chunk.frame) for chunk in chunks[1:]) == 500  # The first also has the head.
+    assert max(len(chunk.frame) for chunk in chunks) == 500
     assert sum(len(chunk.notices) for chunk in chunks) == 1
     whole = pd.concat(chunk.frame for chunk in chunks)
     pd.testing.assert_frame_equal(whole, read_table(save(text), kinds=kinds).frame)

@@ -132,7 +132,7 @@ def in_batches(
     """Checks each row's width, skips blank lines, and gathers the rest into columns.
 
     A row of empty cells is skipped too, unless `keep_empty` and a filled row follows it. A `Frame`
-    among the rows is known to be regular, and joins the rows before it.
+    among the rows is known to be regular, and is passed on with any few rows before it.
     """
     lines: list[int] = []
     cells: list[str] = []
@@ -140,7 +140,8 @@ def in_batches(
     rows = within_limits(rows, name, width)
     for item in _without_empty_tail(rows, width) if keep_empty else rows:
         if isinstance(item, Frame):
-            yield _joined(_gather(lines, cells, width), item) if lines else item
+            parts = [_gather(lines, cells, width), item] if lines else [item]
+            yield from [_joined(*parts)] if 0 < len(cells) < BATCH_CELLS / 10 else parts
             lines, cells, size, skipped = [], [], 0, blank
             continue
         line, row = item
