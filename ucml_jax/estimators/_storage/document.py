@@ -105,7 +105,7 @@ def _to_version_3(saved: dict[str, Any], arrays: Arrays) -> tuple[dict[str, Any]
         ("leak" if str(text).startswith("Possible leak") else "other", text)
         for text in msgspec.convert(saved["notices"], list)
     ]
-    params = dict(saved["params"])
+    params = msgspec.convert(saved["params"], dict[str, Any])
     name, _, share = str(params.get("threshold")).lower().replace(" ", "").partition("=")
     if name == "budget" and "%" not in share and float(share) == 1:
         params["threshold"] = "budget=100%"
