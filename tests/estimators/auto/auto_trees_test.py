@@ -88,8 +88,8 @@ def test_shuffled_labels_and_random_ids_score_as_chance_out_of_fold(levels):
 
 
 def test_a_label_that_belongs_to_a_group_is_not_learnt_from_the_groups_name():
-    x = table(3000, 600)
-    y = np.random.default_rng(1).random(600)[number(x["shop"])] < 0.15
+    x = table(3000, 300)
+    y = np.random.default_rng(1).random(300)[number(x["shop"])] < 0.15
 
     def auc(cv, groups=None):
         model = trees(effort="small", cv=cv).fit(x, y, groups=groups)

@@ -87,7 +87,7 @@ def test_new_members_and_views_leave_old_files_as_they_were(blobs, tmp_path):
         assert set(members.index) == {*auto.effort_members("small"), "deep trees", "shallow trees"}
         added = members.loc[["centroid", "bounded rbf gamma=0.5 balance=0.5 c=0.5"]]
         assert (added["roc_auc"] > 0.9).all()
-        save(model, tmp_path / "grown")
+        save(model, tmp_path / "grown", keep_rows=True)
         assert np.array_equal(load(tmp_path / "grown").predict_proba(x), model.predict_proba(x))
     with pytest.raises(InputError, match=r"views lack 'bounded'\. Upgrade"):
         load(tmp_path / "grown")

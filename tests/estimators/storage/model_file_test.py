@@ -79,11 +79,12 @@ def test_the_same_fit_gives_the_same_bytes(blobs, tmp_path):
 
 def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):
     model, path = load(KEPT / "ucml.ucml"), tmp_path / "model"
-    path.write_text("old")
+    old = (KEPT / "ematmhks.ucml").read_bytes()
+    path.write_bytes(old)
     monkeypatch.setattr(_archive, "MAX_BYTES", 100)
     with pytest.raises(InputError, match="too large"):
         save(model, path)
-    assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
+    assert [file.read_bytes() for file in tmp_path.iterdir()] == [old]
 
 
 def rewritten(path, change=lambda document: None, members=(), compression=zipfile.ZIP_STORED):
@@ -118,7 +119,7 @@ def test_arrays_are_read_by_the_names_of_their_axes(tmp_path):
 
 @pytest.mark.parametrize("field", [{"decimal": 1}, {"day_first": []}, {"day_first": {"a": "no"}}])
 def test_a_bad_spelling_of_numbers_or_dates_is_refused(tmp_path, field):
-    with pytest.raises(InputError, match=f"is damaged.*bad {next(iter(field))}"):
+    with pytest.raises(InputError, match=f"is damaged.*read_options.{next(iter(field))}"):
         load(rewritten(tmp_path / "model", lambda document: document["origin"].update(field)))
 
 
@@ -177,13 +178,13 @@ def test_every_cut_or_flipped_byte_is_refused_or_harmless(tmp_path):
 
 
 # Each odd value, and the fields in which it is valid. Loading does not read those in UNREAD.
-UNREAD = "written_by cv pos_label random_state"
+UNREAD = "cv pos_label random_state"
 ODD_VALUES = [
     (None, "pattern_shape n_components prevalence shortfall target missing"),
-    ("x", "validation shortfall target"),
-    (-1, "version sign"),
+    ("x", "validation shortfall target written_by"),
+    (-1, "version sign intercept shift threshold"),
     (1e308, "cost_scale ridge sigma2_scale"),
-    (10**12, "cost_scale n_components ridge sigma2_scale"),
+    (10**12, "cost_scale n_components ridge sigma2_scale slope intercept shift threshold"),
     ([], "notices other_labels missing"),
     ({}, "params"),
     ([[1]], ""),

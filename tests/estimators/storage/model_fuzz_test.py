@@ -63,13 +63,13 @@ def test_a_later_part_that_only_describes_is_passed_over(tmp_path):
     ],
 )
 def test_a_later_part_that_scores_depend_on_asks_for_an_upgrade(tmp_path, change):
-    with pytest.raises(InputError, match=r"'statistics'.*Upgrade"):
+    with pytest.raises(InputError, match=r"statistics'.*Upgrade"):
         load(rewritten(tmp_path / "model", change, "auto"))
 
 
 def test_a_huge_slope_is_refused_with_the_file_and_the_cause(tmp_path):
     path = rewritten(tmp_path / "steep", lambda saved, _: saved["heads"][0].update(slope=1e308))
-    with pytest.raises(InputError, match=r"steep is damaged.*bad slope"):
+    with pytest.raises(InputError, match=r"steep is damaged.*heads\[0\]\.slope"):
         load(path)
 
 
