@@ -8,7 +8,7 @@ from ucml_jax.configs import suite
 
 from ucml_jax import data
 from ucml_jax.estimators import EMatMHKSClassifier, UCMLClassifier
-from ucml_jax.estimators._model import padding as _padding
+from ucml_jax.estimators._families import padding as _padding
 
 
 def padded_sizes(model: Any, name: str) -> set[Any]:
