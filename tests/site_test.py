@@ -1,7 +1,9 @@
 """The documentation site, and the docstrings from which its API pages are made."""
 
 import html
+import importlib
 import inspect
+import pkgutil
 import re
 import subprocess
 import sys
@@ -11,13 +13,32 @@ from typing import NoReturn
 import pytest
 from sklearn.base import BaseEstimator
 
-from tests.released.record import public_members, public_modules
+import ucml_jax
 
 ROOT = Path(__file__).parent.parent
 SCIKIT_LEARN = {
     *("fit", "predict", "predict_proba", "decision_function", "score"),
     *("transform", "fit_transform", "get_feature_names_out", "get_params", "set_params"),
 }
+NOT_LIBRARY = ("benchmarks", "configs", "experiments")  # A wheel puts these inside the package.
+
+
+def public_modules(module=ucml_jax):
+    """Yields the modules that have an `__all__` and no leading underscore."""
+    if hasattr(module, "__all__"):
+        yield module
+    for found in pkgutil.iter_modules(getattr(module, "__path__", [])):
+        if not found.name.startswith("_") and found.name not in NOT_LIBRARY:
+            yield from public_modules(importlib.import_module(f"{module.__name__}.{found.name}"))
+
+
+def public_members(cls):
+    """The names of the public members that this library gives a class."""
+    ours = [base for base in cls.__mro__ if base.__module__.startswith("ucml_jax")]
+    names = {name for base in ours for name in vars(base)}
+    # scikit-learn adds the set_*_request methods, by rules that change with its version.
+    return sorted(name for name in names if not re.fullmatch(r"_.*|set_\w+_request", name))
+
 
 each_module = pytest.mark.parametrize("module", list(public_modules()), ids=lambda m: m.__name__)
 

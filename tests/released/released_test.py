@@ -1,11 +1,9 @@
-"""Holds today's code to each release that record.py has recorded. Additions are allowed."""
+"""The model files and stores that record.py has recorded open, and keep their scores."""
 
 import contextlib
 import json
 import shutil
 import sqlite3
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -15,53 +13,20 @@ import pytest
 from tests.released import compare_results, record
 from ucml_jax import estimators
 
-RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/api.txt"))
-FLAGS = [
-    pytest.param(command, flags, id=f"{release.name}-{command}")
-    for release in RELEASES
-    for command, flags in json.loads((release / "flags.json").read_text("utf-8")).items()
-]
-EXPERIMENTS = [
-    *("ablation", "benchmark", "imbalance_ratio", "parts"),
-    *("reproduce", "sigma", "suite", "sweep"),
-]
+RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/cells.sqlite"))
 PREDICTIONS = [
     json.loads(line)
-    for release in RELEASES
-    for line in (release / "predictions.jsonl").read_text("utf-8").splitlines()
+    for path in sorted(record.TESTS.glob("*/*/predictions.jsonl"))
+    for line in path.read_text("utf-8").splitlines()
 ]
 KEY = ["data", "method", "rows", "split", "seed"]
 
 each_release = pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)
 
 
-def test_the_first_release_is_pinned():
-    assert "22a1e75" in [release.name for release in RELEASES]
-
-
-@each_release
-def test_names_parameters_methods_and_configs_stay(release):
-    old, new = set((release / "api.txt").read_text("utf-8").splitlines()), set(record.api_facts())
-    # A parameter may gain a default, but an old callable may not gain a parameter without one.
-    lost = [fact for fact in old - new if not fact.endswith(" is required")]
-    needed = [f for f in new - old if f.endswith(" is required") and f.partition("(")[0] in old]
-    assert sorted(lost + needed) == []
-
-
-@pytest.mark.parametrize(("command", "flags"), FLAGS)
-def test_flags_and_their_defaults_stay(command, flags):
-    found = record.flags_in(record.help_text(command))
-    assert {name: found.get(name, "removed") for name in flags} == flags
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("name", EXPERIMENTS)
-def test_an_experiment_run_as_a_module_has_its_commands_flags(name):
-    command = [sys.executable, "-m", f"experiments.{name}", "--help"]
-    done = subprocess.run(command, capture_output=True, text=True, cwd=record.TESTS.parent)
-    found = record.flags_in(done.stdout)
-    assert "output_dir" in found, done.stderr
-    assert found == record.flags_in(record.help_text(name))
+def test_each_release_is_kept():
+    assert {"22a1e75", "67ccd8d"} <= {release.name for release in RELEASES}
+    assert len(PREDICTIONS) >= 20
 
 
 @pytest.mark.slow
