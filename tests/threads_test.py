@@ -12,11 +12,11 @@ import scipy.linalg  # noqa: F401  The user's limit must reach its BLAS too.
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from ucml_jax._runtime.threads import guarded_threads
-from ucml_jax.estimators._model.padding import Scorer
+from ucml_jax.estimators._model.scoring import Scorer
 
 FORKS = """
 import multiprocessing, numpy
-from ucml_jax.estimators._model.padding import Scorer
+from ucml_jax.estimators._model.scoring import Scorer
 
 def score():
     return Scorer(lambda w, x: x @ w, numpy.ones(2), 2)(numpy.ones((1, 2)))

@@ -18,7 +18,6 @@ from ucml_jax._core.metric_names import Metric, macro_form, named_metrics
 from ucml_jax.data import Dataset, Encoder
 from ucml_jax.data._encode.native_columns import native_columns
 from ucml_jax.data._read.frames import mark_text_columns
-from ucml_jax.data._related import find_relations
 from ucml_jax.estimators import choose_threshold
 from ucml_jax.splits import Splits, folds, stratified, time_ordered
 
@@ -358,6 +357,8 @@ def metric_settings(wanted: Mapping[str, Metric]) -> dict[str, Any]:
 
 def _with_relations(dataset: Dataset) -> tuple[Dataset, list[str]]:
     """Gives the data the groups and time that its rows show, and drops oversampled rows."""
+    from ucml_jax.data._related import find_relations  # It loads much of SciPy.
+
     groups = None if dataset.groups is None else np.unique(dataset.groups, return_inverse=True)[1]
     found = find_relations(dataset.features, dataset.y, groups=groups, time=dataset.time)
     if not found.description:
