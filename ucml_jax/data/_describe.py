@@ -17,6 +17,7 @@ from ucml_jax.data._encode.encoder import Encoder
 from ucml_jax.data._leaks import leak_notices
 from ucml_jax.data._read.frames import as_frame
 from ucml_jax.data._read.levels import tally
+from ucml_jax.data._related import find_relations
 from ucml_jax.data._types.columns import Column, learn_columns
 from ucml_jax.data._types.frame_reader import FrameReader
 from ucml_jax.data._types.labelled import (
@@ -88,8 +89,6 @@ def describe(path: str | os.PathLike[str], *, positive: object = None, **options
 
 def _findings(rows: Labelled, columns: tuple[Column, ...], named: object) -> list[Notice]:
     """The related rows and the leaks that a fit would find."""
-    from ucml_jax.data._related import find_relations  # It needs SciPy, which is slow to import.
-
     encoder = Encoder(columns, np.zeros(0), np.zeros(0), by_name=True)
     if len(rows.classes) < 2 or not encoder.kinds:
         return []
