@@ -90,3 +90,22 @@ def test_the_ablation_of_h_starts_from_the_papers_and_names_the_dense_solver(cap
     assert len(set(aucs)) == 3
     assert "dense_solver" in uncoupled
     assert "dense_solver" not in powered
+
+
+def test_the_focal_network_behind_smote_is_swept_and_compared_in_ten_lines(capsys):
+    names = example("focal_smote")
+    lines = Path(names["__file__"]).read_text("utf-8").splitlines()[1:]
+    assert len([line for line in lines if line]) <= 10
+    assert names["swept"].metrics["roc_auc"].shape == (5, 2, 2)
+    assert names["swept"].metrics["roc_auc"].mean() > 0.85
+    printed = capsys.readouterr().out
+    assert re.search(r"SMOTE \+ focal.*&.*&.*\\\\", printed)
+    assert float(re.search(r"ecoli4 & \D*([\d.]+)", printed)[1]) > 0.75
+
+
+def test_the_flax_network_learns_once_its_rate_allows():
+    result = example("flax_network")["main"]()
+    slow, *_, fast = result.info["loss_curve"][..., -1].mean(0)
+    assert fast < slow / 2
+    assert result.metrics["roc_auc"].mean(0)[1:].min() > 0.85
+    assert result.metrics["recall"].mean(0)[1] > 0.6  # Plain batches would call few rows rare.
