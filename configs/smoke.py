@@ -24,6 +24,11 @@ def get_config() -> ConfigDict:
         "grids": {"auto_small": {"n_landmarks": [32]}},
     }
     config.pitfalls = {"dataset": ["glass5"], "grids": {"extra_trees": {"n_estimators": [20]}}}
+    config.resampling = {
+        "dataset": ["glass4", "ecoli4"],
+        "methods": ["linear"],
+        "treatments": ["random_over", "weighted_cross_entropy"],
+    }
     config.compare = {"methods": ["logreg", "svc"]}
     config.benchmark = {"dataset": "glass5", "repeats": 1, "share": 0.001}
     return config
