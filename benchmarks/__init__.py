@@ -26,6 +26,7 @@ from . import (
     _scale,
     _shapes,
     _solvers,
+    _toolkit,
 )
 from ._measure import Comparison, Plan, Workload
 
@@ -35,6 +36,8 @@ _COMPARISONS = {
     "ucml": _solvers.ucml_against_dense,
     "hokashyap": _solvers.hk_against_numpy,
     "newton": _solvers.newton_against_linear_svc,
+    "smote": _toolkit.smote_against_grid_search,
+    "network": _toolkit.network_against_mlp,
     "command": _commands.command_against_forest,
 }
 _TABLES = {"memory": _commands.peak_memory, "device": _device.device_times}
@@ -44,6 +47,7 @@ _GENERATED = {
     "auto": _rivals.against_lightgbm,
     "field": _field.against_catboost,
     "study": _commands.study_against_forest,
+    "imblearn": _toolkit.scores_against_imblearn,
     "latency": _latency.one_row,
     "limits": _limits.limits_against_exact,
     "search": _rivals.search_against_sklearn,

@@ -7,7 +7,7 @@ def get_config() -> ConfigDict:
     config = ConfigDict()
     # The cases auto, field, study, latency, read, refusals, shapes and device run only when named.
     config.cases = [
-        *("ucml", "hokashyap", "newton", "command", "memory"),
+        *("ucml", "hokashyap", "newton", "smote", "network", "command", "memory"),
         *("scale", "forest", "limits", "search", "stream", "startup"),
     ]
     config.estimators = []

@@ -5,6 +5,8 @@ Run it on an idle machine. The default cases take half an hour or more on two co
 --cases takes any of these:
 
   ucml, hokashyap, newton   the solvers, against NumPy and scikit-learn
+  smote, network            sweeps of the two learners, against scikit-learn's grid search
+  imblearn                  our samplers' scores, beside imbalanced-learn's
   command, memory           the time and memory of `ucml reproduce`
   scale                     every estimator on up to a million generated rows
   forest, auto              against a balanced random forest, and against tuned LightGBM (slow)
