@@ -2,7 +2,7 @@
 
 Each is made on purpose, beside the right way: scores at balanced prevalence, resampling before the
 split, a threshold chosen on test rows, duplicates across a split (the data's own, and planted
-copies), and SMOTE ahead of a calibrated estimator. The last uses EMatMHKSClassifier, and the
+copies), and SMOTE ahead of a model of probabilities. The last uses logistic regression, and the
 others the classifier in --methods, untuned.
 """
 
@@ -29,7 +29,7 @@ PITFALLS = {
     "threshold": ("f1", "Chosen on training folds", "Chosen on test rows"),
     "duplicates": ("average_precision", "Duplicates kept together", "Split at random"),
     "copies": ("average_precision", "As it is", "A tenth of the test rows copied into training"),
-    "calibration": ("brier", "The estimator alone", "SMOTE ahead of it"),
+    "calibration": ("brier", "Logistic regression alone", "SMOTE ahead of it"),
 }
 
 Figures = dict[str, float]
@@ -77,6 +77,8 @@ def on_split(
     classifier: Any, trial: study.Trial, together: study.Trial, split: int
 ) -> dict[str, tuple[Figures, Figures]]:
     """Each pitfall's figures in the right way and the wrong one. `together` groups duplicates."""
+    from sklearn.linear_model import LogisticRegression  # Not at the top, so that --help is quick.
+
     x, y = trial.encoded(split), trial.dataset.y
     train, test = trial.splits.train[split], trial.splits.test[split]
     random = np.random.default_rng([trial.protocol.seed, split])
@@ -102,11 +104,9 @@ def on_split(
     with_copies = train | (test & (random.random(len(y)) < 0.1))
     seen = fit(x[with_copies], y[with_copies])(x[test])
 
-    calibrated = estimators.EMatMHKSClassifier(pos_label=1, random_state=trial.protocol.seed)
-    alone, after_smote = (
-        calibrated.fit(*rows).predict_proba(x[test])[:, 1]
-        for rows in ((x[train], y[train]), resampled)
-    )
+    logistic = LogisticRegression(max_iter=1000)
+    alone = fit(x[train], y[train], logistic)(x[test])
+    after_smote = fit(*resampled, logistic)(x[test])
     return {
         "prevalence": (real, real | {"f1": real["balanced_f1"]}),
         "resampling": (

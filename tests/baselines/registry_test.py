@@ -45,10 +45,11 @@ def test_each_group_is_what_its_section_of_the_manual_lists():
 @pytest.mark.slow
 @pytest.mark.parametrize("name", [name for name in CLASSIFIERS if BASELINES[name].space])
 def test_drawn_settings_fit_and_give_different_models(name, blobs):
-    x, y = blobs(80, 20, gap=1)
+    x, y = blobs(80, 20, 12, gap=1)
+    new, _ = blobs(20, 20, 12, gap=1)
     scores = []
     for setting in sweep.draw(BASELINES[name].space, 2):
-        scores.append(score(build(name).set_params(**setting).fit(x, y), x))
+        scores.append(score(build(name).set_params(**setting).fit(x, y), new))
     assert np.isfinite(scores).all()
     assert (scores[0] != scores[1]).any()
 

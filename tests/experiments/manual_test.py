@@ -54,7 +54,7 @@ def test_the_config_the_search_and_the_table(smoke, tmp_path):
 @pytest.mark.slow
 def test_the_extensions_run_from_python_and_by_name(smoke, tmp_path, monkeypatch):
     (tmp_path / "mine.py").write_text("\n".join(blocks("extending.md")))
-    frame = runpy.run_path(tmp_path / "mine.py", run_name="__main__")["results"].frame
+    frame = runpy.run_path(str(tmp_path / "mine.py"), run_name="__main__")["results"].frame
     assert list(frame["cost"]) == list(frame["fp"] + 20 * frame["fn"])
     assert frame.groupby("method")["roc_auc"].mean().min() > 0.6
     monkeypatch.syspath_prepend(tmp_path)
