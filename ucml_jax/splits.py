@@ -109,7 +109,8 @@ def folds(
         within: Splits [split, n] whose training parts are divided; all rows by default.
         groups: A label for each row [n]. No group is on both sides of a fold.
         time: A number or a `datetime64` for each row [n]. It is cut into periods that share the
-            rows and the rarest class about evenly, and each but the first is tested on all the rows before it.
+            rows and the rarest class about evenly, and each but the first is tested on all the
+            rows before it.
 
     Returns:
         Masks [fold, n], or [split, fold, n] with `within`.

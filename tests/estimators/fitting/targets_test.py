@@ -115,16 +115,20 @@ def test_copies_of_a_row_count_as_one_given_their_groups(rule):
     assert choose_threshold(*copies) != expected
 
 
-def test_a_recall_must_also_be_met_in_the_worst_period():
-    y, scores = scored(0, 200)
-    periods = np.arange(len(y)) % 4
-    is_hard = y & (periods == 3)
-    scores -= 1.5 * is_hard
-    pooled, each = (
+def test_a_recall_also_passes_the_t_test_over_periods():
+    random = np.random.default_rng(0)
+    y = np.arange(10_000) % 5 == 0
+    periods = np.arange(len(y)) // 2500
+    scores = random.normal(size=len(y)) + y * np.array([3, 2.5, 2, 1])[periods]
+    pooled, value = (
         choose_threshold(y, scores, "recall=80%", periods=given).value for given in (None, periods)
     )
-    assert (scores[is_hard] >= pooled).mean() < 0.8
-    assert (scores[is_hard] >= each).mean() == pytest.approx(0.8)
+
+    def p_value(cut):
+        recalls = [(scores[y & (periods == period)] >= cut).mean() for period in range(4)]
+        return stats.ttest_1samp(recalls, 0.8, alternative="greater").pvalue
+
+    assert p_value(value) <= 0.1 < p_value(value + 0.05) < p_value(pooled)
 
 
 @pytest.mark.parametrize("seed", range(5))

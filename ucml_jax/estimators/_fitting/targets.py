@@ -21,7 +21,6 @@ from ucml_jax.estimators._model.rules import Rule, UnreachableTargetError
 # The sequence starts at three places, from this many alerts up to as many as there are positives.
 _FIRST_ALERTS = 20
 _STARTS = 3
-_LEAST_IN_PERIOD = 10  # Positives for recall, and alerts for precision.
 _ROUNDING = 1e-9
 
 
@@ -50,8 +49,8 @@ def meets_target(rows: Scored, rule: Rule, confidence: float) -> np.ndarray:
     step = np.unique(-rows.scores, return_inverse=True)[1] + 1
     bound = _recall_bound if rule.name == "recall" else _precision_bound
     lower = bound(rows, step, 1 - confidence)
-    for period in () if rows.periods is None else np.unique(rows.periods):
-        lower = np.minimum(lower, _in_period(rows, step, rows.periods == period, rule.name))
+    if rows.periods is not None and np.ptp(rows.periods):
+        lower = np.minimum(lower, _bound_over_periods(rows, step, rule.name, confidence))
     allowed = lower >= rule.number - _ROUNDING
     if allowed.any():
         return allowed
@@ -129,11 +128,13 @@ def _precision_bound(rows: Scored, step: np.ndarray, risk: float) -> np.ndarray:
     return factor * lower / (factor * lower + 1 - lower)
 
 
-def _in_period(rows: Scored, step: np.ndarray, inside: np.ndarray, name: str) -> np.ndarray:
-    """A period's own recall or precision at each point, or 1 where it has too few rows to tell."""
-    caught = _running(step, rows.weight * (inside & rows.y))
-    if name == "recall":
-        is_enough = (inside & rows.y).sum() >= _LEAST_IN_PERIOD
-        return caught / caught[-1] if is_enough else np.ones(len(caught))
-    precision = caught / _running(step, rows.weight * inside).clip(1e-300)
-    return np.where(_running(step, inside) >= _LEAST_IN_PERIOD, precision, 1)
+def _bound_over_periods(rows: Scored, step: np.ndarray, name: str, confidence: float) -> np.ndarray:
+    """Student's bound at each point, with the error of a ratio whose clusters are the periods."""
+    weights = [rows.weight * (rows.periods == period) for period in np.unique(rows.periods)]
+    caught = np.array([_running(step, weight * rows.y) for weight in weights])
+    among = caught[:, -1:] if name == "recall" else np.array([_running(step, w) for w in weights])
+    total = among.sum(0).clip(1e-300)
+    share = caught.sum(0) / total
+    error = np.std(caught - share * among, 0, ddof=1) * np.sqrt(len(weights)) / total
+    lower = (share - special.stdtrit(len(weights) - 1, confidence) * error).clip(0)
+    return np.minimum.accumulate(lower[::-1])[::-1] if name == "recall" else lower

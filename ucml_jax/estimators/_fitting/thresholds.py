@@ -1,4 +1,4 @@
-"""Choosing a threshold from scores that the model did not train on. This needs only NumPy."""
+"""Choosing a threshold from scores that the model did not train on."""
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -44,7 +44,7 @@ def choose_threshold(
             these rows cannot support raises `UnreachableTargetError`. With `None` the target is
             met on these rows alone, and on new ones about half of the time.
         groups: A label for each row [n]. For that chance, the rows that share one count as one.
-        periods: A label for each row [n]. A target must then also be met within each period.
+        periods: A label for each row [n]. The chance then also allows for how periods differ.
 
     Returns:
         The threshold, with a sentence if the rule's requirement could not be met.
