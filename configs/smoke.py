@@ -29,6 +29,14 @@ def get_config() -> ConfigDict:
         "methods": ["linear"],
         "treatments": ["random_over", "weighted_cross_entropy"],
     }
+    config.matrix_patterns = {
+        "dataset": ["digits3", "digits8"],
+        "pooled": ["digits"],
+        "methods": ["mhks", "smooth_matmhks"],
+        "positives": [6, 12],
+        "negatives": 60,
+        "effects": ["k"],
+    }
     config.compare = {"methods": ["logreg", "svc"]}
     config.benchmark = {"dataset": "glass5", "repeats": 1, "share": 0.001}
     return config
