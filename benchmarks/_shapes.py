@@ -22,7 +22,7 @@ _AUTO_COLUMNS = (16, 32, 64, 96, 128)
 
 
 def many_shapes(plan: Plan) -> TextTable:
-    """The cheapest method on 300 shapes, and the dearest on a few under a lower limit."""
+    """The cheapest method on 300 shapes, and the costliest on a few under a lower limit."""
     if sys.platform != "linux":
         raise InputError("The case shapes counts Linux's memory mappings. Leave it out of --cases.")
     runs = [

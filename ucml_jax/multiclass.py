@@ -95,7 +95,8 @@ class _Wrapper:
         return np.array([second - first for first, second in pairs]), bounds.against_one
 
     def prepare(self, key: jax.Array, data: TrainingSet, params: Params) -> tuple[Any, ...]:
-        (codes, bounds), sizes = self.problems(data.bounds), data.class_masks().sum(1)
+        codes, bounds = self.problems(data.bounds)
+        sizes = data.class_masks().sum(1)
         sides = jnp.asarray(codes)
         if len(codes) > 1:  # Of two classes, label 1 is the minority already.
             is_larger = (sides.astype(sizes.dtype) * sizes[None]).sum(1) > 0
@@ -103,11 +104,12 @@ class _Wrapper:
 
         def prepare_one(index: jax.Array) -> Any:
             side = jnp.where(data.mask, sides[index][data.y], 0)
-            x, weight = data.x, data.weight
+            columns = [data.x, data.weight]
             if self.pairwise and len(codes) > 1:
                 rows = jnp.argsort(side == 0, stable=True)[: data.bounds.pair_rows]
-                x, weight, side = x[rows], weight[rows], side[rows]
-            x, weight = (keep_rows(side != 0, each) for each in (x, weight))
+                columns = [each[rows] for each in columns]
+                side = side[rows]
+            x, weight = (keep_rows(side != 0, each) for each in columns)
             two = TrainingSet(x, side > 0, side != 0, weight, bounds, data.thinning)
             return prepared(self.method, jax.random.fold_in(key, index), two, params)
 

@@ -131,11 +131,13 @@ def cleaned(sets: AnySets) -> Sets:
         count, classes, _, dim = blocks.shape
         sizes = jnp.asarray(np.ones(classes) if sets.class_sizes is None else sets.class_sizes, int)
         chex.assert_shape(sizes, (classes,))
-        blocks, in_block = blocks.reshape(count, -1, dim), jnp.tile(row_mask, classes)
+        blocks = blocks.reshape(count, -1, dim)
+        in_block = jnp.tile(row_mask, classes)
         minority = jnp.zeros((0, dim), blocks.dtype)
     else:
         chex.assert_shape(sets.minority, blocks.shape[1:])
-        minority, in_block = keep_rows(row_mask, as_float(sets.minority)), row_mask
+        minority = keep_rows(row_mask, as_float(sets.minority))
+        in_block = row_mask
     v, m = (jnp.maximum(mask.sum(), 1).astype(blocks.dtype) for mask in (set_mask, row_mask))
     blocks = keep_rows(set_mask[:, None] & in_block[None, :], blocks)
     return Sets(blocks, minority, row_mask, set_mask, v, m, sizes)

@@ -1,4 +1,4 @@
-"""Compiling a whole fit without one of XLA's passes, which is a tenth quicker on a CPU."""
+"""Compiling a whole fit without one XLA pass, which saves a fifth of a first study on a CPU."""
 
 from collections.abc import Callable
 from typing import Generic, ParamSpec, TypeVar

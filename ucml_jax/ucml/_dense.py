@@ -50,7 +50,7 @@ def solve_dense(
     Returns:
         θ and w, largest θ first, and the status.
     """
-    s, d, h = as_float(within), as_float(between), as_float(uncorrelated)
+    s, d, h = map(as_float, (within, between, uncorrelated))
     chex.assert_shape([s, d, h], (len(s), len(s)))
     root = linalg.cholesky(s - d + jnp.asarray(ridge, s.dtype) * jnp.eye(len(s), dtype=s.dtype))
     whitened = linalg.whiten(root, -h)
@@ -78,7 +78,8 @@ def cap_cost(within: ArrayLike, between: ArrayLike, ridge: ArrayLike = 0.0) -> j
     Returns:
         D at the capped cost, for `solve_dense`. It is NaN if S + εI is not positive definite.
     """
-    s, d = as_float(within), as_float(between)
+    s = as_float(within)
+    d = as_float(between)
     chex.assert_shape([s, d], (len(s), len(s)))
     return d * cost_factor(separation(s, d, jnp.asarray(ridge, s.dtype)))
 
