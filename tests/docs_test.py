@@ -56,6 +56,8 @@ def test_hokashyap_page():
     assert (names["is_rare"] == names["y"]).mean() > 0.8
     np.testing.assert_allclose(names["objectives"][-1], names["info"].objective, rtol=0.05)
     assert np.mean((names["method"].score(names["own_model"], names["x"]) > 0) == names["y"]) > 0.8
+    assert roc_auc_score(names["threes"].y[600:], names["three_scores"]) > 0.95
+    assert 1 < np.linalg.matrix_rank(names["picture"], 1e-4) <= 3
     loss, ones = names["validation_loss"], np.ones(6)
     change = loss(names["s"], 0.11, ones) - loss(names["s"], 0.09, ones)
     np.testing.assert_allclose(names["by_c"], change / 0.02, rtol=0.05)
