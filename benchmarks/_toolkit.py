@@ -90,7 +90,7 @@ def scores_against_imblearn(plan: Plan) -> TextTable:
     rows = []
     for name, sampler in _PEERS.items():
         method = samplers.compose(samplers.BY_NAME.get(name), linear.method())
-        peer = _pipeline(sampler and sampler(random_state=np.random.RandomState(plan.seed)))
+        peer = _pipeline(sampler and sampler(random_state=plan.seed))
         pairs = []
         for x, y in tables:
             halves = splits.stratified(y, 20, seed=plan.seed)

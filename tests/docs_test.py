@@ -81,6 +81,21 @@ def test_sweeps_page():
     assert names["by_hits"].metrics["hits"][0] == y[test][top].sum()
 
 
+@pytest.mark.slow
+def test_samplers_page():
+    names = run_examples("docs/samplers.md")
+    at_low_ratio, at_parity = names["recall"].mean((0, 2, 3))
+    assert at_low_ratio + 0.1 < at_parity
+    assert np.bincount(names["new_y"]).tolist() == [1449, 724]
+
+
+@pytest.mark.slow
+def test_losses_page():
+    curves = run_examples("docs/losses.md")["curves"]
+    assert curves.shape == (5, 2, 2, 20)
+    assert (curves[..., -1] < curves[..., 0]).all()
+
+
 def test_columns_page():
     names = run_examples("docs/columns.md")
     assert np.array_equal(names["typed"], names["spelled"])
