@@ -123,8 +123,8 @@ def test_like_repeats_the_whole_recipe_on_several_files(ucml):
     again, direct = map(estimators.load, ("again", "direct"))
     assert np.array_equal(again.decision_function(new), direct.decision_function(new))
     assert again.fitted_.recipe == direct.fitted_.recipe
-    changed = ucml("fit new.csv --like=old --model=m --time= --drop=day --param=c=2")
-    assert "3 stratified folds" in changed
+    changed = ucml("fit new.csv --like=old --model=m --time= --drop=day --param=c=2 --folds=2")
+    assert "2 stratified folds" in changed
     assert "'note', 'day'" in changed
     assert "c=2" in changed
 

@@ -177,6 +177,29 @@ def test_unreadable_rows_are_set_aside_and_the_others_score_as_ever(ucml, monkey
         )
 
 
+def test_the_top_rows_and_their_reasons_skip_those_set_aside(ucml):
+    command = f"{PREDICT} --keep=id --top=5 --reasons=1"
+    new = orders(1)
+    ucml(command, new.drop(range(0, 400, 9)))
+    expected = pd.read_csv("out.csv").drop(columns="line")
+    ucml(
+        f"{command} --rejects=bad.csv", new.assign(day=new["day"].mask(new.index % 9 == 0, "soon"))
+    )
+    out = pd.read_csv("out.csv")
+    assert (out.pop("line") == out["id"] + 2).all()
+    pd.testing.assert_frame_equal(out, expected, atol=1e-3)
+
+
+def test_rows_of_an_arff_file_are_set_aside(ucml):
+    kinds = {"price": "real", "day": "string", "gift": "real", "shop": "{Köln,web}"}
+    rows = ["50,13/01/2024,1,web", "50,13/01/2024,1,fax", "50,1", "60,14/01/2024,0,Köln"]
+    lines = [f"@attribute {name} {kind}" for name, kind in kinds.items()]
+    Path("new.arff").write_text("\n".join(["@relation r", *lines, "@data", *rows]), "utf-8")
+    ucml("predict new.arff --model=m --output=out.csv --rejects=bad.csv")
+    assert pd.read_csv("out.csv")["line"].tolist() == [7, 10]
+    assert pd.read_csv("bad.csv")["rejected_line"].tolist() == [8, 9]
+
+
 @pytest.mark.parametrize("suffix", ["xlsx", "parquet"])
 def test_rows_of_other_formats_are_set_aside(ucml, suffix):
     new = orders(1, 40).astype({"price": str})

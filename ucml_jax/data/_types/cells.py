@@ -261,7 +261,7 @@ class Cells:
         lengths = pc.binary_length(text).to_numpy()
         codes = _mask(pc.starts_with(text, "0")) & (lengths > 1) & (lengths == lengths.min())
         codes |= (lengths > 15) & are_long_codes(values)
-        if codes.any():
+        if codes.any() and not is_id_name(self.name):
             self.source.notices.append(
                 f"Column {quote(self.name)} is read as text, to keep every digit of its codes. If "
                 f"they are amounts, give {self._option('number', self.name)}."
