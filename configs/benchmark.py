@@ -5,7 +5,7 @@ from ml_collections import ConfigDict
 
 def get_config() -> ConfigDict:
     config = ConfigDict()
-    # The cases auto, field, study, latency, read, refusals, shapes and device run only when named.
+    # The other cases run only when named.
     config.cases = [
         *("ucml", "hokashyap", "newton", "smote", "network", "command", "memory"),
         *("scale", "forest", "limits", "search", "stream", "startup"),

@@ -13,6 +13,7 @@ Run it on an idle machine. The default cases take half an hour or more on two co
   field                     AutoClassifier against CatBoost on the mixed tables (slow)
   study                     UCML's study of the suite, against a balanced random forest's (slow)
   latency                   one row's score and reasons, and a new process's first score
+  serving                   an exported model's time for one record, against CatBoost's
   limits                    what the limits on large data cost in accuracy
   search                    UCML's nearest-neighbour search, against scikit-learn's
   stream, startup           the memory of `ucml predict`, and the start of `ucml fit`

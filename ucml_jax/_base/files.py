@@ -23,6 +23,7 @@ _DAY_SECONDS = 86_400
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 # How each kind of output begins.
 _OUTPUTS = {
+    "exported ONNX": rb"(?s)\x08.\x12\x08ucml_jax",
     "model": rb"(?s)PK\x03\x04.{26}model\.json",
     "predictions": rb'(.*,)?prediction,probability(,"?(probability_|expected_loss|reason_1).*)?\n',
     "rejects": rb"rejected_line,rejected_cause,",

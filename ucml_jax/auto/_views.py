@@ -15,7 +15,7 @@ from ucml_jax.auto._relevance import relevance, screening
 # Added to the covariance's eigenvalues, so that whitening does not blow up mere rounding.
 _SHRINKAGE = 0.03
 # Values closer than this, in deviations, tie in rank.
-_TIE = 1e-4
+TIE = 1e-4
 
 
 class Rows(NamedTuple):
@@ -104,7 +104,7 @@ def _ranks(x: jax.Array, knots: jax.Array, weights: jax.Array) -> jax.Array:
     """The knots below each value, less those above it."""
 
     def add(total: jax.Array, knot: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, None]:
-        return total + knot[1] * ((x.T - knot[0][:, None]) / _TIE).clip(-1, 1), None
+        return total + knot[1] * ((x.T - knot[0][:, None]) / TIE).clip(-1, 1), None
 
     return jax.lax.scan(add, jnp.zeros_like(x.T), (knots, weights), unroll=8)[0].T
 

@@ -26,6 +26,7 @@ COMMANDS = {
     "predict": "Score a table with a saved model.",
     "evaluate": "Test a saved model on labelled rows, and write an HTML report.",
     "adjust": "Change a saved model's threshold or prevalence without refitting.",
+    "export": "Write a saved model as an ONNX file, which scores without this library.",
 }
 
 

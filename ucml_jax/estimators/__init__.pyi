@@ -6,6 +6,7 @@ from ._classifiers.ematmhks import EMatMHKSClassifier
 from ._classifiers.registry import METHODS, estimator_class
 from ._classifiers.saving import load, save
 from ._classifiers.ucml import UCMLClassifier
+from ._export.export import export
 from ._fitting.thresholds import choose_threshold
 from ._model.calibration import Calibration, platt_scaling
 from ._model.drift import check_drift
@@ -30,6 +31,7 @@ __all__ = [
     "check_drift",
     "choose_threshold",
     "estimator_class",
+    "export",
     "fit_file",
     "load",
     "platt_scaling",

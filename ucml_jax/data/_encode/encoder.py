@@ -23,7 +23,7 @@ from ucml_jax.data._types.frame_reader import FrameReader
 from ucml_jax.data._types.robust import MIN_SHARED_ROWS
 
 # Encoded values stop at this many deviations, so that their squares are finite in float32.
-_LARGEST = 1e6
+LARGEST = 1e6
 _MOST_NOTICES = 5
 # From so many rows on, a column without any value is a broken feed and not a few gaps.
 _LEAST_EMPTY_ROWS = 10
@@ -168,7 +168,7 @@ class Encoder:
                 block -= self.mean
                 block /= scale
             block[np.isnan(block)] = 0.0
-            np.clip(block, -_LARGEST, _LARGEST, out=block)
+            np.clip(block, -LARGEST, LARGEST, out=block)
         return matrix
 
     def typed(

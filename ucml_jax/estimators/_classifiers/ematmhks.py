@@ -130,6 +130,7 @@ class EMatMHKSClassifier(MethodClassifier):
             fill_powers={"c": 1} if is_vector else {},
             row_limits=(self.max_class_rows, self.max_class_rows),
             limit_notices=functools.partial(_limit_notices, searched),
+            scores_in_float64=self.kernel is not None,
         )
 
     def _check_extensions(self, matrix: Any) -> None:

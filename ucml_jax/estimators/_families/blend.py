@@ -111,7 +111,7 @@ class Blend:
     def scorer(self, model: Model, inputs: Inputs) -> Score:
         parts = [
             FAMILIES[name].scorer(model[name], inputs, weights)
-            for name, weights in _weights_by_family(model).items()
+            for name, weights in weights_by_family(model).items()
             if weights.any()
         ]
         if "history" in model:
@@ -158,7 +158,8 @@ def _present(model: Model) -> list[str]:
     return [name for name in FAMILIES if name in model]
 
 
-def _weights_by_family(model: Model) -> dict[str, np.ndarray]:
+def weights_by_family(model: Model) -> dict[str, np.ndarray]:
+    """Each family's part of the blend's weights."""
     sizes = [len(FAMILIES[name].describe(model[name])) for name in _present(model)]
     parts = np.split(model["blend"].weights, np.cumsum(sizes)[:-1])
     return dict(zip(_present(model), parts, strict=True))

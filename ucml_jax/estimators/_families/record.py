@@ -36,6 +36,7 @@ class Record:
             seeded sample, whose weights keep each class's total and whose `TrainingSet.thinning`
             gives the true class ratio. All rows are still scored out of fold.
         limit_notices: Sentences on its own limits, given the sizes before and after sampling.
+        scores_in_float64: Whether its score sums terms so large that float32 would round it.
     """
 
     method: Method
@@ -47,6 +48,7 @@ class Record:
     fill_powers: Mapping[str, int] = dataclasses.field(default_factory=dict)
     row_limits: RowLimits | None = None
     limit_notices: Callable[[Sizes, Sizes], Iterable[str]] | None = None
+    scores_in_float64: bool = False
 
     @property
     def threshold(self) -> float:
@@ -56,6 +58,8 @@ class Record:
         return fit_record(self, problem)
 
     def scorer(self, model: Any, inputs: Inputs) -> Score:
+        if self.scores_in_float64:
+            model = jax.tree.map(lambda array: np.asarray(array, np.float64), model)
         score = Scorer(self.method.score, model, inputs.width, inputs.rows)
         return lambda x: score(self.rows(inputs.encoder, x))
 

@@ -12,7 +12,7 @@ from ucml_jax._base.errors import InputError
 # The least slope, in log-odds per standard deviation of the scores.
 _LEAST_SLOPE = 0.01
 # Log-odds beyond this grow logarithmically, so that far rows keep their order as probabilities.
-_LINEAR_RANGE = 15.0
+LINEAR_RANGE = 15.0
 # How far beyond the classes' quartiles a score counts, in multiples of their range.
 _OUTLIER_REACH = 2.0
 # The rows of each class that are added to each period, lest a few stand for very many.
@@ -167,5 +167,5 @@ def _pooled(share: np.ndarray, standard: np.ndarray, target: np.ndarray) -> list
 
 def compress_tails(log_odds: np.ndarray) -> np.ndarray:
     """Compresses extreme log-odds, which would all round to a probability of 0 or 1."""
-    linear = np.clip(log_odds, -_LINEAR_RANGE, _LINEAR_RANGE)
+    linear = np.clip(log_odds, -LINEAR_RANGE, LINEAR_RANGE)
     return linear + np.sign(log_odds) * np.log1p(np.abs(log_odds - linear))

@@ -17,7 +17,8 @@ Key: TypeAlias = tuple[int, ...]
 # The positives that are added to a cell's count and to its expected count.
 _PRIOR = 1.0
 # Standardised numbers are equal when they round to the same of this many steps per deviation.
-_STEPS = 4096
+STEPS = 4096
+GAP_STEPS = 2.0**40
 
 
 class Statistics(NamedTuple):
@@ -37,7 +38,7 @@ class Statistics(NamedTuple):
 LAYOUT = Statistics("bool keys inputs", "long cells", "cells 2")
 
 
-def cell_hashes(x: np.ndarray, key: Key, steps: int = _STEPS) -> np.ndarray:
+def cell_hashes(x: np.ndarray, key: Key, steps: int = STEPS) -> np.ndarray:
     """A 64-bit hash [n] of the key and of each row's values in it. Model files depend on it."""
     return _hashes_of_keys(x, np.array([sorted(key)]), steps)[:, 0]
 
@@ -48,12 +49,12 @@ def _hashes_of_keys(x: np.ndarray, columns: np.ndarray, steps: int) -> np.ndarra
     for column in columns.T:
         own = column >= 0
         values = np.rint(x[:, column[own]] * steps)
-        bits = np.where(np.isnan(values), 2.0**40, values).astype(np.int64).view(np.uint64)
-        hashes[:, own] = _mixed(_mixed(hashes[:, own] + (column[own] + 1).astype(np.uint64)) + bits)
+        bits = np.where(np.isnan(values), GAP_STEPS, values).astype(np.int64).view(np.uint64)
+        hashes[:, own] = mixed(mixed(hashes[:, own] + (column[own] + 1).astype(np.uint64)) + bits)
     return hashes.view(np.int64)
 
 
-def _mixed(bits: np.ndarray) -> np.ndarray:
+def mixed(bits: Any) -> Any:
     """The finaliser of SplitMix64 (Steele, Lea and Flood, 2014)."""
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
@@ -108,7 +109,7 @@ def is_sound(statistics: Statistics, width: int) -> bool:
     return keys.shape[1] == width and bool((cells[1:] > cells[:-1]).all())
 
 
-def look_up(statistics: Statistics, x: np.ndarray, steps: int = _STEPS) -> np.ndarray:
+def look_up(statistics: Statistics, x: np.ndarray, steps: int = STEPS) -> np.ndarray:
     """The values of new rows' cells, key by key. A cell that training lacked has zeros."""
     keys, cells, values = statistics
     width = len(keys) * values.shape[1]
