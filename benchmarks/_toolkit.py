@@ -22,7 +22,11 @@ from ucml_jax.study.output import TextTable
 
 from ._measure import Comparison, Plan, Workload
 
-_SMOTE_GRID = {"l2": [0.001, 0.01, 0.1, 1, 10, 100], "k": [1, 3, 5], "ratio": [0.25, 0.5, 1.0]}
+_SMOTE_GRID: dict[str, list[float]] = {
+    "l2": [0.001, 0.01, 0.1, 1, 10, 100],
+    "k": [1, 3, 5],
+    "ratio": [0.25, 0.5, 1.0],
+}
 _RATES = np.geomspace(1e-4, 1e-2, 8).tolist()
 _NETWORK_SPLITS = 10
 _EPOCHS = 50

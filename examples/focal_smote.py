@@ -10,5 +10,5 @@ yeast = data.load("yeast7")
 halves = splits.stratified(yeast.y, num_splits=5)
 swept = sweep.run(method, jax.random.key(0), yeast.features, yeast.y, halves, grid)
 print(swept.best("average_precision"))
-methods = [study.Contender("SMOTE + focal", method, grid), "logreg", "svc"]
-print(study.compare(["yeast7", "ecoli4"], methods, num_splits=5).table().latex())
+ours = study.Contender("SMOTE + focal", method, grid)
+print(study.compare(["yeast7", "ecoli4"], [ours, "logreg", "svc"], num_splits=5).table().latex())

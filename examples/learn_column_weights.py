@@ -54,7 +54,7 @@ def main(names: tuple[str, ...] = data.PAPER_DATASETS, num_splits: int = 10) -> 
             learned = [learn(jnp.zeros(size), x, y, folds) for size in (1, x.shape[1])]
             for row, log_weights in enumerate([jnp.zeros(1), *learned]):
                 aucs[row, split] = metrics.roc_auc(y, scores(log_weights, x, y, train), test)
-        gain = study.output.format_difference(study.analysis.corrected_t_test(aucs[2], aucs[1], 1))
+        gain = study.output.format_difference(study.corrected_t_test(aucs[2], aucs[1], 1))
         print(f"{name:10}", *(f"{auc:.3f}" for auc in aucs.mean(1)), gain, sep="  ")
 
 

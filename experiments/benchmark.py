@@ -43,9 +43,9 @@ flags.DEFINE_integer("seed", _DEFAULT["seed"], "Decides the splits and the rando
 @study.flags.exit_on_error()
 def main(argv: list[str]) -> None:
     config = _CONFIG.load()  # It sets JAX up, so it comes before anything that computes.
-    from ucml_jax import benchmarks
+    from ucml_jax.benchmarks import run
 
-    benchmarks.run(config)
+    run(config)
 
 
 if __name__ == "__main__":

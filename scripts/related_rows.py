@@ -61,7 +61,8 @@ def interpolated() -> Case:
     x, y = shuffled("lending")
     x = x.select_dtypes("number")
     sampler = SMOTE(sampling_strategy={1: 5 * int(y[:3000].sum())}, random_state=0)
-    return Case(*sampler.fit_resample(x[:3000], y[:3000]), x[3000:], y[3000:], {})
+    grown, labels = sampler.fit_resample(x[:3000], y[:3000])
+    return Case(grown, labels, x[3000:], y[3000:], {})
 
 
 def flights() -> Case:

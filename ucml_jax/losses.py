@@ -298,7 +298,7 @@ def ldam(
         The mean loss.
     """
     batch = _batch(logits, labels, mask, weight, counts)
-    margins = max_margin * (batch.counts.min() / batch.counts) ** 0.25
+    margins = (batch.counts.min() / batch.counts) ** 0.25 * max_margin
     return batch.mean(_cross_entropy(batch.log_odds(scale) - scale * batch.of_class(margins)))
 
 

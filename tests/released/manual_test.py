@@ -27,16 +27,6 @@ PAGES = [
     for page, text in re.findall(r"(?ms)^=== (\S+)\n(.*?)(?=^=== |\Z)", path.read_text("utf-8"))
 ]
 
-# What was broken on purpose, by release and page: the old text, what replaces it, and the reason
-# that CHANGELOG.md gives.
-BROKEN = {
-    ("67ccd8d", "examples/learn_column_weights.py"): (
-        "study.corrected_t_test",
-        "study.analysis.corrected_t_test",
-        "The statistical tests have one home, `study.analysis`.",
-    ),
-}
-
 # The arguments that make an example's `main` quick, and the flags that make a binary so.
 QUICK_MAIN = {
     "examples/learn_column_weights.py": (("yeast7",), 1),
@@ -139,10 +129,6 @@ def test_a_released_page_runs(release, page, text, tmp_path, monkeypatch):
     # JAX has started already in this process, so it cannot be set up again.
     monkeypatch.setattr("ucml_jax._runtime.settings.configure_jax", lambda: None)
     names = readers_own(release, page) | {"__name__": "example"}
-    if (release.name, page) in BROKEN:
-        old, new, _ = BROKEN[release.name, page]
-        assert old in text
-        text = text.replace(old, new)
     for language, block in re.findall(r"```(\w+)\n(.*?)```", text, re.S):
         run_block(language, block, names)
     if page in QUICK_MAIN:

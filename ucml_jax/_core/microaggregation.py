@@ -52,7 +52,7 @@ def plan_landmarks(
     around_rare = (slot % _PERIOD > 0) & (rare > 0) | (common == 0)
     next_rare = (slot - slot // _PERIOD) % rare.clip(1)
     next_common = rare + slot // _PERIOD % common.clip(1)
-    is_draw = slot >= found
+    is_draw = found <= slot
     centre = jnp.where(is_draw, jnp.where(around_rare, next_rare, next_common), slot)
     # Drawn column by column, so that padding the columns changes nothing.
     noise = jax.random.normal(key, (x.shape[1], count), x.dtype).T

@@ -85,7 +85,7 @@ def fit_machines(
         mean = einsum("n,nm->m", share, abs(apart[: len(x)])).mean()
         rate = gamma / jnp.where(mean > 0, mean, 1)
         near, among_landmarks = jnp.split(_kernel(names, kernel, rate * apart), [len(x)])
-        mixing = inverse_root(among_landmarks, np.ones(num_landmarks, bool))
+        mixing = inverse_root(among_landmarks, jnp.ones(num_landmarks, bool))
         centre = einsum("n,nm->m", share, near)
         features = einsum("nm,mk->nk", near - centre[None], mixing)
         scale = jax.lax.rsqrt(einsum("n,nk->k", share, features**2).sum().clip(1e-12))

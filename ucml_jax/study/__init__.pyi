@@ -2,6 +2,7 @@ from . import analysis, flags, methods, output, paper, protocol, running
 from ._compare import Comparison, compare
 from ._experiment import Experiment
 from ._inputs import load_methods, load_metrics, load_trials
+from .analysis import corrected_t_test
 from .methods import Contender, contenders, method_names
 from .protocol import Protocol, Trial
 from .running import Results, evaluate, read_store
@@ -16,6 +17,7 @@ __all__ = [
     "analysis",
     "compare",
     "contenders",
+    "corrected_t_test",
     "evaluate",
     "flags",
     "load_methods",

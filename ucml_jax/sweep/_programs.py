@@ -106,7 +106,7 @@ class _Split:
             return _over_stage(
                 plan.fit,
                 lambda params: self._fit(state, {**early, **params, **self.own_params}),
-                lambda fitted, params: self._measure(*fitted, params),
+                self._measure,
                 widths.fit,
                 widths.score,
             )
@@ -127,8 +127,9 @@ class _Split:
         }
         return model, kept | {"status": jnp.asarray(status_of(info), jnp.int32)}
 
-    def _measure(self, model: Any, info: dict[str, jax.Array], params: Params) -> Outcome:
+    def _measure(self, fitted: tuple[Any, dict[str, jax.Array]], params: Params) -> Outcome:
         """Scores the test part, and measures the scores unless the fit failed."""
+        model, info = fitted
         train = self.train
         test = self.test
         scores = self._test_scores(model, params)

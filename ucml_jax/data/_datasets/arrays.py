@@ -2,7 +2,6 @@
 
 import hashlib
 import math
-import numbers
 import re
 import zipfile
 from pathlib import Path
@@ -78,7 +77,7 @@ def parse_shape(shape: Any) -> Shape | None:
         match = re.fullmatch(r"\W*(\d{1,9})\s*[x×,]\s*(\d{1,9})\W*", shape.replace("-", "_"))
         sides = [int(side) for side in match.groups()] if match else []
     is_pair = isinstance(sides, tuple | list) and len(sides) == 2
-    if not is_pair or not all(isinstance(side, numbers.Integral) and side > 0 for side in sides):
+    if not is_pair or not all(isinstance(side, int | np.integer) and side > 0 for side in sides):
         raise InputError(
             f"--pattern_shape must be a pattern's rows and columns, such as 28x28, not {shape!r}."
         )

@@ -50,7 +50,8 @@ def meets_target(rows: Scored, rule: Rule, confidence: float) -> np.ndarray:
     bound = _recall_bound if rule.name == "recall" else _precision_bound
     lower = bound(rows, step, 1 - confidence)
     if rows.periods is not None and np.ptp(rows.periods):
-        lower = np.minimum(lower, _bound_over_periods(rows, step, rule.name, confidence))
+        over_periods = _bound_over_periods(rows, rows.periods, step, rule.name, confidence)
+        lower = np.minimum(lower, over_periods)
     allowed = lower >= rule.number - _ROUNDING
     if allowed.any():
         return allowed
@@ -128,9 +129,11 @@ def _precision_bound(rows: Scored, step: np.ndarray, risk: float) -> np.ndarray:
     return factor * lower / (factor * lower + 1 - lower)
 
 
-def _bound_over_periods(rows: Scored, step: np.ndarray, name: str, confidence: float) -> np.ndarray:
+def _bound_over_periods(
+    rows: Scored, periods: np.ndarray, step: np.ndarray, name: str, confidence: float
+) -> np.ndarray:
     """Student's bound at each point, with the error of a ratio whose clusters are the periods."""
-    weights = [rows.weight * (rows.periods == period) for period in np.unique(rows.periods)]
+    weights = [rows.weight * (periods == period) for period in np.unique(periods)]
     caught = np.array([_running(step, weight * rows.y) for weight in weights])
     among = caught[:, -1:] if name == "recall" else np.array([_running(step, w) for w in weights])
     total = among.sum(0).clip(1e-300)
