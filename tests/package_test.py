@@ -40,6 +40,7 @@ LAYERS = [
     "estimators._storage",
     "estimators._tables",
     "estimators._classifiers",
+    "estimators._export",
     "estimators",
     "study.protocol study.methods study.paper study.flags study.analysis",
     "study.running study.output",
