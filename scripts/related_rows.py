@@ -5,10 +5,11 @@
 Each table's test rows are new entities or later dates. The names are those of `CASES`.
 """
 
+import functools
 import sys
 import warnings
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -16,18 +17,17 @@ from catboost import CatBoostClassifier
 from imblearn.over_sampling import SMOTE
 from sklearn.metrics import average_precision_score
 
-from ucml_jax import data, enable_compilation_cache
+from ucml_jax import data, enable_compilation_cache, study
 from ucml_jax.estimators import AutoClassifier
 
 
 class Case(NamedTuple):
-    """Training rows, the rows of the future, and the `groups` or `time` that fit them."""
+    """Training rows, and the rows of the future."""
 
     x: pd.DataFrame
     y: np.ndarray
     new: pd.DataFrame
     truth: np.ndarray
-    structure: dict[str, Any]
 
 
 def shuffled(name: str) -> tuple[pd.DataFrame, np.ndarray]:
@@ -46,14 +46,14 @@ def customers(has_id: bool) -> Case:
     if has_id:
         x["customer"] = [f"c{number}" for number in owner]
     old = owner < 800
-    return Case(x[old], y[old], x[~old], y[~old], {"groups": owner[old]})
+    return Case(x[old], y[old], x[~old], y[~old])
 
 
 def repeated(copies: Callable[[np.ndarray], np.ndarray]) -> Case:
     """3,000 rows of `lending`, some of them several times."""
     x, y = shuffled("lending")
     rows = np.repeat(np.arange(3000), copies(y[:3000]))
-    return Case(x.iloc[rows], y[rows], x[3000:], y[3000:], {"groups": rows})
+    return Case(x.iloc[rows], y[rows], x[3000:], y[3000:])
 
 
 def interpolated() -> Case:
@@ -62,7 +62,7 @@ def interpolated() -> Case:
     x = x.select_dtypes("number")
     sampler = SMOTE(sampling_strategy={1: 5 * int(y[:3000].sum())}, random_state=0)
     grown, labels = sampler.fit_resample(x[:3000], y[:3000])
-    return Case(grown, labels, x[3000:], y[3000:], {})
+    return Case(grown, labels, x[3000:], y[3000:])
 
 
 def flights() -> Case:
@@ -72,7 +72,7 @@ def flights() -> Case:
     old, new = (x["month"] <= 3).to_numpy(), x["month"].between(4, 6).to_numpy()
     dates = pd.to_datetime(x[["month", "day"]].assign(year=2013))
     x = x.drop(columns=["month", "day"]).assign(date=dates)
-    return Case(x[old], table.y[old], x[new], table.y[new], {"time": dates[old]})
+    return Case(x[old], table.y[old], x[new], table.y[new])
 
 
 def covid() -> Case:
@@ -80,7 +80,16 @@ def covid() -> Case:
     table = data.load("covid")
     x = table.features
     old = (x["pan_day"] <= 50).to_numpy()
-    return Case(x[old], table.y[old], x[~old], table.y[~old], {"time": x["pan_day"][old]})
+    return Case(x[old], table.y[old], x[~old], table.y[~old])
+
+
+def forecast(name: str) -> Case:
+    """The first split that `ucml suite --config=forecast` makes."""
+    table = data.load(name)
+    scheme = "halves" if table.time is None else "time"
+    train, test = study.Protocol(validation=scheme, num_splits=1).trial(table).splits
+    x = table.features
+    return Case(x[train[0]], table.y[train[0]], x[test[0]], table.y[test[0]])
 
 
 CASES: dict[str, Callable[[], Case]] = {
@@ -91,38 +100,44 @@ CASES: dict[str, Callable[[], Case]] = {
     "smote": interpolated,
     "flights": flights,
     "covid": covid,
+    **{name: functools.partial(forecast, name) for name in data.DATASET_GROUPS["forecast"]},
 }
 
 
 def catboost_precision(case: Case) -> float:
-    text = [name for name in case.x if case.x[name].dtype.kind not in "fiM"]
-    old, new = (
-        rows.astype(dict.fromkeys(text, object)).fillna(dict.fromkeys(text, ""))
-        for rows in (case.x, case.new)
-    )
+    """Default CatBoost, which takes a date as its seconds, its weekday and its hour."""
+    rows = pd.concat([case.x, case.new], ignore_index=True)
+    for name in rows.select_dtypes(["datetime", "datetimetz"]):
+        rows[f"{name} weekday"] = rows[name].dt.weekday
+        rows[f"{name} hour"] = rows[name].dt.hour
+        rows[name] = (rows[name] - rows[name].min()).dt.total_seconds()
+    text = list(rows.select_dtypes(exclude="number"))
+    rows = rows.astype(dict.fromkeys(text, object)).fillna(dict.fromkeys(text, ""))
     model = CatBoostClassifier(cat_features=text, verbose=False, allow_writing_files=False)
-    return average_precision_score(case.truth, model.fit(old, case.y).predict_proba(new)[:, 1])
+    model.fit(rows[: len(case.y)], case.y)
+    return average_precision_score(case.truth, model.predict_proba(rows[len(case.y) :])[:, 1])
 
 
-def auto_figures(case: Case, **structure: Any) -> tuple[str, AutoClassifier]:
-    """The reported and the true average precision, the true recall and the share of alerts."""
-    model = AutoClassifier(threshold="recall=80%").fit(case.x, case.y, **structure)
+def auto_figures(case: Case) -> str:
+    """The reported and true average precision, the true recall, the alerts and the folds."""
+    model = AutoClassifier(threshold="recall=80%").fit(case.x, case.y)
     held_out = model.held_out_decision_function_
     tested = ~np.isnan(held_out)
     reported = average_precision_score(np.asarray(case.y)[tested], held_out[tested])
     margins = model.decision_function(case.new)
     true = average_precision_score(case.truth, margins)
-    recall, alerts = (margins[case.truth == 1] > 0).mean(), (margins > 0).mean()
-    return f"{reported:.3f} | {true:.3f} | {recall:.0%} | {alerts:.0%}", model
+    recall = (margins[case.truth == 1] > 0).mean()
+    found = " ".join(notice for notice in model.notices_ if notice.kind == "validation")
+    return f"{found} | {reported:.3f} | {true:.3f} | {recall:.0%} | {(margins > 0).mean():.0%}"
 
 
 def main(names: list[str]) -> None:
     enable_compilation_cache()
     warnings.simplefilter("ignore")
-    print("| Table | Reported AP | True AP | True recall | Rows flagged | CatBoost's AP |")
+    print("| Table | Found | Reported AP | True AP | True recall | Rows flagged | CatBoost's AP |")
     for name in names or CASES:
         case = CASES[name]()
-        print(f"| {name} | {auto_figures(case)[0]} | {catboost_precision(case):.3f} |", flush=True)
+        print(f"| {name} | {auto_figures(case)} | {catboost_precision(case):.3f} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -33,6 +33,7 @@ MODELS = {
     "--param=steps=40 --keep_rows",
     "trees_panel": "panel --param=families=trees --param=effort=small --groups=customer "
     "--time=filed --amount=amount --threshold=recall=60%",
+    "history": "panel --param=families=trees --param=effort=small --drop=filed",
 }
 
 
