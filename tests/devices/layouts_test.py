@@ -34,7 +34,7 @@ def assert_as_on_one_cpu(found, layouts, tolerance):
 @pytest.mark.slow
 def test_four_devices_share_five_splits_or_three(layouts):
     found, meshes, _ = layouts["sharded"]
-    assert meshes == [4, 3, 4]
+    assert meshes == [4, 3, 4, 4]  # Two runs, and then the folds and final fits of `select`.
     assert_as_on_one_cpu(found, layouts, 1e-5)
 
 

@@ -125,7 +125,8 @@ def test_a_weight_of_zero_deletes_its_row_and_the_unit_does_not_matter(blobs, un
 def test_the_folds_keep_a_text_column_that_would_pass_for_an_id_on_fewer_rows():
     random = np.random.default_rng(0)
     y = random.permutation(500) < 50
-    shops = pd.DataFrame({"shop": np.where(y, "bad", random.integers(0, 290, 500).astype(str))})
+    names = [f"s{number}" for number in random.integers(0, 290, 500)]
+    shops = pd.DataFrame({"shop": np.where(y, "bad", names)})
     with pytest.raises(InputError, match="looks like an ID"):
         data.Encoder.fit(shops[:400])
     assert roc_auc_score(y, EMatMHKSClassifier().fit(shops, y).held_out_decision_function_) > 0.99

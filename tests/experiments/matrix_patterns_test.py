@@ -9,6 +9,7 @@ from sklearn.svm import LinearSVC
 
 from tests.experiments.commands_test import names_in
 from ucml_jax import data, study
+from ucml_jax.data._datasets import matrices
 
 
 @pytest.fixture(scope="module")
@@ -63,6 +64,7 @@ def test_leads_are_differences_between_each_data_sets_means(binary):
 
 
 def test_only_a_default_data_set_is_left_out_for_its_package(binary, monkeypatch, capsys):
+    matrices._mnist.cache_clear()
     for package in ("mlxtend", "skimage", "sktime"):
         monkeypatch.setitem(sys.modules, package, None)
     config = binary["_DEFAULTS"] | {"reading": {}, "keep_supplied_folds": True}
