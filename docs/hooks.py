@@ -12,7 +12,13 @@ ROOT = Path(__file__).parent.parent
 
 def on_files(files: Files, config: Any) -> None:
     """Adds the files outside docs/ that pages link to. The README is the home page."""
-    for pattern in ("README.md", "CHANGELOG.md", "CONTRIBUTING.md", "CITATION.cff", "examples/*.py"):
+    for pattern in (
+        "README.md",
+        "CHANGELOG.md",
+        "CONTRIBUTING.md",
+        "CITATION.cff",
+        "examples/*.py",
+    ):
         for path in ROOT.glob(pattern):
             name = path.relative_to(ROOT).as_posix().replace("README", "index")
             files.append(File.generated(config, name, abs_src_path=str(path)))

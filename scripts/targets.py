@@ -14,7 +14,7 @@ import pandas as pd
 from ucml_jax import data, enable_compilation_cache, estimators
 
 TABLES = ("crashes", "animation", "stops")
-RULES = ("recall=80%", "precision=50%", "precision=90%")
+RULES = ("recall=80%", "precision=25%", "precision=50%", "precision=90%")
 TRAINING_ROWS = 2_000
 TEST_ROWS = 15_000
 

@@ -73,6 +73,15 @@ def test_an_interaction_is_no_entity(rule):
     assert find(table, y) == Relations()
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_sharp_effect_of_one_number_is_no_entity(seed):
+    """Grouping by it would leave a target's bound with a handful of independent positives."""
+    random = np.random.default_rng([seed, 1])
+    length = np.where(random.random(3000) < 0.03, 7, random.integers(1, 150, 3000))
+    table, y = independent(seed=seed, effect=np.where(length == 7, 5, -1))
+    assert find(table.assign(length=length, comedy=random.integers(2, size=3000)), y) == Relations()
+
+
 @each_encoder
 def test_copies_share_a_group_whatever_their_ids_and_gaps(robust):
     table, y = independent(1000)

@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from ucml_jax.data._related.residuals import Residuals, combined
+from ucml_jax.data._related.residuals import Residuals, binned, combined
 from ucml_jax.data._types.columns import is_id_name
 
 Key: TypeAlias = tuple[int, ...]
@@ -24,6 +24,8 @@ _BEAM = 3
 _MOST_CANDIDATES = 24
 _MOST_COLUMNS = 8
 _MOST_TRIED = 40
+_FINE_BINS = 100
+_CELLS_PER_BIN = 10
 _LEAST_CELLS = 30
 _LEAST_NAMED_CELLS = 10
 # A text column with fewer levels than this, and more rows in each than this, is a category.
@@ -111,12 +113,19 @@ def _looks_like_a_name(key: list[Coded], cell: np.ndarray, residuals: Residuals)
         return False
     if not numbers:
         return True
+    # Films of seven minutes are mostly cartoons, but they are not one film.
+    bins = min(_FINE_BINS, len(sizes) // _CELLS_PER_BIN)
+    finer = (combined(binned(c.codes, True, bins), binned(c.codes, False)) for c in numbers)
+    left = residuals.without(finer).agreement(cell)
+    half = residuals.agreement(cell).correlation / 2
+    if left.z < _LEAST_Z or left.correlation < half:
+        return False
     others = [column.codes for column in key if column is not numbers[-1]]
     order = np.lexsort([numbers[-1].codes, *others])
     rank = np.empty_like(cell)
     rank[order] = np.cumsum(np.diff(cell[order], prepend=-1) != 0)
     between_neighbours = residuals.agreement(rank // 2, cell).correlation
-    return between_neighbours < residuals.agreement(cell).correlation / 2
+    return between_neighbours < half
 
 
 def _pair_share(codes: np.ndarray) -> float:

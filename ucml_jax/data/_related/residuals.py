@@ -39,6 +39,14 @@ class Residuals(NamedTuple):
         error = y - p - variance * (y - p).sum() / variance.sum()
         return cls(error, variance * (error @ error) / variance.sum())
 
+    def without(self, bins: Iterable[np.ndarray]) -> "Residuals":
+        """What is left once each bin of some further columns has had its mean error taken out."""
+        error = self.error
+        for codes in bins:
+            totals = np.bincount(codes, self.variance).clip(1e-12)
+            error = error - self.variance * (np.bincount(codes, error) / totals)[codes]
+        return Residuals(error, self.variance)
+
     def times(self, factor: np.ndarray) -> "Residuals":
         """The errors in the slope of a column, which is `factor`, in place of those in the rate."""
         error = self.error * factor
@@ -73,10 +81,10 @@ def combined(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return pd.factorize(first * (second.max() + 1) + second)[0]
 
 
-def binned(ranks: np.ndarray, is_ordered: bool) -> np.ndarray:
+def binned(ranks: np.ndarray, is_ordered: bool, bins: int = _BINS) -> np.ndarray:
     """A few bins of a column's codes: its quantiles, or else its commonest levels."""
     sizes = np.bincount(ranks)
     if is_ordered:
-        return ((sizes.cumsum() - sizes / 2) * _BINS / len(ranks)).astype(np.intp)[ranks]
+        return ((sizes.cumsum() - sizes / 2) * bins / len(ranks)).astype(np.intp)[ranks]
     is_common = sizes * _MOST_LEVELS >= len(ranks)
     return (is_common.cumsum() * is_common)[ranks]

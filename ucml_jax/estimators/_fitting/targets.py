@@ -59,8 +59,11 @@ def meets_target(rows: Scored, rule: Rule, confidence: float) -> np.ndarray:
     best = math.floor(scale * lower.max()) * 100 / scale
     positives = _trials(rows, step, rows.weight * rows.y)[-1]
     count = f"{rows.y.sum():,} positive rows"
+    remedy = "lower the confidence, or add rows."
     if positives < rows.y.sum() - 0.5:
         count += f", which count as {positives:,.0f} independent ones,"
+    if rows.groups is not None or rows.periods is not None:
+        remedy += " If the rows are in fact independent, fit with cv='rows' (--cv=rows)."
     error = UnreachableTargetError(
         f"The {count} cannot show that {rule.name}={100 * rule.number:g}% will hold on new rows "
         f"with {100 * confidence:g}% confidence. "
@@ -69,7 +72,7 @@ def meets_target(rows: Scored, rule: Rule, confidence: float) -> np.ndarray:
             if best
             else "Use another rule, "
         )
-        + "lower the confidence, or add rows."
+        + remedy
     )
     error.best = f"{rule.name}={best:g}%" if best else None
     raise error
