@@ -76,7 +76,7 @@ def verdict(results: pd.DataFrame, metric: str, test_ratio: float) -> str:
         return f"there are too few splits to name a winner. {figures}{caveat}"
     p_value = f"(p-value {study.output.format_p(p)}).{caveat}"
     if p >= analysis.SIGNIFICANCE_LEVEL:
-        return f"{best} and {rival} tie. {figures} The gap could be chance {p_value}"
+        return f"there is no clear winner. {figures} The gap could be chance {p_value}"
     winner = f"a baseline, {best}," if baseline_wins else best
     return f"{winner} wins. {figures} The gap is significant {p_value}"
 

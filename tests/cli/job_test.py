@@ -230,3 +230,13 @@ def test_the_file_of_rejects_replaces_only_its_like_and_can_be_scored_once_mende
     Path("new.csv").write_text(Path("bad.csv").read_text("utf-8").replace("5O", "50"), "utf-8")
     assert ucml(f"{PREDICT} --rejects=bad.csv")["rows"] == 1
     assert pd.read_csv("bad.csv").empty
+
+
+def test_a_rejected_row_that_is_still_one_text_is_never_scored(ucml):
+    text = orders(1)[:20].to_csv(index=False).splitlines()
+    text[3] += ",one,too,many"
+    Path("new.csv").write_text("\n".join(text), "utf-8")
+    assert ucml(f"{PREDICT} --rejects=bad.csv")["rejected"] == 1
+    pd.concat([pd.read_csv("bad.csv"), orders(1)[:20]]).to_csv("new.csv", index=False)
+    assert "line 2: its cells are still in" in ucml(PREDICT, status=2)["error"]
+    assert ucml(f"{PREDICT} --rejects=bad.csv")["rejected"] == 1

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from ucml_jax import InputError
+from ucml_jax import InputError, report
 from ucml_jax.estimators import (
     AutoClassifier,
     EMatMHKSClassifier,
@@ -218,3 +218,29 @@ def test_the_profile_holds_no_single_value_and_no_small_count():
     for at, name in enumerate(["amount", "age"]):
         assert not np.isin(profile.quantiles[at], rows[name].astype("f4")).any()
         assert not np.isin(profile.background[:, at], encoded[:, at]).any()
+
+
+def customers(seed):
+    """400 customers with eight rows each, which differ only in `noise`."""
+    random = np.random.default_rng(seed)
+    table = pd.DataFrame(
+        {
+            "customer_id": [f"c{seed}-{number}" for number in range(400)],
+            "shop": random.choice([f"s{number}" for number in range(30)], 400),
+            "income": random.lognormal(3, 0.3, 400),
+        }
+    )
+    y = random.random(400) < np.where(table["income"] > 25, 0.5, 0.05)
+    rows = np.arange(400).repeat(8)
+    return table.iloc[rows].assign(noise=random.normal(size=len(rows))), y[rows]
+
+
+@pytest.mark.slow
+def test_an_entitys_rows_count_as_one_in_drift_and_in_intervals():
+    model = EMatMHKSClassifier().fit(*customers(0))
+    assert sum(len(check_drift(model, customers(seed)[0])) for seed in range(1, 21)) <= 1
+    table, y = customers(1)
+    assert check_drift(model, table.assign(income=100 * table["income"]))["broken"].any()
+    repeated = report.evaluate(model, table, y).metrics["recall"]
+    once = report.evaluate(model, table[::8], y[::8]).metrics["recall"]
+    assert repeated.high - repeated.low == pytest.approx(once.high - once.low, rel=0.15)

@@ -164,8 +164,8 @@ def test_compare_sets_a_leading_baseline_against_ours(smoke, table, tmp_path, mo
     reading = "--target=state", "--groups=site", "--tune_threshold=f1", "--num_splits=4"
     status, printed, _ = smoke("compare", table, "--calibrate", *reading)
     assert status == 0
-    assert "4 folds of repeated grouped cross-validation" in printed
-    assert re.search(r"pc1: (a baseline, SVM, wins|SVM and Logistic regression tie)\.", printed)
+    assert re.search(r"4 folds of repeated grouped \d-fold cross-validation", printed)
+    assert re.search(r"pc1: (a baseline, SVM, wins|there is no clear winner)\.", printed)
     results = pd.read_csv(tmp_path / "results.csv")
     assert results["params"].str.contains("threshold").all()
     assert list(results["tuned_f1"]) == list(results["f1"])
@@ -324,8 +324,8 @@ def test_help_lists_the_flags(name, capsys):
     ("rival", "expected"),
     [
         ([0.9, 0.91, 0.9, 0.92], "a baseline, SVM, wins.*is significant"),
-        ([0.9, 0.2, 0.9, 0.4], "^SVM and UCML tie.*could be chance"),
-        ([0.9, 0.1, 0.9, 0.104], r"^SVM and UCML tie.*0.501 for SVM, against 0.500"),
+        ([0.9, 0.2, 0.9, 0.4], "^there is no clear winner.*could be chance"),
+        ([0.9, 0.1, 0.9, 0.104], r"^there is no clear winner.*0.501 for SVM, against 0.500"),
         ([0.1, 0.11, 0.1, 0.12], "UCML wins"),
         ([0.5, 0.5, 0.5, 0.5], "tie"),
         ([0.9, 0.9, 0.9, np.nan], "Not counted, for failed .*: SVM"),

@@ -84,3 +84,14 @@ class Gated(Centroids):
 
 def tuned_centroids():
     return Contender("centroids", Centroids(), {"shift": [0.0, 0.5]}, label="Nearest centroid")
+
+
+def keep_all(rng, rows, *, share=1.0):
+    return rows
+
+
+def squared(logits, labels, mask, weight, counts, *, margin=1.0, power=2.0):
+    return (mask * abs(margin * labels - logits) ** power).mean()
+
+
+squared.space = {"margin": [0.5, 2.0]}

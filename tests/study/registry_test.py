@@ -3,7 +3,17 @@ import json
 import numpy as np
 import pytest
 
-from ucml_jax import InputError, baselines, hokashyap, linear, losses, samplers, transforms, ucml
+from ucml_jax import (
+    InputError,
+    baselines,
+    data,
+    hokashyap,
+    linear,
+    losses,
+    samplers,
+    transforms,
+    ucml,
+)
 from ucml_jax.study import Contender, compare, contenders, method_names
 from ucml_jax.study.methods._contender import fingerprint_of
 
@@ -99,3 +109,22 @@ def test_a_composition_searches_the_parameters_of_all_its_parts(name, searched):
 def test_a_bad_composition_is_refused(name, message):
     with pytest.raises(InputError, match=message):
         contenders(name)
+
+
+def test_a_search_draws_from_the_space_of_a_users_own_part():
+    sampler = "tests.study.plug_ins:keep_all"
+    (own,) = contenders(f"{sampler}+tests.study.plug_ins:squared+linear")
+    space = {name: values for name, values in own.space.items() if name != "l2"}
+    assert space == {"margin": [0.5, 2.0], "power": [2.0], "share": [1.0]}
+    with pytest.raises(InputError, match=r"keep_all\+linear"):
+        contenders(sampler)
+
+
+def test_compare_takes_a_files_target_and_refuses_arrays(tmp_path):
+    glass = data.load("glass4")
+    glass.features.assign(kind=glass.y).to_csv(tmp_path / "a.csv", index=False)
+    options = {"num_splits": 2, "workers": 0}
+    found = compare(str(tmp_path / "a.csv"), ["logreg"], target="kind", **options)
+    assert found.frame["roc_auc"].mean() > 0.8
+    with pytest.raises(InputError, match="from_arrays"):
+        compare((glass.features.to_numpy(), glass.y), ["logreg"])

@@ -7,9 +7,25 @@ import pandas as pd
 
 from ucml_jax import data
 from ucml_jax._base.errors import InputError
-from ucml_jax._base.text import count, find_column, quote
+from ucml_jax._base.text import count, find_column, locate, quote
 from ucml_jax.data._read.frames import Frame, TypedColumn, as_array, as_frame, as_named_frame
+from ucml_jax.data._related.entities import cells_of
 from ucml_jax.estimators import FittedModel
+from ucml_jax.estimators._model.fitted import design_effect
+
+
+def entity_effect(fitted: FittedModel, X: Any, y: np.ndarray) -> float:
+    """How many rows count as one since they share an entity, in the class where it is most."""
+    frame = as_named_frame(X)
+    if frame is None or not fitted.entity:
+        return 1.0
+    places = locate(fitted.entity, list(frame.names or ()))
+    codes = [pd.factorize(np.asarray(frame.columns[at]))[0] + 1 for at in places if at >= 0]
+    if len(codes) < len(places):
+        return 1.0
+    # A placeholder's rows are each on their own, so a batch of a few entities counts by rows.
+    groups = cells_of(codes)
+    return max(design_effect(groups[side]) for side in (y, ~y))
 
 
 def typed_column(fitted: FittedModel, X: Any, wanted: Any, rows: int, flag: str) -> TypedColumn:

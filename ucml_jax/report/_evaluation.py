@@ -22,7 +22,7 @@ from ucml_jax.estimators._model.amounts import amounts_of
 from ucml_jax.estimators._model.drift import Monitor, drift_notices
 from ucml_jax.estimators._model.rules import parse_rule
 from ucml_jax.report import _findings, _rows, _statistics
-from ucml_jax.report._columns import typed_column
+from ucml_jax.report._columns import entity_effect, typed_column
 from ucml_jax.report._importances import permutation_importances
 from ucml_jax.report._outcome import Outcome
 from ucml_jax.report._segments import segment_table
@@ -151,9 +151,11 @@ def evaluate(
         amounts = amounts_of([column], column.name, None, notices)
     if amounts is not None:
         metrics["amount_recall"] = _statistics.weighted_share(flagged[truth], amounts[truth], seed)
+    effect = entity_effect(fitted, X, truth)
+    metrics = {name: estimate.widened(effect) for name, estimate in metrics.items()}
     if by is not None:
         column = typed_column(fitted, X, by, len(x), "--by")
-        segments = segment_table(column, truth, probability, flagged, seed)
+        segments = segment_table(column, truth, probability, flagged, seed, effect)
     monitor = Monitor(fitted)
     monitor.add(typed, codes)
     changes = monitor.changes()
@@ -248,10 +250,13 @@ def _compared(result: Evaluation, against: MethodClassifier, X: Any, y: Any) -> 
         raise InputError("The two models read different labels from these rows. Name --target.")
     models = ((each.probability, each.flagged) for each in (result, other))
     differences = _statistics.differences(result.y, *models, seed=result.seed)
-    said = [
+    effect = entity_effect(against.fitted_, X, result.y)
+    effect = max(effect, entity_effect(result.model.fitted_, X, result.y))
+    differences = {name: each.widened(effect, least=-1) for name, each in differences.items()}
+    others = [
         f"The other model: {notice}" for notice in other.notices if notice not in result.notices
     ]
-    notices = *result.notices, *said
+    notices = *result.notices, *others
     return dataclasses.replace(result, other=other, differences=differences, notices=notices)
 
 

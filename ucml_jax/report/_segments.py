@@ -14,9 +14,14 @@ _PERIODS = {"D": "%Y-%m-%d", "W": "week of %Y-%m-%d", "M": "%Y-%m", "Q": "", "Y"
 
 
 def segment_table(
-    column: TypedColumn, y: np.ndarray, probability: np.ndarray, flagged: np.ndarray, seed: int
+    column: TypedColumn,
+    y: np.ndarray,
+    probability: np.ndarray,
+    flagged: np.ndarray,
+    seed: int,
+    effect: float,
 ) -> pd.DataFrame:
-    """A row per segment, with its sizes, and an `Estimate` of each metric."""
+    """A row per segment, with its sizes, and each metric widened by the design effect."""
     known = ~np.isnan(column.values)
     codes, names = _segments(column._replace(values=column.values[known]))
     segment, records = np.full(len(y), len(names)), {}
@@ -26,11 +31,11 @@ def segment_table(
         areas = _statistics.ranking(y[rows], probability[rows], seed)
         if y[rows].sum() < _LEAST_POSITIVES:
             areas = {name: _statistics.Estimate(each.value) for name, each in areas.items()}
+        estimates = _statistics.Confusion.of(y[rows], flagged[rows]).rates() | areas
         records[code] = {
             "rows": int(rows.sum()),
             "positives": int(y[rows].sum()),
-            **_statistics.Confusion.of(y[rows], flagged[rows]).rates(),
-            **areas,
+            **{name: each.widened(effect) for name, each in estimates.items()},
         }
     index = pd.Index([[*names, "(empty)"][code] for code in records], name=column.name)
     return pd.DataFrame(list(records.values()), index)

@@ -24,6 +24,11 @@ class Estimate(NamedTuple):
     low: float = np.nan
     high: float = np.nan
 
+    def widened(self, effect: float, least: float = 0.0) -> "Estimate":
+        """The same where `effect` rows count as one. The interval stays from `least` to 1."""
+        ends = self.value + (np.array([self.low, self.high]) - self.value) * effect**0.5
+        return self if effect == 1 else Estimate(self.value, *ends.clip(least, 1).tolist())
+
 
 class Confusion(NamedTuple):
     """The confusion matrix of one threshold."""

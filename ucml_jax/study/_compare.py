@@ -1,10 +1,12 @@
 """A whole study in one call."""
 
 import dataclasses
+import os
 from collections.abc import Iterable
 from typing import Any
 
 from ucml_jax import data
+from ucml_jax._base.errors import InputError
 from ucml_jax._base.text import print_status
 from ucml_jax._core.metric_names import Metric, named_metrics
 from ucml_jax.study import output, running
@@ -57,15 +59,21 @@ def compare(
         datasets: Each is a `data.Dataset`, or a name or a path as for `data.load_all`.
         methods: Each is a `Contender`, or a name as for `contenders`, such as `smote+linear`.
         metric: A name or a function. Settings are chosen by it too, unless there is a `criterion`.
-        **options: Fields of `Protocol`, such as `num_splits` and `search`, and keywords of
-            `evaluate`, such as `store`. By default, 10 splits of the kind that the data calls for.
+        **options: A file's `target`, fields of `Protocol` such as `num_splits` and `search`, and
+            keywords of `evaluate` such as `store`. By default, 10 splits of the kind that the
+            data calls for.
 
     Returns:
         The results. Notices about the data, and any cells that failed, are named on standard error.
     """
+    reading = {"multiclass": True, "target": options.pop("target", None)}
     loaded: list[data.Dataset] = []
     for each in [datasets] if isinstance(datasets, str | data.Dataset) else datasets:
-        loaded += [each] if isinstance(each, data.Dataset) else data.load_all(each, multiclass=True)
+        if not isinstance(each, str | os.PathLike | data.Dataset):
+            raise InputError(
+                "A data set is a name, a path or a Dataset. For arrays, use data.from_arrays."
+            )
+        loaded += [each] if isinstance(each, data.Dataset) else data.load_all(each, **reading)
     wanted = load_metrics([metric], any(dataset.classes for dataset in loaded))
     wanted |= named_metrics(options.pop("metrics", ()))
     settings: dict[str, Any] = {"validation": "auto", "num_splits": 10, **metric_settings(wanted)}

@@ -227,7 +227,8 @@ class Trial:
         """Its splits in words, such as `20 stratified half splits`."""
         splits = count(len(self.numbers), _SCHEMES.get(self.scheme, f"{self.scheme} split"))
         if self.scheme in ("stratified", "grouped"):
-            return f"{splits} of repeated {self.scheme} cross-validation"
+            folds = round(1 + 1 / self.test_ratio)
+            return f"{splits} of repeated {self.scheme} {folds}-fold cross-validation"
         return splits + ", with groups kept together" * (self.dataset.groups is not None)
 
     def subset(self, at: slice | list[int]) -> Self:

@@ -182,6 +182,7 @@ class _Splitter:
         remedy = 'Close the quote, and write an inner quote as ""'
         if "field limit" in str(error):
             cause = f"a cell has more than {limits.MAX_CELL_CHARACTERS:,} characters, the limit"
+            cause += ", since its quote stays open past the line's end" * (len(taken) > 1)
             remedy = "Shorten it, or close a quote that was left open"
         self.done += 1
         if self.rejects is None:

@@ -20,7 +20,7 @@ from ucml_jax._base.text import count, find_column, listing, match_columns
 from ucml_jax.data._read import arff, delimited, parquet
 from ucml_jax.data._read.frames import Frame, as_frame, mark_text_columns
 from ucml_jax.data._read.options import Options, parse_options
-from ucml_jax.data._read.rejects import Rejects
+from ucml_jax.data._read.rejects import TEXT, Rejects
 from ucml_jax.data._read.source import Source
 from ucml_jax.data._types.cells import Cells, gaps_of
 from ucml_jax.data._types.totals import Totals
@@ -144,6 +144,10 @@ def _chunks(path: Path, options: Options) -> Iterator[tuple[Source, Frame, pd.Da
             frame, kept = _typed(
                 source, [batch], options, causes=causes if options.rejects else None
             )
+            for row in np.flatnonzero(written[TEXT].to_pylist()) if TEXT in written else ():
+                causes[row] = f"its cells are still in the column {TEXT}"
+                if options.rejects is None:
+                    raise InputError(f"{path}, line {frame.index[row]}: {causes[row]}. Move them.")
             if (line := totals.line_of(source, frame)) and following is None:
                 if options.rejects is None or line not in frame.index:
                     raise _totals_error(source, line)

@@ -62,11 +62,13 @@ def meets_target(rows: Scored, rule: Rule, confidence: float) -> np.ndarray:
     remedy = "lower the confidence, or add rows."
     if positives < rows.y.sum() - 0.5:
         count += f", which count as {positives:,.0f} independent ones,"
-    if rows.groups is not None or rows.periods is not None:
+    if rule.name == "precision":
+        remedy = "lower the confidence, or add rows or columns that rank the positives better."
+    elif rows.groups is not None:
         remedy += " If the rows are in fact independent, fit with cv='rows' (--cv=rows)."
     error = UnreachableTargetError(
-        f"The {count} cannot show that {rule.name}={100 * rule.number:g}% will hold on new rows "
-        f"with {100 * confidence:g}% confidence. "
+        f"The scores of the {count} cannot show that {rule.name}={100 * rule.number:g}% will hold "
+        f"on new rows with {100 * confidence:g}% confidence. "
         + (
             f"The most that they support is {rule.name}={best:g}%. Ask for that, "
             if best

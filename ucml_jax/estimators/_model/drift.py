@@ -108,6 +108,7 @@ class Monitor:
         self._fitted = fitted
         self._columns = [column for column in fitted.encoder.columns if column.is_needed]
         self._predicted = np.zeros(len(fitted.classes))
+        self._effect = fitted.validation.design_effect  # Related rows count as one, on both sides.
         if (profile := fitted.profile) is not None:
             self._counts = np.zeros_like(profile.counts[0])
             self._magnitudes = np.zeros_like(profile.magnitudes[0])
@@ -142,7 +143,10 @@ class Monitor:
             old = np.average(codes == head.code, weights=weight)
             new, size = self._predicted[head.code] / rows, weight.sum() ** 2 / (weight @ weight)
             is_far = max(old, new) > _LEAST_ALERT_RATIO * min(old, new)
-            if is_far and _shares_differ(old, size, new, rows, _FALSE_ALARMS / len(fitted.heads)):
+            chance = _FALSE_ALARMS / len(fitted.heads)
+            if is_far and _shares_differ(
+                old, size / self._effect, new, rows / self._effect, chance
+            ):
                 notice = (
                     f"Drift: {percent(new)} of the rows are flagged as "
                     f"{quote(fitted.classes[head.code])}, against {percent(old)} in validation."
@@ -153,20 +157,20 @@ class Monitor:
         # At another prevalence the classes mix otherwise, and the rows count for fewer.
         prevalence, sizes = self._fitted.prevalence, profile.counts[:, 0].sum(1)
         mix = np.ones(2) if prevalence is None else np.array([1 - prevalence, prevalence]) / sizes
-        mix *= (mix @ sizes) / (mix**2 @ sizes)
+        mix *= (mix @ sizes) / (mix**2 @ sizes) / self._effect
         counts, magnitudes = (np.tensordot(mix, a, 1) for a in (profile.counts, profile.magnitudes))
         chance = _FALSE_ALARMS / (4 * len(self._columns))
         for at, (column, reliance) in enumerate(zip(self._columns, profile.reliance, strict=True)):
-            old, new = counts[at], self._counts[at]
+            old, new = counts[at], self._counts[at] / self._effect
             verb = "is empty" + " or a code" * bool(column.sentinels)
             found = [_share("gaps", verb, old, new, GAP, chance)]
             old, new = np.delete(old, GAP), np.delete(new, GAP)
             if column.kind != "text":
-                pair = magnitudes[at], self._magnitudes[at]
+                pair = magnitudes[at], self._magnitudes[at] / self._effect
                 found.append(_numbers(column, profile.quantiles[at], old, new, pair, chance))
             elif column.name not in self._fitted.entity:  # Entities are meant to come and go.
                 found.append(_share("new levels", "has a new level", old, new, NEW, chance))
-                found.append(_levels(column, old[1:], new[1:], chance))
+                found.append(_levels(column, old[1:], new[1:], chance, self._effect))
             for change, size, text in filter(None, found):
                 is_whole = change in ("scale", "stuck")
                 if (1 if is_whole else size) * reliance**0.5 >= _LEAST_SIZE[change]:
@@ -233,7 +237,9 @@ def _stuck_in_bin(
     return _stuck(value, old, new, chance)
 
 
-def _levels(column: Column, old: np.ndarray, new: np.ndarray, chance: float) -> _Found | None:
+def _levels(
+    column: Column, old: np.ndarray, new: np.ndarray, chance: float, effect: float
+) -> _Found | None:
     """The total variation distance, less what sampling and rounding give it on average."""
     if column.pooled:  # Its smallest levels were counted as new.
         new = np.where(old > 0, new, 0)
@@ -244,7 +250,7 @@ def _levels(column: Column, old: np.ndarray, new: np.ndarray, chance: float) -> 
         return stuck
     before, now, pooled = old / old.sum(), new / new.sum(), (old + new) / (old + new).sum()
     variance = pooled * (1 - pooled) * (1 / old.sum() + 1 / new.sum())
-    variance += (old > 0) * _ROUNDING_VARIANCE / old.sum() ** 2
+    variance += (old > 0) * _ROUNDING_VARIANCE / (effect * old.sum()) ** 2
     distance = abs(now - before).sum() / 2 - np.sqrt(variance / (2 * np.pi)).sum()
     if distance <= _allowance(old, new, chance):
         return None

@@ -32,6 +32,12 @@ class Origin(NamedTuple):
     headerless_width: int | None = None  # All its columns, if it had no header.
 
 
+def design_effect(groups: np.ndarray) -> float:
+    """Kish's design effect if each group has one outcome: the mean size of a row's group."""
+    sizes = np.bincount(groups).astype(float)
+    return float(sizes @ sizes / len(groups)) if len(groups) else 1.0
+
+
 class Validation(NamedTuple):
     """The rows that got an out-of-fold score: their classes, their weights, and how it was done."""
 
@@ -56,6 +62,11 @@ class Validation(NamedTuple):
     def calibration_weight(self) -> np.ndarray:
         """The weights under which every period has the same prevalence."""
         return equal_prevalence(self.codes, self.weight, self.periods)
+
+    @property
+    def design_effect(self) -> float:
+        """How many of these rows count as one independent row."""
+        return 1.0 if self.groups is None else design_effect(self.groups)
 
     def prevalence(self, index: int) -> float:
         """A class's share of the weight."""

@@ -3,7 +3,7 @@
 import functools
 import importlib.util
 import inspect
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from ucml_jax import (
@@ -242,24 +242,39 @@ def _composed(name: str) -> Contender:
     if others or not base.is_record:
         raise InputError(f"{name} must end in one JAX method, such as linear, network or mhks.")
     functions = {part: _part(part) for part in parts}
-    steps = [p for p in parts if "key" in inspect.signature(functions[p]).parameters]
+    steps = [p for p in parts if _is_sampler(functions[p])]
     method, space = base.method, dict(base.space)
     for place, loss in enumerate(part for part in parts if part not in steps):
         if place or last not in ("linear", "network"):
             raise InputError(f"{name}: only linear and network take a loss, and only one.")
         method = OWN_METHODS[last].build(functions[loss])
-        space |= losses.SPACES.get(loss, {})
+        space |= _space_of(loss, functions[loss], losses.SPACES)
     if steps:
         sampler = functools.reduce(samplers.chain, [functions[step] for step in steps])
         method = samplers.compose(sampler, method)
     free = method.params.keys() - base.parameters.keys() - space.keys()
     for step in steps:
-        for parameter, values in samplers.SPACES.get(step, {}).items():
+        for parameter, values in _space_of(step, functions[step], samplers.SPACES).items():
             # A parameter whose name was taken has its sampler's in front.
             names = (f"{getattr(functions[step], '__name__', '')}_{parameter}", parameter)
             space |= dict.fromkeys([n for n in names if n in free and n not in space][:1], values)
     label = " + ".join([*(part.rpartition(":")[2] for part in parts), base.label])
     return Contender(name, method, base.grid, label, base.note, space=space)
+
+
+def _space_of(name: str, function: Any, built_in: Mapping[str, Any]) -> dict[str, Any]:
+    """A user's function without a `space` lists its defaults, so that a study shows them fixed."""
+    if ":" not in name:
+        return built_in.get(name, {})
+    defaults = getattr(function, "__kwdefaults__", None) or {}
+    return {each: [value] for each, value in defaults.items()} | getattr(function, "space", {})
+
+
+def _is_sampler(function: Any) -> bool:
+    """A sampler takes a key and the rows, and a loss five arrays."""
+    parameters = inspect.signature(function).parameters.values()
+    names = [each.name for each in parameters if each.kind <= each.POSITIONAL_OR_KEYWORD]
+    return len(names) == 2 and names[0] != "logits"
 
 
 def _part(name: str) -> Any:
@@ -273,6 +288,8 @@ def _part(name: str) -> Any:
 def _plug_in(path: str) -> Contender:
     label = path.rpartition(":" if ":" in path else ".")[2]
     with imported("method", path) as found:
+        if inspect.isfunction(found) and _is_sampler(found) and not found.__defaults__:
+            raise TypeError(f"a sampler goes in front of a method, as in {path}+linear")
         if inspect.isclass(found) or inspect.isfunction(found):
             found = found()
     return found if isinstance(found, Contender) else Contender(path, found, label=label)
