@@ -12,12 +12,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import jax
 import numpy as np
 import pandas as pd
 from absl import app, flags
 
-from ucml_jax import InputError, data, hokashyap, splits, study, training_set
+import ucml_jax
+from ucml_jax import InputError, data, study
 
 _CONFIG = study.flags.define("matrix_patterns", __doc__, without=("rope", "time_stages"))
 _DEFAULTS = _CONFIG.defaults
@@ -36,11 +36,12 @@ _FEWEST_ROWS = 3  # Of each class, for the inner folds.
 
 def squarest_shapes(width: int, pattern_shape: tuple[int, int] | None) -> list[Any]:
     """The vector, the patterns' own shape and the squarest others."""
-    shapes = sorted(hokashyap.matrix_shapes(width), key=lambda s: (s != pattern_shape, sum(s)))
+    shapes = list(ucml_jax.hokashyap.matrix_shapes(width))
+    shapes.sort(key=lambda shape: (shape != pattern_shape, sum(shape)))
     return ["vector", *sorted(shapes[:3])]
 
 
-_C = hokashyap.C_VALUES[:5]
+_C = [0.001, 0.01, 0.1, 1, 10]
 # Each effect's method, and the axes that go across and down its heat map.
 _EFFECTS: dict[str, tuple[str, dict[str, Any]]] = {
     "k": ("ematmhks", {"c": _C, "k": [1, 3, 10, 20]}),
@@ -116,7 +117,7 @@ def sampled(trial: study.Trial, counts: list[int], negatives: int) -> dict[int, 
     most = int((train & rare).sum(1).min())
     trials = {}
     for count in sorted({min(count, most) for count in counts}):
-        kept = splits.Splits(train & (turn < np.where(rare, count, negatives)), test)
+        kept = ucml_jax.splits.Splits(train & (turn < np.where(rare, count, negatives)), test)
         trials[count] = trial.protocol.trial_on(trial.dataset, kept, trial.scheme)
     return trials
 
@@ -128,7 +129,9 @@ def evaluate(experiment: study.Experiment, samples: list[dict[int, study.Trial]]
     places = {}
     for trials in samples:
         first = next(iter(trials.values()))
-        masks = splits.Splits(*np.concatenate([each.splits for each in trials.values()], axis=1))
+        masks = ucml_jax.splits.Splits(
+            *np.concatenate([each.splits for each in trials.values()], axis=1)
+        )
         trial = first.protocol.trial_on(first.dataset, masks, first.scheme)
         stacked.append(dataclasses.replace(trial, gives_folds=first.gives_folds))
         places[first.dataset.name] = [(count, at) for count in trials for at in first.numbers]
@@ -205,13 +208,15 @@ def lead_table(results: pd.DataFrame, metric: str, reference: str) -> study.outp
 
 def refitted(method: study.Contender, trial: study.Trial, cell: Any) -> tuple[Any, float]:
     """Fits a cell's chosen setting again. Gives the model, and its ranking of its own rows."""
+    import jax  # Not at the top, so that --help is quick.
+
     dataset = trial.dataset
     train = trial.splits.train[cell.split]
     x = (dataset.patterns if dataset.pattern_shape else trial.encoded(cell.split))[train]
     y = dataset.y[train]
     chosen = {n: value for n, value in json.loads(cell.params).items() if n in method.parameters}
     record = method.method.with_params(**chosen)
-    model, _ = record.train(jax.random.key(0), training_set(x, y))
+    model, _ = record.train(jax.random.key(0), ucml_jax.training_set(x, y))
     scores = np.asarray(jax.jit(record.score)(model, x))
     return model.model, study.running.measure(y, scores, scores >= 0)["average_precision"]
 
@@ -227,7 +232,7 @@ def report_models(
     pictures = {}
     for method in experiment.methods:
         cells = usable[usable["name"] == method.name]
-        if method.parameters.keys() != hokashyap.method().params.keys() or cells.empty:
+        if method.parameters.keys() != ucml_jax.hokashyap.method().params.keys() or cells.empty:
             continue
         fits = [refitted(method, by_name[cell.dataset], cell) for cell in cells.itertuples()]
         machine = fits[0][0]

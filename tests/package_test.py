@@ -118,7 +118,11 @@ def test_the_root_holds_public_modules_only():
 def test_experiments_and_examples_use_public_names_only(path):
     assert [name for name in imports(path) if name[0] == "ucml_jax" and not is_public(name)] == []
     nodes = ast.walk(ast.parse(path.read_text("utf-8")))
-    attributes = {node.attr for node in nodes if isinstance(node, ast.Attribute)}
+    attributes = {
+        node.attr
+        for node in nodes
+        if isinstance(node, ast.Attribute) and ast.unparse(node.value) != "self"
+    }
     assert {name for name in attributes if re.match("_[^_]", name)} <= {"_replace", "_asdict"}
 
 

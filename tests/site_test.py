@@ -20,6 +20,8 @@ SCIKIT_LEARN = {
     *("fit", "predict", "predict_proba", "decision_function", "score"),
     *("transform", "fit_transform", "get_feature_names_out", "get_params", "set_params"),
 }
+# A chain's steps describe its parameters, and users read only the fields of a fitted value.
+EXEMPT = ("smote_enn", "smote_tomek", "FittedModel")
 NOT_LIBRARY = ("benchmarks", "configs", "experiments")  # A wheel puts these inside the package.
 
 
@@ -85,7 +87,7 @@ def test_no_page_loads_from_another_host(pages):
 
 
 def public_functions(module):
-    for name in module.__all__:
+    for name in (name for name in module.__all__ if name not in EXEMPT):
         value = getattr(module, name)
         if inspect.isclass(value):
             exempt = {*getattr(value, "_fields", ()), *getattr(value, "__dataclass_fields__", ())}

@@ -30,7 +30,7 @@ def minimum(function, size):
     return min(runs, key=lambda run: run.fun)
 
 
-def scipy_machine(rank, errors, s=S, smoothness=(0, 0)):
+def scipy_machine(rank, errors, s=S, smoothness=(0, 0), near=None):
     """J's minimum and the weights there, where `errors` maps the slack 1 - margin."""
     left, right = rough(4, smoothness[0]), rough(5, smoothness[1])
 
@@ -43,7 +43,12 @@ def scipy_machine(rank, errors, s=S, smoothness=(0, 0)):
         penalty = 4 * np.trace(u.T @ left @ u) + 5 * np.trace(v.T @ right @ v)
         return s @ errors(1 - margins) ** 2 + TIGHT.c * penalty
 
-    best = minimum(objective, 9 * rank + 1)
+    if near is None:
+        best = minimum(objective, 9 * rank + 1)
+    else:
+        start = np.r_[near.u.ravel(), near.v.ravel(), near.bias]
+        start += np.random.default_rng(2).normal(0, 0.01, len(start))
+        best = optimize.minimize(objective, start, method="BFGS", tol=1e-7)
     u, v, _ = parts(best.x)
     return best.fun, u @ v.T
 
@@ -56,14 +61,22 @@ def assert_at_minimum(model, info, expected):
 
 @pytest.mark.parametrize(
     ("rank", "along", "sides"),
-    [(2, "both", (0, 0)), (2, "both", (300, 300)), (1, "columns", (300, 0)), (9, "rows", (0, 300))],
+    [(2, "both", (0, 0)), (3, "both", (300, 300)), (1, "columns", (300, 0)), (9, "rows", (0, 300))],
 )
 def test_newton_reaches_the_minimum(x64, rank, along, sides):
     settings = {"rank": rank, "smoothness": float(max(sides)), "smooth_along": along}
     model, info = hokashyap.fit(PATTERNS, Y, S, TIGHT, solver="newton", **settings)
-    assert model.u.shape == {1: (4,), 2: (4, 2), 9: (4, 4)}[rank]
+    assert model.u.shape == {1: (4,), 2: (4, 2), 3: (4, 3), 9: (4, 4)}[rank]
     expected = scipy_machine(min(rank, 4), lambda slack: slack.clip(0), smoothness=sides)
     assert_at_minimum(model, info, expected)
+
+
+def test_where_the_rank_binds_newton_may_end_at_a_local_minimum(x64):
+    settings = {"rank": 2, "smoothness": 300.0, "smooth_along": "both"}
+    model, info = hokashyap.fit(PATTERNS, Y, S, TIGHT, solver="newton", **settings)
+    problem = {"rank": 2, "errors": lambda slack: slack.clip(0), "smoothness": (300, 300)}
+    assert_at_minimum(model, info, scipy_machine(**problem, near=model))
+    assert float(info.objective) == pytest.approx(scipy_machine(**problem)[0], rel=1e-3)
 
 
 def test_ho_kashyap_steps_of_rank_two_reach_the_minimum_for_their_margins(x64):

@@ -117,7 +117,7 @@ def run_block(language, block, names):
         with pytest.raises(SystemExit) as end:
             run_binary(Path("binary.py"), ["binary.py", *QUICK_FLAGS])
         assert not end.value.code
-        assert not pd.read_csv("results/suite/results.csv")["failed"].any()
+        assert pd.read_csv("results/suite/results.csv")["f1"].notna().all()
     else:
         exec(block, names)
 

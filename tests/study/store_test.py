@@ -5,6 +5,7 @@ import importlib
 import importlib.metadata
 import os
 import shutil
+import signal
 import sqlite3
 import subprocess
 import sys
@@ -288,9 +289,12 @@ def test_a_run_says_that_it_waits_for_a_reader_and_then_saves(run, reader, tmp_p
     assert len(read_store(tmp_path)) == 2
 
 
-def test_ctrl_c_ends_the_wait_for_a_reader(run, reader, monkeypatch):
+def test_ctrl_c_ends_the_wait_for_a_reader(run, reader, monkeypatch, request):
     timer = threading.Timer(0.05, _thread.interrupt_main)
     monkeypatch.setattr(_store, "print_status", lambda _: timer.start())
+    monkeypatch.setattr(_store, "_WAIT_SECONDS", 20)
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # Background jobs ignore it.
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     with pytest.raises(KeyboardInterrupt):
         run(CENTROIDS, num_splits=2)
 

@@ -104,7 +104,14 @@ class Sets(NamedTuple):
         return (self.blocks**2).sum() + self.v * (self.minority**2).sum()
 
     def class_means(self, values: jax.Array) -> jax.Array:
-        """The means [v, c, dim] of values that are laid out and padded like `rows`."""
+        """Averages over each class of each set.
+
+        Args:
+            values: Laid out and padded like `rows`.
+
+        Returns:
+            The means [v, c, dim].
+        """
         return values.reshape(len(values), self.num_classes, -1, values.shape[-1]).sum(2) / self.m
 
 

@@ -8,7 +8,6 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.svm import SVC
 
 from ucml_jax._base.method_entry import MethodEntry
-from ucml_jax.baselines._catboost import default_catboost
 from ucml_jax.baselines._csmlp import CSMLPClassifier
 from ucml_jax.baselines._dubey import DubeyClassifier
 from ucml_jax.baselines._eusboost import EUSBoostClassifier
@@ -21,12 +20,12 @@ from ucml_jax.baselines._fuzzy_svms import (
 from ucml_jax.baselines._gsvm_ru import GSVMRUClassifier
 from ucml_jax.baselines._lightgbm import TunedLightGBMClassifier, default_lightgbm
 from ucml_jax.baselines._multiset import mcca, mvda
+from ucml_jax.baselines._optional_boosters import default_catboost, default_xgboost
 from ucml_jax.baselines._oversampling import MWMOTEClassifier, SMOTEClassifier
 from ucml_jax.baselines._rusboost import RedrawnRUSBoostClassifier
 from ucml_jax.baselines._self_paced import SelfPacedClassifier
 from ucml_jax.baselines._spaces import SPACES
 from ucml_jax.baselines._weob2 import WEOB2Classifier
-from ucml_jax.baselines._xgboost import default_xgboost
 
 _WEIGHT_DECAYS = (1e-2, 1e-3, 5e-2)
 _DEFAULTS = "Library defaults."

@@ -152,7 +152,7 @@ def evaluate(
     if amounts is not None:
         metrics["amount_recall"] = _statistics.weighted_share(flagged[truth], amounts[truth], seed)
     effect = entity_effect(fitted, X, truth)
-    metrics = {name: estimate.widened(effect) for name, estimate in metrics.items()}
+    metrics = _statistics.widened(metrics, effect)
     if by is not None:
         column = typed_column(fitted, X, by, len(x), "--by")
         segments = segment_table(column, truth, probability, flagged, seed, effect)
@@ -252,7 +252,7 @@ def _compared(result: Evaluation, against: MethodClassifier, X: Any, y: Any) -> 
     differences = _statistics.differences(result.y, *models, seed=result.seed)
     effect = entity_effect(against.fitted_, X, result.y)
     effect = max(effect, entity_effect(result.model.fitted_, X, result.y))
-    differences = {name: each.widened(effect, least=-1) for name, each in differences.items()}
+    differences = _statistics.widened(differences, effect, least=-1)
     others = [
         f"The other model: {notice}" for notice in other.notices if notice not in result.notices
     ]

@@ -35,7 +35,7 @@ def segment_table(
         records[code] = {
             "rows": int(rows.sum()),
             "positives": int(y[rows].sum()),
-            **{name: each.widened(effect) for name, each in estimates.items()},
+            **_statistics.widened(estimates, effect),
         }
     index = pd.Index([[*names, "(empty)"][code] for code in records], name=column.name)
     return pd.DataFrame(list(records.values()), index)

@@ -24,10 +24,15 @@ class Estimate(NamedTuple):
     low: float = np.nan
     high: float = np.nan
 
-    def widened(self, effect: float, least: float = 0.0) -> "Estimate":
-        """The same where `effect` rows count as one. The interval stays from `least` to 1."""
-        ends = self.value + (np.array([self.low, self.high]) - self.value) * effect**0.5
-        return self if effect == 1 else Estimate(self.value, *ends.clip(least, 1).tolist())
+
+def widened(estimates: dict[str, Estimate], effect: float, least: float = 0) -> dict[str, Estimate]:
+    """The same where `effect` rows count as one. Each interval stays from `least` to 1."""
+    if effect == 1:
+        return estimates
+    return {
+        name: Estimate(value, *(value + np.subtract(ends, value) * effect**0.5).clip(least, 1))
+        for name, (value, *ends) in estimates.items()
+    }
 
 
 class Confusion(NamedTuple):

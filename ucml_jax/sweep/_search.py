@@ -22,7 +22,15 @@ class Distribution(Protocol):
     """What `draw` needs of a distribution. The frozen ones of `scipy.stats` have it."""
 
     def rvs(self, size: int | None = None, random_state: Any = None) -> Any:
-        """Draws `size` values, or a single one, with a NumPy generator or a seed."""
+        """Draws values.
+
+        Args:
+            size: How many, or `None` for a single one.
+            random_state: A NumPy generator or a seed.
+
+        Returns:
+            The values, or the value.
+        """
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
