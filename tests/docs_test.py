@@ -13,24 +13,30 @@ from ucml_jax import Status, ucml
 ROOT = Path(__file__).parent.parent
 
 
-def run_examples(page):
+def blocks_of(page):
+    return re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.S)
+
+
+def run_examples(page, without=None):
     names = {}
-    for block in re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.S):
-        exec(block, names)
+    for block in blocks_of(page):
+        if block != without:
+            exec(block, names)
     return names
 
 
 @pytest.mark.slow
 def test_readme():
-    names = run_examples("README.md")
+    example = blocks_of("README.md")[1]  # examples_test.py runs this one.
+    _, code = (ROOT / "examples/focal_smote.py").read_text("utf-8").split("\n", 1)
+    assert example.split() == code.split()
+    names = run_examples("README.md", without=example)
     x, y, test = names["x"], names["y"], names["test"]
     model, _ = ucml.fit(names["sets"], ucml.Params(sigma2=2.0))
     expected = roc_auc_score(y[test], ucml.vote_share(model, x[test]))
     assert names["aucs"].shape == (7,)
     assert float(names["aucs"][0]) == pytest.approx(expected, abs=0.01)
     assert expected > 0.85
-    assert names["gmeans"].shape == (10, 3, 2)
-    assert names["gmeans"].mean() > 0.8
     assert names["labels"][y[test]].mean() > 0.5 > names["labels"][~y[test]].mean()
 
 
