@@ -69,4 +69,4 @@ def _frame(size: Size, seed: int) -> pd.DataFrame:
 
 
 def _fit(table: str) -> list[str]:
-    return [*_UCML, "fit", table, "--method=ucml", "--target=label", "--model=model"]
+    return [*_UCML, "fit", table, "--method=ucml", "--keep_rows", "--target=label", "--model=model"]

@@ -18,7 +18,6 @@ from ucml_jax._core.metric_names import Metric, macro_form, named_metrics
 from ucml_jax.data import Dataset, Encoder
 from ucml_jax.data._encode.native_columns import native_columns
 from ucml_jax.data._read.frames import mark_text_columns
-from ucml_jax.estimators import choose_threshold
 from ucml_jax.splits import Splits, folds, stratified, time_ordered
 
 __all__ = ["Protocol", "Trial"]
@@ -86,6 +85,8 @@ class Protocol:
             if (value := getattr(self, name)) is not None and not low <= value <= high:
                 raise InputError(f"{name} must be from {low} to {high}, not {value}.")
         if self.tune_threshold is not None:
+            from ucml_jax.estimators import choose_threshold  # It loads SciPy.
+
             choose_threshold([0, 1], [0, 1], self.tune_threshold, confidence=None)  # A check.
 
     @property

@@ -13,7 +13,6 @@ import numpy as np
 from ucml_jax import transforms
 from ucml_jax._core.method import Method
 from ucml_jax._core.status import Status
-from ucml_jax.estimators import choose_threshold
 from ucml_jax.study.methods import Contender
 from ucml_jax.study.protocol import Protocol, Trial
 
@@ -134,6 +133,8 @@ def with_held_out(cell: Cell, protocol: Protocol, y: np.ndarray, held_out: Any) 
         cell = dataclasses.replace(cell, held_out=held_out)
     if protocol.tune_threshold is None:
         return cell
+    from ucml_jax.estimators import choose_threshold  # It loads SciPy.
+
     if len(np.unique(y[np.isfinite(held_out)])) < 2:
         message = "The inner folds hold out only one class, so the threshold was not tuned."
         return with_caveat(cell, "own_threshold", message)

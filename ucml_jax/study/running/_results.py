@@ -14,7 +14,6 @@ from ucml_jax._core.arrays import pad_to
 from ucml_jax._core.curve import Curve
 from ucml_jax._core.metric_names import Metric, Metrics, named_metrics, one_number
 from ucml_jax._core.training_set import bucket_size
-from ucml_jax.estimators import choose_threshold
 from ucml_jax.metrics import (
     MULTICLASS_NAMES,
     NAMES,
@@ -125,7 +124,7 @@ def _calibrated(cell: Cell, train_y: np.ndarray, y: np.ndarray) -> tuple[Any, di
     """The test rows' probabilities by Platt's curve, and the columns of `CALIBRATED_METRICS`."""
     from scipy.special import expit
 
-    from ucml_jax.estimators import platt_scaling
+    from ucml_jax.estimators import choose_threshold, platt_scaling
 
     own = cell.probabilities
     values = {} if own is None else {"own_brier": np.mean((own - y) ** 2)}
