@@ -18,6 +18,7 @@ from imblearn.over_sampling import SMOTE
 from sklearn.metrics import average_precision_score
 
 from ucml_jax import data, enable_compilation_cache, study
+from ucml_jax._base.notices import of_kind
 from ucml_jax.estimators import AutoClassifier
 
 
@@ -127,7 +128,7 @@ def auto_figures(case: Case) -> str:
     margins = model.decision_function(case.new)
     true = average_precision_score(case.truth, margins)
     recall = (margins[case.truth == 1] > 0).mean()
-    found = " ".join(notice for notice in model.notices_ if notice.kind == "validation")
+    found = " ".join(of_kind("validation", model.notices_))
     return f"{found} | {reported:.3f} | {true:.3f} | {recall:.0%} | {(margins > 0).mean():.0%}"
 
 

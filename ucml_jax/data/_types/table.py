@@ -144,7 +144,8 @@ def _chunks(path: Path, options: Options) -> Iterator[tuple[Source, Frame, pd.Da
             frame, kept = _typed(
                 source, [batch], options, causes=causes if options.rejects else None
             )
-            for row in np.flatnonzero(written[TEXT].to_pylist()) if TEXT in written else ():
+            undivided: Any = written[TEXT].tolist() if TEXT in written else ()
+            for row in np.flatnonzero(undivided).tolist():
                 causes[row] = f"its cells are still in the column {TEXT}"
                 if options.rejects is None:
                     raise InputError(f"{path}, line {frame.index[row]}: {causes[row]}. Move them.")
