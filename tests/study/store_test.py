@@ -231,6 +231,9 @@ class Shifted(Centroids):
 
 @pytest.fixture
 def shifted(run, monkeypatch):
+    # A worker of pytest-xdist has no script, so it would pass for a notebook.
+    monkeypatch.setattr(sys.modules["__main__"], "__file__", __file__, raising=False)
+
     def start(sign, stop=0, **options):
         monkeypatch.setattr(Shifted, "fits", 0)
         monkeypatch.setenv("SIGN", str(sign))
