@@ -1,7 +1,6 @@
 """What the methods that minimise a loss share: their rows, their loss and their logits."""
 
 import dataclasses
-import functools
 from collections.abc import Callable, Collection
 from typing import Any, NamedTuple, Self
 
@@ -11,7 +10,7 @@ import jax.numpy as jnp
 from ucml_jax._base.errors import InputError
 from ucml_jax._core.arrays import all_finite, as_rows, keep_rows
 from ucml_jax._core.method import Method, Params, accept
-from ucml_jax._core.parts import UserStep, user_step
+from ucml_jax._core.parts import UserStep, unwrapped, user_step
 from ucml_jax._core.status import Status, first_status
 from ucml_jax._core.training_set import TrainingSet
 
@@ -54,10 +53,8 @@ def loss_step(loss: Any) -> UserStep:
 
 def check_loss(step: UserStep, params: Params) -> None:
     """Refuses parameters outside the ranges that a built-in loss states."""
-    function = step.function
-    while isinstance(function, functools.partial):
-        function = function.func
-    getattr(function, "check", accept)({name: params[name] for name in step.params})
+    check = getattr(unwrapped(step.function), "check", accept)
+    check({name: params[name] for name in step.params})
 
 
 def mean_loss(loss: Callable[..., Any], logits: jax.Array, rows: Rows) -> jax.Array:

@@ -90,3 +90,8 @@ class WithStep:
     def __call__(self, *arguments: Any) -> Any:
         """Calls the function."""
         return self.function(self.step, *arguments)
+
+
+def unwrapped(function: Callable[..., Any]) -> Callable[..., Any]:
+    """The function inside any `functools.partial`."""
+    return unwrapped(function.func) if isinstance(function, functools.partial) else function

@@ -1,7 +1,6 @@
 """Putting a sampler in front of a method, or of another sampler."""
 
 import dataclasses
-import functools
 import inspect
 from collections.abc import Collection
 from typing import Any, Self
@@ -14,7 +13,7 @@ from ucml_jax._base.errors import InputError, check_name
 from ucml_jax._core.arrays import keep_rows
 from ucml_jax._core.learner import IgnoresZeroColumns
 from ucml_jax._core.method import Method, Params, accept, prepared
-from ucml_jax._core.parts import UserStep, user_step
+from ucml_jax._core.parts import UserStep, unwrapped, user_step
 from ucml_jax._core.status import Info, Status, has_failed, info_fields, status_of
 from ucml_jax._core.training_set import TrainingSet
 from ucml_jax.samplers._checks import Sampler
@@ -48,7 +47,7 @@ class _Step:
         return {name: params[public] for name, public in self.names}
 
     def check(self, params: Params) -> None:
-        getattr(_unwrapped(self.function), "check", accept)(self.own(params))
+        getattr(unwrapped(self.function), "check", accept)(self.own(params))
 
     def __call__(self, key: jax.Array, data: TrainingSet, params: Params) -> Resampled:
         """Runs the sampler, and makes up for what a user's own function may leave undone."""
@@ -68,11 +67,7 @@ class _Step:
 
 
 def _name_of(sampler: Sampler) -> str:
-    return getattr(_unwrapped(sampler), "__name__", "").strip("<>_") or "sampler"
-
-
-def _unwrapped(sampler: Sampler) -> Sampler:
-    return _unwrapped(sampler.func) if isinstance(sampler, functools.partial) else sampler
+    return getattr(unwrapped(sampler), "__name__", "").strip("<>_") or "sampler"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -207,7 +202,7 @@ def _decomposed(method: Method) -> tuple[transforms.Transform | None, Method]:
 
 
 def _ignores_zero_columns(sampler: Sampler) -> bool:
-    function = _unwrapped(sampler)
+    function = unwrapped(sampler)
     if isinstance(function, _Chain):
         return all(_ignores_zero_columns(s.function) for s in (function.first, function.second))
     return hasattr(function, "check") and function is not smote_nc
