@@ -10,7 +10,6 @@
 [False  True]
 """
 
-import dataclasses
 import functools
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
@@ -112,10 +111,7 @@ def method(
         logits=True,
     )
     record = transforms.compose(scaler, step.add_to(record, in_prepare=False))
-    can_pad = scaler in (None, transforms.standardize, transforms.min_max)
-    return dataclasses.replace(
-        record, pad_columns=IgnoresZeroColumns.of(record) if can_pad else None
-    )
+    return IgnoresZeroColumns.vouched(record, scaler in transforms.IGNORE_ZERO_COLUMNS)
 
 
 def _check(step: UserStep, params: Params) -> None:

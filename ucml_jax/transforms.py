@@ -181,3 +181,6 @@ A pixel that is nearly always blank stays small, where a deviation of its own wo
 
 min_max = Transform(fit=_fit_min_max, apply=_scale)
 """Maps each column of the training rows onto [0, 1], and patterns [n, p, q] as a whole."""
+
+# The choices of a scaler under which a column of zeros stays one, and changes no other.
+IGNORE_ZERO_COLUMNS = (None, standardize, min_max)

@@ -51,7 +51,9 @@ def test_one_classifier_is_tuned_alike_as_a_record_and_as_an_estimator(make_data
     both = Contender("record", centroid_record, GRID), Contender("estimator", Centroids(), GRID)
     _, results = run(make_dataset(gap=1.0), *both, tune_threshold=rule)
     record, estimator = (results.frame.query(f"method == '{each.name}'") for each in both)
-    np.testing.assert_array_equal(record[["tp", "fp", "fits"]], estimator[["tp", "fp", "fits"]])
+    np.testing.assert_array_equal(record[["tp", "fp"]], estimator[["tp", "fp"]])
+    assert set(record["fits"]) == {5 * 3 + 1}  # The folds' scores serve the threshold too.
+    assert set(estimator["fits"]) == {5 * 3 + 1 + 5 * bool(rule)}
     chosen = [[json.loads(text) for text in each["params"]] for each in (record, estimator)]
     assert chosen[0] == [pytest.approx(setting, abs=1e-5) for setting in chosen[1]]
     assert len({setting["shift"] for setting in chosen[0]}) > 1
@@ -138,7 +140,9 @@ def test_batches_of_splits_give_what_one_batch_does(make_dataset, monkeypatch):
     trial, whole = run(make_dataset(), record)
     grid = evaluate_grid(trial, record)
     monkeypatch.setattr(_cells, "_BATCH_VALUES", 2 * 200 * 3)
-    assert [batch.numbers for batch in _cells.batches(trial)] == [(0, 1), (2, 3)]
+    assert [
+        batch.numbers for batch in _cells.batches(Contender("own", centroid_record), trial)
+    ] == [(0, 1), (2, 3)]
     np.testing.assert_allclose(run(make_dataset(), record)[1].scores, whole.scores, atol=1e-6)
     np.testing.assert_allclose(evaluate_grid(trial, record).frame["f1"], grid.frame["f1"])
 

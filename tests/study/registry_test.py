@@ -77,7 +77,7 @@ def test_a_composition_is_the_method_that_its_parts_make(make_dataset):
     by_hand = Contender("by hand", samplers.compose(samplers.smote, linear.method(losses.focal)))
     methods = ["smote+focal+linear", by_hand, "linear", f"{__name__}:halved+linear"]
     named, own, plain, plugged = compare(make_dataset(), methods, num_splits=1).scores
-    np.testing.assert_array_equal(named, own)
+    np.testing.assert_allclose(named, own, atol=1e-5)
     assert min(named.mean(), plugged.mean()) > plain.mean() + 0.5
 
 

@@ -141,6 +141,43 @@ def test_coarse_padding_gives_the_same_selection_from_one_program(grid):
     np.testing.assert_allclose(*(a.validation.metrics["roc_auc"] for a in (found, expected)), 1e-6)
 
 
+@pytest.mark.parametrize("bucket", [False, "coarse"])
+@pytest.mark.parametrize(
+    "grid",
+    [
+        {"columns": [1, 4], "noise": [0.0, 0.5], "tilt": [-1.0, 0.3]},
+        [{"columns": 1}, {"tilt": -1.0}, {"columns": 1, "tilt": -9.0}, {"tilt": 0.3}],
+        {"tilt": np.linspace(-2, 1, 130)},
+    ],
+)
+def test_held_out_scores_are_the_folds_own_at_the_chosen_setting(grid, bucket):
+    method = dataclasses.replace(TOY, cpu_lanes=1)
+    options = {"criterion": "roc_auc", "metrics": (), "keep_held_out": True, "bucket": bucket}
+    chosen = sweep.select(method, KEY, X, Y, HALVES, FOLDS, grid, **options)
+    for split, params in enumerate(chosen.params):
+        expected = np.full(len(Y), np.nan)
+        for fold, (train, test) in enumerate(zip(*(part[split] for part in FOLDS), strict=True)):
+            expected[test] = scores_of(train, key_of(split, fold + 1), **params)[test]
+        np.testing.assert_allclose(chosen.held_out[split], expected, atol=1e-5)
+        final = scores_of(HALVES.train[split], key_of(split), **params)
+        expected = np.where(HALVES.test[split], final, np.nan)
+        np.testing.assert_allclose(chosen.scores[split], expected, atol=1e-5)
+
+
+def test_a_shared_program_fits_only_what_is_asked_for():
+    fits = []
+
+    def fit(centre, params):
+        jax.debug.callback(lambda tilt: fits.append(round(float(tilt), 1)), params["tilt"])
+        return _fit(centre, params)
+
+    method = dataclasses.replace(TOY, fit=fit, cpu_lanes=1)
+    options = {"criterion": "roc_auc", "metrics": (), "bucket": "coarse"}
+    chosen = sweep.select(method, KEY, X, Y, HALVES, FOLDS, {"tilt": [-9, 0.3]}, **options)
+    jax.effects_barrier()
+    assert sorted(fits) == sorted([-9, 0.3] * 9 + [params["tilt"] for params in chosen.params])
+
+
 def test_new_draws_compile_nothing():
     def search(seed):
         settings = sweep.draw({"tilt": sweep.uniform(-1, 1)}, 3, seed=seed)
@@ -285,7 +322,8 @@ def test_only_ucmls_own_record_has_its_columns_padded(monkeypatch):
 
     monkeypatch.setattr(_runner, "run_program", stop)
     own = ucml.method()
-    assert shape_and_ridge(own, {"sigma2_scale": [1, 2]}) == ((1536, 16), pytest.approx(4e-3))
+    assert shape_and_ridge(own, {"sigma2_scale": [1, 2]}) == ((2048, 16), pytest.approx(4e-3))
+    assert shape_and_ridge(own, {"sigma2_scale": range(1, 3000)}) == ((150, 4), 1e-3)
     assert shape_and_ridge(own, {"ridge": [1, 2]}) == ((150, 4), 1e-3)
     for other in (
         own.with_params(solver="dense"),

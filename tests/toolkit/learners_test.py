@@ -236,8 +236,9 @@ def test_balanced_batches_hold_each_class_equally_and_reach_every_row():
 @pytest.mark.slow
 def test_padding_rows_and_columns_changes_no_score_of_a_network_behind_a_sampler():
     method = samplers.compose(samplers.smote, network.method(multiclass=True)).with_params(steps=20)
-    assert method.pad_columns(method, (), 4, 7) is method
-    assert method.pad_columns(transforms.compose(transforms.min_max, method), (), 4, 7) is None
+    assert method.pad_columns(method, {}, (4,), (7,))[0] is method
+    scaled = transforms.compose(transforms.min_max, method)
+    assert method.pad_columns(scaled, {}, (4,), (7,)) is None
     wide = np.pad(X, ((0, 0), (0, 3)))
     plain, _ = method.train(KEY, training_set(X, Y3))
     padded, _ = method.train(KEY, training_set(wide, Y3, bucket=True))

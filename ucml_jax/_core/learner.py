@@ -1,7 +1,7 @@
 """What the methods that minimise a loss share: their rows, their loss and their logits."""
 
 import dataclasses
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
 import jax
@@ -9,7 +9,7 @@ import jax.numpy as jnp
 
 from ucml_jax._base.errors import InputError
 from ucml_jax._core.arrays import all_finite, as_rows, keep_rows
-from ucml_jax._core.method import Method, Params, accept
+from ucml_jax._core.method import Axes, Method, Padded, Params, Shape, accept
 from ucml_jax._core.parts import UserStep, unwrapped, user_step
 from ucml_jax._core.status import Status, first_status
 from ucml_jax._core.training_set import TrainingSet
@@ -81,11 +81,14 @@ class IgnoresZeroColumns:
 
     @classmethod
     def of(cls, method: Method) -> Self:
-        """Vouches for this record, and for none that is later made from it."""
+        """Holds for this record, and for none that is later made from it."""
         return cls((method.prepare, method.fit, method.score))
 
-    def __call__(
-        self, method: Method, swept: Collection[str], dim: int, width: int
-    ) -> Method | None:
-        """The method as it is, if it is that record."""
-        return method if self == self.of(method) else None
+    @classmethod
+    def vouched(cls, method: Method, can_pad: bool) -> Method:
+        """The record with this as its `pad_columns`, or with none."""
+        return dataclasses.replace(method, pad_columns=cls.of(method) if can_pad else None)
+
+    def __call__(self, method: Method, values: Axes, shape: Shape, wide: Shape) -> Padded | None:
+        """The method and its values as they are, if it is that record."""
+        return (method, values) if self == self.of(method) else None

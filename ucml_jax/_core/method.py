@@ -3,7 +3,7 @@
 import dataclasses
 import math
 import numbers
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple, Self
 
 import jax
@@ -17,6 +17,7 @@ from ucml_jax._runtime.compiling import program
 Params = Mapping[str, Any]
 Grid = Mapping[str, Iterable[Any]]
 Axes = dict[str, tuple[Any, ...]]
+Shape = tuple[int, ...]
 
 
 def _unprepared(key: jax.Array, data: TrainingSet, params: Params) -> TrainingSet:
@@ -72,9 +73,10 @@ class Method:
         scalers: The transforms that `transforms.compose` put in front, outermost first. `None`
             stands for the choice of no scaler. A study scales the rows only if this is empty.
         pad_columns: For a method whose fits cost far less than compiling it, so that studies pad
-            small tables to share its programs. `(method, swept_names, dim, width)` returns the
-            record that gives the same scores once columns of zeros widen the rows from `dim` to
-            `width`, or `None` if there is none. A record that is made from this one inherits the
+            small tables to share its programs. `(method, values, shape, wide)` gets the swept
+            values by name, and a row's shape before and after columns of zeros widen it. It
+            returns a record and its values, one for one, that give the same scores on the wider
+            rows, or `None` if there are none. A record that is made from this one inherits the
             function, so it must look at the `method` that it is given.
     """
 
@@ -92,7 +94,7 @@ class Method:
     multiclass: bool = False
     logits: bool = False
     scalers: tuple[Any, ...] = dataclasses.field(default=(), compare=False)
-    pad_columns: Callable[["Method", Collection[str], int, int], "Method | None"] | None = None
+    pad_columns: Callable[["Method", Axes, Shape, Shape], "Padded | None"] | None = None
 
     def __post_init__(self) -> None:
         untraceable = [name for name, value in self.params.items() if not _is_numeric(value)]
@@ -136,6 +138,9 @@ class Method:
         structure = tuple((name, params.pop(name)) for name in self.structural)
         numeric = {n: np.array(v, float) if np.ndim(v) else float(v) for n, v in params.items()}
         return _train(self, structure, key, data, numeric | traced)
+
+
+Padded = tuple[Method, Axes]
 
 
 class Composed(NamedTuple):

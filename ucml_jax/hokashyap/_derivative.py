@@ -33,7 +33,7 @@ def minimum_tangents(
 
     hessian = jax.hessian(loss)(weights, *inputs)
     if not is_vector:
-        hessian += jnp.diagonal(hessian)[:-1].mean() * _factoring_curvature(model)
+        hessian += jnp.diagonal(hessian)[:-1].mean() * _factoring_curvature(inputs[0], model)
     _, (value, gradient) = jax.jvp(
         lambda *inputs: jax.value_and_grad(loss)(weights, *inputs), inputs, tangents
     )
@@ -41,7 +41,7 @@ def minimum_tangents(
     return as_model(-einsum("ab,b->a", inverse, gradient), jnp.zeros_like(model.u)), value
 
 
-def _factoring_curvature(model: Model) -> jax.Array:
+def _factoring_curvature(problem: Problem, model: Model) -> jax.Array:
     """A term for the Hessian that leaves the derivative as it is, and its system well conditioned.
 
     For any invertible G, (u G, v G⁻ᵀ) scores as (u, v) does. Only c curves J along G, so rounding
@@ -51,10 +51,11 @@ def _factoring_curvature(model: Model) -> jax.Array:
     """
     u = as_columns(model.u)
     v = as_columns(model.v)
+    p, q = problem.sides
     rank = u.shape[1]
     identity = jnp.eye(rank, dtype=u.dtype)
-    by_u = len(u) * einsum("pi,jr->ijpr", u, identity).reshape(rank**2, -1)
-    by_v = -len(v) * einsum("qj,ir->ijqr", v, identity).reshape(rank**2, -1)
+    by_u = p * einsum("pi,jr->ijpr", u, identity).reshape(rank**2, -1)
+    by_v = -q * einsum("qj,ir->ijqr", v, identity).reshape(rank**2, -1)
     normals = jnp.concatenate([by_u, by_v, jnp.zeros((rank**2, 1), u.dtype)], axis=1)
     lengths = (normals**2).sum(1, keepdims=True)
     return einsum("ka,kb->ab", normals, normals / jnp.where(lengths > 0, lengths, 1))

@@ -189,8 +189,8 @@ def _iterate(problem: Problem, params: Params, solver: str, start: str, rank: in
     def advance(carry: tuple[State, jax.Array, jax.Array]) -> tuple[State, jax.Array, jax.Array]:
         old, steps, _ = carry
         new = step(old)
-        weights = flat_weights(widened(new.model))
-        moves = (weights - flat_weights(widened(old.model))) ** 2
+        weights = flat_weights(problem, widened(new.model))
+        moves = (weights - flat_weights(problem, widened(old.model))) ** 2
         size = (spread * weights[:-1] ** 2).sum()
         # b alone can stand still for the first steps, while no margin exceeds 1 yet.
         settled = (spread * moves[:-1]).sum() <= tolerance**2 * size

@@ -1,6 +1,7 @@
 """Turning vectors into matrix patterns and back, in column-major order."""
 
 import math
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -30,6 +31,15 @@ def matrix_shapes(dim: int) -> list[tuple[int, int]]:
     return factorings(dim) or factorings(dim + 1) or [(1, dim)]
 
 
+def chosen_shape(shape: tuple[int, int] | str | None, own: tuple[int, int]) -> tuple[int, int]:
+    """What the record's `shape` stands for, on patterns of shape `own` or on vectors (1, dim)."""
+    if isinstance(shape, tuple):
+        return shape
+    if shape == "vector":
+        return 1, math.prod(own)
+    return own if own[0] > 1 else min(matrix_shapes(own[1]), key=sum)
+
+
 def as_patterns(x: ArrayLike, shape: tuple[int, int]) -> jax.Array:
     """Fills matrices from vectors column by column, padding with zeros.
 
@@ -45,6 +55,26 @@ def as_patterns(x: ArrayLike, shape: tuple[int, int]) -> jax.Array:
     check_room(shape, rows.shape[1])
     rows = pad_to(rows, [len(rows), p * q])
     return jnp.swapaxes(rows.reshape(len(rows), q, p), 1, 2)
+
+
+class TracedShape(NamedTuple):
+    """A shape as numbers, so that one program serves all that fit in a larger, static one.
+
+    Attributes:
+        sides: p and q, as floats.
+        row: The row of the pattern in which each entry of a vector lies [dim].
+        column: Its column.
+    """
+
+    sides: jax.Array
+    row: jax.Array
+    column: jax.Array
+
+
+def traced_shape(sides: jax.Array, dim: int) -> TracedShape:
+    """Places `dim` entries as `as_patterns` does. Any beyond the first p·q must be zero."""
+    column, row = jnp.divmod(jnp.arange(dim, dtype=jnp.int32), sides[0].astype(jnp.int32))
+    return TracedShape(sides, row, column)
 
 
 def check_room(shape: tuple[int, int], dim: int) -> None:

@@ -29,7 +29,7 @@ from ucml_jax._core.arrays import (
     pad_to,
 )
 from ucml_jax._core.method import is_count
-from ucml_jax.hokashyap._patterns import check_room
+from ucml_jax.hokashyap._patterns import TracedShape, check_room
 
 STARTS = ("svd", "constant")
 WEIGHTINGS = ("loss", "features")
@@ -87,6 +87,8 @@ class Problem:
             `shape`, unless matrix patterns were reshaped to vectors.
         loss: As in `fit`.
         penalise_bias: As in `fit`.
+        traced: Set only inside a sweep that pads its rows. The patterns then have this shape, and
+            `shape` is the lengths of u and v, whose further entries stay zero.
     """
 
     signed: jax.Array
@@ -96,6 +98,12 @@ class Problem:
     grid: tuple[int, int] = dataclasses.field(metadata={"static": True})
     loss: str = dataclasses.field(default="squared_hinge", metadata={"static": True})
     penalise_bias: bool = dataclasses.field(default=False, metadata={"static": True})
+    traced: TracedShape | None = None
+
+    @property
+    def sides(self) -> Any:
+        """p and q, whether they are static or traced."""
+        return self.shape if self.traced is None else self.traced.sides
 
     def reshaped(self, shape: tuple[int, int]) -> "Problem":
         """The same rows as patterns of another shape, padded with zeros if it is larger.
@@ -206,11 +214,11 @@ def init(problem: Problem, params: Params, *, start: str = "svd", rank: int = 1)
     rank = min(rank, p, q)
     if rank > 1 and start == "constant":
         raise InputError('Equal columns of u stay equal, so a rank above 1 needs start="svd".')
-    u = jnp.full(p, 1 if p == 1 else 0.5, dtype)
+    u = jnp.where(jnp.arange(p) < problem.sides[0], 1 if p == 1 else 0.5, 0).astype(dtype)
     if p > 1 and start == "svd":
         total = einsum("an,n->a", problem.signed, problem.membership)
         means, _ = column_moments(problem)
-        pull = jnp.nan_to_num((total - total[-1] * means)[:-1].reshape(q, p))
+        pull = jnp.nan_to_num(_unstacked(problem, (total - total[-1] * means)[:-1]))
         u = linalg.eigh(einsum("qa,qb->ab", pull, pull))[1][:, ::-1][:, :rank]
         u = u * jnp.sign(jnp.take_along_axis(u, jnp.argmax(abs(u), 0)[None], 0))
         u = u if rank > 1 else u[:, 0]
@@ -277,14 +285,26 @@ def state_of(problem: Problem, model: Model, b: jax.Array) -> State:
     return State(model, b, einsum("an,n->a", problem.signed, problem.membership * (1 + b)))
 
 
-def flat_weights(model: Model) -> jax.Array:
+def flat_weights(problem: Problem, model: Model) -> jax.Array:
     """[u vᵀ's stacked columns, bias], the weights of the rows of `Problem.signed`."""
-    return jnp.append(model.weights.T.ravel(), model.bias)
+    if problem.traced is None or len(model.u) == 1:
+        return jnp.append(model.weights.T.ravel(), model.bias)
+    _, row, column = problem.traced
+    return jnp.append(model.weights.at[row, column].get(mode="fill", fill_value=0), model.bias)
+
+
+def _unstacked(problem: Problem, entries: jax.Array) -> jax.Array:
+    """The transposed pattern [q, p] whose stacked columns these are."""
+    p, q = problem.shape
+    if problem.traced is None:
+        return entries.reshape(q, p)
+    _, row, column = problem.traced
+    return jnp.zeros((q, p), entries.dtype).at[column, row].set(entries, mode="drop")
 
 
 def margins(problem: Problem, model: Model) -> jax.Array:
     """y_i (uᵀA_i v + bias)."""
-    return einsum("a,an->n", flat_weights(model), problem.signed)
+    return einsum("a,an->n", flat_weights(problem, model), problem.signed)
 
 
 def best_errors(problem: Problem, slack: jax.Array) -> jax.Array:
@@ -294,7 +314,7 @@ def best_errors(problem: Problem, slack: jax.Array) -> jax.Array:
 
 def ridges(problem: Problem, model: Model, c: ArrayLike) -> tuple[jax.Array, jax.Array]:
     """The penalty's factor for each square in (u; bias), and in (v; bias): c·p, c·q and 0."""
-    p, q = problem.shape
+    p, q = problem.sides
     c = jnp.asarray(c, model.v.dtype)
     bias = c * q * int(problem.penalise_bias)
     return (

@@ -1,6 +1,7 @@
 """The Ho-Kashyap family as one `Method`."""
 
 import dataclasses
+import functools
 import inspect
 from collections.abc import Callable
 
@@ -18,7 +19,8 @@ from ucml_jax._core.parts import UserStep, WithStep, user_step
 from ucml_jax._core.training_set import TrainingSet
 from ucml_jax.hokashyap import _memberships as memberships
 from ucml_jax.hokashyap._fit import SOLVERS, Info, fit, solve
-from ucml_jax.hokashyap._patterns import as_patterns, matrix_shapes
+from ucml_jax.hokashyap._padding import TRACED_MEMBERSHIPS, Padding, solve_at_traced_shape
+from ucml_jax.hokashyap._patterns import as_patterns, chosen_shape
 from ucml_jax.hokashyap._problem import (
     LOSSES,
     STARTS,
@@ -146,7 +148,8 @@ def method(
     settings = {name: value for name, value in settings.items() if name in params}
     if step:
         record = step.add_to(record, in_prepare=True)
-    return transforms.compose(scaler, record.with_params(**settings))
+    record = transforms.compose(scaler, record.with_params(**settings))
+    return Padding.vouched(record, is_named and scaler in transforms.IGNORE_ZERO_COLUMNS)
 
 
 def one_class(*, scaler: transforms.Transform | None = transforms.min_max) -> Method:
@@ -206,6 +209,10 @@ def _own_membership(step: UserStep, data: TrainingSet, params: Values) -> jax.Ar
 
 
 def _rebalanced_membership(data: TrainingSet, params: Values) -> jax.Array:
+    if not isinstance(choice := params["membership"], str):  # See `Padding`.
+        named = ({**params, "membership": name} for name in TRACED_MEMBERSHIPS)
+        branches = [functools.partial(_rebalanced_membership, data, each) for each in named]
+        return jax.lax.switch(choice.astype(jnp.int32), branches)
     thinning = jnp.asarray(1 if data.thinning is None else data.thinning, data.x.dtype)
     s = _membership(data, thinning, params)
     if params["membership"] in _BALANCING:
@@ -242,16 +249,16 @@ def _membership(data: TrainingSet, thinning: jax.Array, params: Values) -> jax.A
 
 
 def _fit(problem: Problem, params: Values) -> tuple[Model, Info]:
-    shape = params["shape"]
-    dim = len(problem.signed) - 1
-    if shape == "vector":
-        shape = (1, dim)
-    elif shape is None:
-        squarest = min(matrix_shapes(dim), key=sum)
-        shape = problem.shape if problem.shape[0] > 1 else squarest
+    if isinstance(params["shape"], jax.Array):  # See `Padding`.
+        solver = functools.partial(_solve, params=params)
+        return solve_at_traced_shape(solver, problem, params["shape"], params["room"])
+    return _solve(problem.reshaped(chosen_shape(params["shape"], problem.shape)), params)
+
+
+def _solve(problem: Problem, params: Values) -> tuple[Model, Info]:
     numbers = Params(*(params[name] for name in Params._fields))
     posed = {name: params[name] for name in _OBJECTIVE_PARAMS if name in params}
-    problem = dataclasses.replace(problem.reshaped(shape), **posed)
+    problem = dataclasses.replace(problem, **posed)
     solved = {name: params[name] for name in ("solver", "start", "rank")}
     if params["smooth_along"]:
         solved |= {name: params[name] for name in ("smoothness", "smooth_along")}

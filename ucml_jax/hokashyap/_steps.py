@@ -23,7 +23,7 @@ _MAX_HALVINGS = 20
 # Up to this size, a system is solved in less time than a call to LAPACK takes to start.
 _TINY = 9
 
-_Contraction = Callable[[jax.Array, jax.Array], jax.Array]
+_Contraction = Callable[[Problem, jax.Array, jax.Array], jax.Array]
 
 qr = linalg.unbatched(lambda a: tuple(jnp.linalg.qr(a)))
 
@@ -54,7 +54,7 @@ def hk_step(
     b = state.b
 
     # (v; bias) = (YᵀWY + c·diag(qI, 0))⁻¹ YᵀW (1 + b)
-    target = _given_u(u, state.target)
+    target = _given_u(problem, u, state.target)
     if root is None:
         solution = _solve(v_matrix(problem, state.model, params), target)
     else:
@@ -72,7 +72,7 @@ def hk_step(
 
     # u = (ZᵀWZ + c p I)⁻¹ ZᵀW (1 + b - y·bias). With y as a last column of Z, ZᵀW y comes too.
     zwz = _weighted_square(problem, _given_v, v)
-    target = _given_v(v, state.target) - bias * zwz[-1]
+    target = _given_v(problem, v, state.target) - bias * zwz[-1]
     u_ridge, _ = ridges(problem, state.model, params.c)
     u = _solve(with_ridge(zwz, u_ridge)[:-1, :-1], target[:-1]).reshape(u.shape)
     return state._replace(model=Model(u, v, bias))
@@ -100,10 +100,10 @@ def newton_step(problem: Problem, state: State, params: Params) -> State:
     """
     u, v, bias = state.model
     u_ridge, v_ridge = ridges(problem, state.model, params.c)
-    v, bias = _descend(problem, _given_u(u, problem.signed), v, bias, v_ridge)
+    v, bias = _descend(problem, _given_u(problem, u, problem.signed), v, bias, v_ridge)
     if len(u) > 1:
-        u, bias = _descend(problem, _given_v(v, problem.signed), u, bias, u_ridge)
-        u, v = _least_penalty(u, v)
+        u, bias = _descend(problem, _given_v(problem, v, problem.signed), u, bias, u_ridge)
+        u, v = _least_penalty(problem, u, v)
     model = Model(u, v, bias)
     excess = margins(problem, model) - 1
     return state_of(problem, model, excess + best_errors(problem, -excess))
@@ -136,10 +136,9 @@ def _descend(
     return point[:-1].reshape(w.shape), point[-1]
 
 
-def _least_penalty(u: jax.Array, v: jax.Array) -> tuple[jax.Array, jax.Array]:
+def _least_penalty(problem: Problem, u: jax.Array, v: jax.Array) -> tuple[jax.Array, jax.Array]:
     """The factors of u vᵀ with the least p‖u‖² + q‖v‖²: its singular vectors, rescaled."""
-    p = len(u)
-    q = len(v)
+    p, q = problem.sides
     if u.ndim == 1:
         left = p * (u**2).sum()
         right = q * (v**2).sum()
@@ -155,25 +154,36 @@ def _least_penalty(u: jax.Array, v: jax.Array) -> tuple[jax.Array, jax.Array]:
     )
 
 
-def _given_u(u: jax.Array, a: jax.Array) -> jax.Array:
+def _given_u(problem: Problem, u: jax.Array, a: jax.Array) -> jax.Array:
     """Contracts the leading axis [p·q + 1] with u, leaving [q·rank + 1]. Of `signed`, it is Yᵀ."""
     if len(u) == 1:
         return a
+    if traced := problem.traced:
+        return _gathered(as_columns(u)[traced.row], traced.column, problem.shape[1], a)
     body = einsum("pr,qp...->qr...", as_columns(u), a[:-1].reshape(-1, len(u), *a.shape[1:]))
     return jnp.concatenate([body.reshape(-1, *a.shape[1:]), a[-1:]])
 
 
-def _given_v(v: jax.Array, a: jax.Array) -> jax.Array:
+def _given_v(problem: Problem, v: jax.Array, a: jax.Array) -> jax.Array:
     """Contracts that axis with v, leaving [p·rank + 1]. Of `signed`, it is Zᵀ and then y."""
+    if traced := problem.traced:
+        return _gathered(as_columns(v)[traced.column], traced.row, problem.shape[0], a)
     body = einsum("qr,qp...->pr...", as_columns(v), a[:-1].reshape(len(v), -1, *a.shape[1:]))
     return jnp.concatenate([body.reshape(-1, *a.shape[1:]), a[-1:]])
+
+
+def _gathered(factor: jax.Array, place: jax.Array, size: int, a: jax.Array) -> jax.Array:
+    """Either contraction at a traced shape: entry i, times `factor[i]`, adds to `place[i]`."""
+    matrix = jnp.where(place == jnp.arange(size, dtype=place.dtype)[:, None, None], factor.T, 0)
+    body = einsum("ba,a...->b...", matrix.reshape(-1, len(place)), a[:-1])
+    return jnp.concatenate([body, a[-1:]])
 
 
 def _weighted_square(problem: Problem, given: _Contraction, factor: jax.Array) -> jax.Array:
     """YᵀWY or ZᵀWZ. Contracting the Gram matrix gives it without a pass over the rows."""
     if problem.gram is not None:
-        return given(factor, given(factor, problem.gram).T)
-    design = given(factor, problem.signed)
+        return given(problem, factor, given(problem, factor, problem.gram).T)
+    design = given(problem, factor, problem.signed)
     return einsum("an,bn->ab", design * problem.membership[None, :], design)
 
 

@@ -100,10 +100,8 @@ def method(
         logits=True,
     )
     record = transforms.compose(scaler, step.add_to(record, in_prepare=False))
-    can_pad = not is_own and scaler in (None, transforms.standardize, transforms.min_max)
-    return dataclasses.replace(
-        record, pad_columns=IgnoresZeroColumns.of(record) if can_pad else None
-    )
+    can_pad = not is_own and scaler in transforms.IGNORE_ZERO_COLUMNS
+    return IgnoresZeroColumns.vouched(record, can_pad)
 
 
 def _prepare(key: jax.Array, data: TrainingSet, params: Params) -> tuple[Batches, jax.Array]:

@@ -188,9 +188,7 @@ def compose(sampler: Sampler | None, method: Method) -> Method:
     record = dataclasses.replace(method, **{name: getattr(whole, name) for name in _REPLACED})
     record = parameters.add_to(record, in_prepare=True)
     can_pad = _ignores_zero_columns(sampler) and method.pad_columns == IgnoresZeroColumns.of(method)
-    return dataclasses.replace(
-        record, pad_columns=IgnoresZeroColumns.of(record) if can_pad else None
-    )
+    return IgnoresZeroColumns.vouched(record, can_pad)
 
 
 def _decomposed(method: Method) -> tuple[transforms.Transform | None, Method]:

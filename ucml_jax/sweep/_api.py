@@ -59,7 +59,7 @@ def run(
         bucket: Pad to one of a few sizes, so that similar data reuses the compiled program.
             `"coarse"` pads small tables of two classes much further, and leaves others as they are.
             That suits a method whose fits cost far less than compiling. `"auto"` does so, and pads
-            the columns too, only for a method whose `pad_columns` allows it.
+            the columns too, only for up to 8,192 fits of a method whose `pad_columns` allows it.
         chunk_size: The most fits to run side by side; by default, what suits the device.
         memory_budget: Bytes of working memory per device, which limits the chunks. The default is
             1 GiB in all on a CPU and half of a GPU's memory. One fit always runs.
@@ -71,7 +71,7 @@ def run(
     runner = Runner(method, key, settings, y, seeds, chunk_size, memory_budget)
     wanted = runner.checked_metrics(metrics)
     data, [layout] = runner.lay_out(x, weight, [splits], x_per_split, bucket)
-    return runner.sweep(data, layout, wanted, keep_scores)
+    return runner.labelled(runner.sweep(data, layout, wanted, keep_scores), layout, wanted)
 
 
 def select(
@@ -86,6 +86,7 @@ def select(
     criterion: Metric = "balanced_f1",
     metrics: Metrics = NAMES,
     seeds: int | Iterable[int] | None = None,
+    keep_held_out: bool = False,
     weight: ArrayLike | None = None,
     x_per_split: bool = False,
     bucket: bool | Literal["coarse", "auto"] = False,
@@ -112,10 +113,12 @@ def select(
         metrics: What to compute on the test parts, as in `run`.
         seeds: As in `run`. A split's setting is chosen on the mean over folds and seeds, and then
             refitted with each seed.
+        keep_held_out: Also return each training row's score from the fold that held it out, at the
+            chosen setting, as a threshold or a calibration needs. It costs no further fit.
         weight: As in `run`.
         x_per_split: As in `run`.
-        bucket: As in `run`. Coarse padding also lets a small grid's final fits run the folds'
-            compiled program.
+        bucket: As in `run`. Under coarse padding, the final fits of up to 128 settings run the
+            folds' compiled program.
         chunk_size: As in `run`.
         memory_budget: As in `run`.
 
@@ -132,10 +135,13 @@ def select(
     if ((folds.train | folds.test) & ~splits.train[:, None]).any():
         raise InputError("A fold has rows outside its split's training part, which would leak.")
 
-    outer, inner = runner.share_program(outer, inner, wanted, judge)
-    validation = runner.sweep(data, inner, judge, keep_scores=False)
+    found = runner.sweep(data, inner, judge, keep_scores=keep_held_out)
+    validation = runner.labelled(found._replace(scores=None), inner, judge)
     [name] = judge
     chosen = [best_index(validation, name, split) for split in range(len(splits.train))]
+    held_out = None
+    if keep_held_out:
+        held_out = np.fmax.reduce(runner.at_chosen(found, inner, chosen).scores, axis=1)
     final = runner.refit(data, outer, wanted, chosen)
 
     status = final.status.copy()
@@ -154,6 +160,7 @@ def select(
         messages=messages,
         scores=final.scores,
         validation=validation,
+        held_out=held_out,
     )
 
 

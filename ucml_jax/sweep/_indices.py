@@ -12,15 +12,13 @@ from ucml_jax._core.arrays import pad_to
 from ucml_jax._core.training_set import Bounds, bounds_of, bucket_size
 from ucml_jax.splits import Splits
 
-# Coarse padding rounds a small table's sizes up by these steps, so that few programs serve all.
-_ROW_STEP = 1536
+# Coarse padding gives a small table the next of these sizes, and its parts whole halves of that.
+# Beyond the last, fitting the padding would cost more than compiling.
+_TABLE_ROWS = (2048, 4608, 6144)
+_COLUMNS = (16, 64)
 _RATIO_STEP = 32
-_PARTS_OF_A_TABLE = 9  # The usual shares of a split or a fold lie well between two ninths.
 _LEAST_BOUNDS = Bounds(32, 64)
-# Beyond these, fitting the padding would cost more than compiling.
-_MOST_ROWS = 6144
 _MOST_BALANCED_ROWS = 4096
-_MOST_COLUMNS = 64
 
 
 class Data(NamedTuple):
@@ -40,7 +38,7 @@ class Indices(NamedTuple):
     fold: Any
     seed: Any = None
     params: Any = None  # Numeric values of its own, by name.
-    only: Any = None  # The flat index of the one setting to score, or -1 for all.
+    wanted: Any = None  # Which of the program's settings to run; all by default.
 
 
 def split_indices(splits: Splits, y: np.ndarray, bucket: bool) -> tuple[Indices, Bounds]:
@@ -62,44 +60,33 @@ def coarse_layout(
     parts: Sequence[tuple[Indices, Bounds]], y: np.ndarray
 ) -> tuple[int, list[tuple[Indices, Bounds]]] | None:
     """The padded rows of a small table of two classes, and its parts at coarse sizes."""
-    if y.dtype != bool or len(y) > _MOST_ROWS:
+    if y.dtype != bool or len(y) > _TABLE_ROWS[-1]:
         return None
     minority, ratio = np.max([bounds for _, bounds in parts], axis=0).tolist()
     bounds = _LEAST_BOUNDS
     if minority > bounds.minority or ratio > bounds.ratio:
         bounds = Bounds(max(16, 1 << (minority - 1).bit_length()), ratio + -ratio % _RATIO_STEP)
     if bounds.minority * bounds.ratio > _MOST_BALANCED_ROWS:
-        return None
-    size = len(y) + -len(y) % _ROW_STEP
+        bounds = Bounds(bucket_size(minority), bucket_size(ratio))
+    size = next(size for size in _TABLE_ROWS if size >= len(y))
 
-    def padded(rows: np.ndarray) -> np.ndarray:
-        ninths = math.ceil(_PARTS_OF_A_TABLE * rows.shape[-1] / len(y))
-        return pad_to(rows, [*rows.shape[:-1], math.ceil(size * ninths / _PARTS_OF_A_TABLE)], -1)
+    def padded(each: list[np.ndarray]) -> list[np.ndarray]:
+        most = max(rows.shape[-1] for rows in each)
+        return [pad_to(rows, [*rows.shape[:-1], most + -most % (size // 2)], -1) for rows in each]
 
+    trains = padded([indices.train for indices, _ in parts])
+    tests = padded([indices.test for indices, _ in parts])
     return size, [
-        (i._replace(train=padded(i.train), test=padded(i.test)), bounds) for i, _ in parts
+        (indices._replace(train=train, test=test), bounds)
+        for (indices, _), train, test in zip(parts, trains, tests, strict=True)
     ]
 
 
-def coarse_width(shape: tuple[int, ...]) -> int | None:
-    """The columns that rows of this shape are padded to, a power of four, if they are narrow."""
-    if len(shape) != 1 or shape[0] > _MOST_COLUMNS:
+def coarse_shape(shape: tuple[int, ...]) -> tuple[int, ...] | None:
+    """The shape that narrow rows are padded to. Small patterns keep theirs."""
+    if math.prod(shape) > _COLUMNS[-1]:
         return None
-    return max(16, 4 ** math.ceil(math.log2(max(shape[0], 1)) / 2))
-
-
-def in_one_shape(parts: Sequence[Indices], test_chunk: int) -> list[Indices]:
-    """Pads all parts to the same numbers of rows, with the test rows in whole chunks."""
-    train = max(part.train.shape[-1] for part in parts)
-    test = max(part.test.shape[-1] for part in parts)
-    return [
-        part._replace(
-            train=pad_to(part.train, [*part.split.shape, train], -1),
-            test=pad_to(part.test, [*part.split.shape, test + -test % test_chunk], -1),
-            only=np.full(part.split.shape, -1, np.int32),
-        )
-        for part in parts
-    ]
+    return shape if len(shape) > 1 else (next(size for size in _COLUMNS if size >= shape[0]),)
 
 
 def checked_seeds(seeds: int | Iterable[int]) -> tuple[int, ...]:

@@ -16,6 +16,7 @@ from ucml_jax._core.training_set import Bounds
 from ucml_jax.sweep._settings import Settings
 
 _CPU_BUDGET = 2**30
+_SETTINGS_STEP = 16
 
 
 @jax.tree_util.register_dataclass
@@ -32,6 +33,11 @@ class Stage:
     @property
     def num_settings(self) -> int:
         return max((len(values) for values in self.swept.values()), default=1)
+
+    @property
+    def size(self) -> int:
+        """The settings of all structures together."""
+        return len(self.structures) * self.num_settings
 
 
 class Plan(NamedTuple):
@@ -96,6 +102,20 @@ def plans_for(
             yield places, plan._replace(prepare=dataclasses.replace(plan.prepare, swept=swept))
         else:
             yield places, plan._replace(fit=dataclasses.replace(plan.fit, swept=swept))
+
+
+def with_spare_settings(plan: Plan) -> Plan:
+    """Sweeps all of `fit`'s numbers over a round count of settings, so that grids share a program.
+
+    It suits fits that run one at a time, where a spare setting can be skipped.
+    """
+    fit = plan.fit
+    if plan.prepare.size > 1 or len(fit.structures) > 1 or not (fit.fixed or fit.swept):
+        return plan
+    count = fit.num_settings + -fit.num_settings % _SETTINGS_STEP
+    swept = {name: value[None] for name, value in fit.fixed.items()} | fit.swept
+    swept = {name: np.resize(values, (count, *values.shape[1:])) for name, values in swept.items()}
+    return plan._replace(fit=Stage({}, swept, fit.structures))
 
 
 def by_structure(

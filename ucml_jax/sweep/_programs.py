@@ -20,6 +20,8 @@ from ucml_jax._runtime.compiling import program
 from ucml_jax.sweep._indices import Data, Indices
 from ucml_jax.sweep._plan import Plan, Stage, Widths
 
+_TEST_CHUNK = 128
+
 
 class Task(NamedTuple):
     """The static part of a program."""
@@ -29,7 +31,7 @@ class Task(NamedTuple):
     widths: Widths
     metrics: tuple[tuple[str, Metric], ...]
     keep_scores: bool
-    test_chunk: int | None = None  # Scores so many test rows at a time, and skips the padding.
+    is_coarse: bool  # The test rows are whole chunks, of which those of padding are skipped.
 
 
 class Outcome(NamedTuple):
@@ -43,11 +45,11 @@ class Outcome(NamedTuple):
 
 @program(0)
 def run_program(task: Task, key: jax.Array, data: Data, plan: Plan, splits: Indices) -> Outcome:
-    """Outcomes [split, setting]."""
+    """Outcomes [split, setting], with the settings in the program's order."""
 
     def run_split(shared: tuple[Any, ...], split: Indices) -> Outcome:
         key, data, plan = shared
-        return _Split(task, key, data, plan, split).all_settings()
+        return _if_any(split.wanted, lambda: _Split(task, key, data, plan, split).all_settings())
 
     return _over_devices(run_split, (key, data, plan), splits, task.widths.splits)
 
@@ -58,11 +60,9 @@ def _over_devices(function: Callable[[Any, Any], Any], shared: Any, splits: Any,
     def local(shared: Any, splits: Any) -> Any:
         return chunked_vmap(functools.partial(function, shared), splits, width)
 
-    count = len(jax.tree.leaves(splits)[0])
-    devices = jax.local_devices()[:count]
+    devices = jax.local_devices()[: len(jax.tree.leaves(splits)[0])]
     if len(devices) == 1:
         return local(shared, splits)
-    filled = np.arange(count + -count % len(devices)) % count
     sharded = jax.shard_map(
         local,
         mesh=Mesh(np.array(devices), ("split",)),
@@ -70,8 +70,7 @@ def _over_devices(function: Callable[[Any, Any], Any], shared: Any, splits: Any,
         out_specs=PartitionSpec("split"),
         check_vma=False,  # The check rejects a loop whose carry starts as a constant.
     )
-    results = sharded(shared, jax.tree.map(lambda a: a[filled], splits))
-    return jax.tree.map(lambda a: a[:count], results)
+    return sharded(shared, splits)
 
 
 class _Split:
@@ -82,7 +81,7 @@ class _Split:
         self.method = task.method
         self.plan = plan
         self.own_params = rows.params or {}
-        self.only = rows.only
+        self.wanted = rows.wanted
         if rows.seed is not None:
             key = jax.random.fold_in(key, rows.seed)
         self.key = jax.random.fold_in(jax.random.fold_in(key, rows.split), rows.fold)
@@ -98,21 +97,23 @@ class _Split:
         self.test = part(rows.test)
 
     def all_settings(self) -> Outcome:
-        """Every setting of the plan, in its flat order."""
+        """Every setting of the plan. Those that are not wanted may come back as zeros."""
         plan = self.plan
         widths = self.task.widths
 
-        def fit_all(state: Any, early: Params) -> Outcome:
+        def fit_all(state: Any, early: Params, wanted: jax.Array | None) -> Outcome:
             return _over_stage(
                 plan.fit,
                 lambda params: self._fit(state, {**early, **params, **self.own_params}),
-                self._measure,
-                widths.fit,
-                widths.score,
+                lambda fitted, *_: self._measure(*fitted),
+                (widths.fit, widths.score),
+                wanted,
             )
 
-        found = _over_stage(plan.prepare, self._prepare, fit_all, widths.prepare, widths.score)
-        return jax.tree.map(lambda a: jax.lax.collapse(a, 0, 2)[plan.order], found)
+        wanted = jax.tree.map(lambda a: a.reshape(plan.prepare.size, plan.fit.size), self.wanted)
+        sizes = widths.prepare, widths.score
+        found = _over_stage(plan.prepare, self._prepare, fit_all, sizes, wanted)
+        return jax.tree.map(lambda a: jax.lax.collapse(a, 0, 2), found)
 
     def _prepare(self, params: Params) -> Any:
         return prepared(self.method, self.key, self.train, {**params, **self.own_params})
@@ -127,12 +128,11 @@ class _Split:
         }
         return model, kept | {"status": jnp.asarray(status_of(info), jnp.int32)}
 
-    def _measure(self, fitted: tuple[Any, dict[str, jax.Array]], params: Params) -> Outcome:
+    def _measure(self, model: Any, info: dict[str, jax.Array]) -> Outcome:
         """Scores the test part, and measures the scores unless the fit failed."""
-        model, info = fitted
         train = self.train
         test = self.test
-        scores = self._test_scores(model, params)
+        scores = self._test_scores(model)
         status = info["status"]
         if not (self.method.multiclass or self.method.logits):
             status = jnp.where(
@@ -160,22 +160,18 @@ class _Split:
         has_negatives = (self.test.mask & ~self.test.y).any()
         return (self.plan.threshold == 0) & has_negatives & (in_range | ~self.test.mask).all()
 
-    def _test_scores(self, model: Any, params: Params) -> jax.Array:
-        """With `test_chunk`, those of the padding and of a setting that is not wanted stay zero."""
+    def _test_scores(self, model: Any) -> jax.Array:
         x = self.test.x
-        if (size := self.task.test_chunk) is None:
+        if not self.task.is_coarse:
             return self._scores(model, x)
-        is_wanted = jnp.bool_(True)
-        for name, values in self.plan.fit.swept.items():
-            is_wanted &= (params[name] == values[self.plan.order[self.only]]).all()
-        rows = jnp.where(is_wanted | (self.only < 0), self.test.mask.sum(), 0)
-        chunks = x.reshape(-1, size, *x.shape[1:])
+        chunks = x.reshape(-1, _TEST_CHUNK, *x.shape[1:])
 
         def add(index: jax.Array, scores: jax.Array) -> jax.Array:
             return scores.at[index].set(self._scores(model, chunks[index]))
 
         blank = jnp.zeros(chunks.shape[:2], x.dtype)
-        return jax.lax.fori_loop(0, (rows + size - 1) // size, add, blank).ravel()
+        count = (self.test.mask.sum() + _TEST_CHUNK - 1) // _TEST_CHUNK
+        return jax.lax.fori_loop(0, count, add, blank).ravel()
 
     def _scores(self, model: Any, x: jax.Array) -> jax.Array:
         """Test scores [n] for two classes, whatever the method, and [n, classes] for more."""
@@ -215,30 +211,51 @@ class _Split:
 def _over_stage(
     stage: Stage,
     first: Callable[[Params], Any],
-    second: Callable[[Any, Params], Any],
-    width: int,
-    second_width: int,
+    second: Callable[[Any, Params, Any], Any],
+    widths: tuple[int, int],
+    wanted: jax.Array | None,
 ) -> Any:
-    """`second(first(params), params)` for each setting of a stage, stacked.
+    """`second(first(params), params, wanted[i])` for each setting i of a stage, stacked.
 
     `first` runs under `vmap`, so whatever it computes from unswept values alone is computed once
-    per chunk. `second` takes the results `second_width` at a time, which keeps it in the cache.
+    per chunk. `second` takes the results a few at a time, which keeps it in the cache.
     """
+    width, second_width = widths
 
-    def for_structure(base: dict[str, Any]) -> Any:
+    def for_structure(base: dict[str, Any], wanted: Any) -> Any:
+        def both(own: dict[str, jax.Array], wanted: Any) -> Any:
+            return second(first(base | own), base | own, wanted)
+
+        def finish(result: Any, own: dict[str, jax.Array], wanted: Any) -> Any:
+            return _if_any(wanted, lambda: second(result, base | own, wanted))
+
+        def chunk(settings: tuple[dict[str, jax.Array], Any]) -> Any:
+            results = jax.vmap(lambda own: first(base | own))(settings[0])
+            return chunked_vmap(lambda a: finish(*a), (results, *settings), second_width)
+
         if not stage.swept:
-            return jax.tree.map(lambda a: a[None], second(first(base), base))
+            return jax.tree.map(lambda a: a[None], both({}, jax.tree.map(lambda a: a[0], wanted)))
         if width == 1:
-            return jax.lax.map(lambda own: second(first(base | own), base | own), stage.swept)
+            return jax.lax.map(lambda a: _if_any(a[1], lambda: both(*a)), (stage.swept, wanted))
+        return map_chunks(chunk, (stage.swept, wanted), width)
 
-        def chunk(swept: dict[str, jax.Array]) -> Any:
-            results = jax.vmap(lambda own: first(base | own))(swept)
-            return chunked_vmap(lambda a: second(a[0], base | a[1]), (results, swept), second_width)
-
-        return map_chunks(chunk, stage.swept, width)
-
-    parts = [for_structure(stage.fixed | dict(structure)) for structure in stage.structures]
+    count = len(stage.structures)
+    parts = []
+    for place, structure in enumerate(stage.structures):
+        own = None if wanted is None else jnp.split(wanted, count)[place]
+        run = functools.partial(for_structure, stage.fixed | dict(structure), own)
+        parts.append(_if_any(own, run) if count > 1 else run())
     return jax.tree.map(lambda *arrays: jnp.concatenate(arrays), *with_equal_info(parts))
+
+
+def _if_any(wanted: jax.Array | None, function: Callable[[], Any]) -> Any:
+    """`function()`, or zeros in its place if nothing is wanted."""
+    if wanted is None:
+        return function()
+    traced = jax.jit(lambda: function())  # So that finding its shapes costs no second trace.
+    shapes = traced.eval_shape()
+    zeros = functools.partial(jax.tree.map, lambda a: jnp.zeros(a.shape, a.dtype), shapes)
+    return jax.lax.cond(wanted.any(), traced, zeros)
 
 
 def with_equal_info(parts: list[Outcome]) -> list[Outcome]:

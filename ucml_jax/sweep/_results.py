@@ -97,6 +97,8 @@ class Selection:
         scores: The final fits' scores [split, n], or [split, n, classes] for more than two
             classes; NaN outside the test part.
         validation: The inner folds' results, on which the settings were chosen.
+        held_out: With `keep_held_out`, the folds' scores at the chosen setting, in the shape of
+            `scores`; NaN for a row that no fold held out.
     """
 
     params: list[dict[str, Any]]
@@ -105,6 +107,7 @@ class Selection:
     messages: list[str]
     scores: np.ndarray
     validation: Result
+    held_out: np.ndarray | None = None
 
 
 def best_index(result: Result, metric: str, split: int | slice = slice(None)) -> int:

@@ -1,8 +1,8 @@
 """The host side of a sweep: padding its input, calling the program and labelling the output."""
 
-import math
+import dataclasses
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import numpy as np
@@ -28,27 +28,24 @@ from ucml_jax.sweep._indices import (
     Indices,
     checked_seeds,
     coarse_layout,
-    coarse_width,
+    coarse_shape,
     flattened,
-    in_one_shape,
     split_indices,
     spread_scores,
     with_seeds,
 )
-from ucml_jax.sweep._plan import Plan, by_structure, choose_widths, plans_for
+from ucml_jax.sweep._plan import Plan, by_structure, choose_widths, plans_for, with_spare_settings
 from ucml_jax.sweep._programs import Outcome, Task, run_program, with_equal_info
 from ucml_jax.sweep._results import Result
 from ucml_jax.sweep._settings import Settings, list_of
 
 Layout = tuple[Indices, Bounds]
 
-
-class _Shared(NamedTuple):
-    """What the folds and the final fits must have in common to run one compiled program."""
-
-    metrics: dict[str, Metric]
-    batch: int
-    test_chunk: int
+# Beyond so many fits, those on padding would take longer than compiling a program of their own.
+_MOST_PADDED_FITS = 8192
+# A program that serves folds and final fits alike has room for each setting's scores on a batch.
+_MOST_SHARED_SETTINGS = 128
+_SHARED_BATCH = 32
 
 
 class Runner:
@@ -65,9 +62,10 @@ class Runner:
         memory_budget: int | None,
     ) -> None:
         self.method = method
-        self.padded_method = method  # For the columns that `lay_out` gives.
+        self.padded_method = method  # These two are for the columns that `lay_out` gives.
+        self.padded_settings = settings
         self.is_coarse = False
-        self.shared: _Shared | None = None
+        self.asked: dict[str, Metric] = {}
         self.key = key
         self.settings = settings
         self.y = class_labels(y)
@@ -95,6 +93,7 @@ class Runner:
                     "logits. If they are, give the Method logits=True. Otherwise run a study "
                     "with --calibrate."
                 )
+        self.asked |= found
         return found
 
     def checked_criterion(self, criterion: Metric, wanted: dict[str, Metric]) -> dict[str, Metric]:
@@ -125,122 +124,147 @@ class Runner:
 
         size = bucket_size(len(y)) if is_fine else len(y)
         coarse = coarse_layout(layouts, y) if isinstance(bucket, str) else None
-        if coarse and bucket == "coarse":
+        if coarse and bucket == "auto":
+            parts = sum(indices.split.size for indices, _ in layouts) * len(self.seeds or [0])
+            if shape := self._adopt_padded_record(rows.shape[2:], parts * self.settings.count):
+                rows = pad_to(rows, [*rows.shape[:2], *shape])
+            else:
+                coarse = None
+        if coarse:
             self.is_coarse = True
             size, layouts = coarse
-        elif coarse and self.method.pad_columns and (width := coarse_width(rows.shape[2:])):
-            swept = self.settings.values.keys()
-            if padded := self.method.pad_columns(self.method, swept, rows.shape[2], width):
-                self.padded_method = padded
-                self.is_coarse = True
-                size, layouts = coarse
-                rows = pad_to(rows, [*rows.shape[:2], width])
         if self.seeds:
             layouts = [(with_seeds(indices, self.seeds), bounds) for indices, bounds in layouts]
         if size > len(y):
             rows = pad_to(rows, [len(rows), size])
         return Data(rows, pad_to(y, [size]), pad_to(weights, [size])), layouts
 
-    def share_program(
-        self, outer: Layout, inner: Layout, wanted: dict[str, Metric], judge: dict[str, Metric]
-    ) -> tuple[Layout, Layout]:
-        """Gives the splits and their folds one shape, where that saves compiling the final fits.
+    def _adopt_padded_record(self, shape: tuple[int, ...], fits: int) -> tuple[int, ...] | None:
+        """Takes up the method's record for padded rows, if that pays, and gives their shape."""
+        wide = coarse_shape(shape)
+        if not (wide and self.method.pad_columns and fits <= _MOST_PADDED_FITS):
+            return None
+        padded = self.method.pad_columns(self.method, self.settings.values, shape, wide)
+        if not padded:
+            return None
+        self.padded_method, values = padded
+        self.padded_settings = dataclasses.replace(self.settings, values=values)
+        return wide
 
-        Coarse padding says that fits cost far less than compiling. If all settings also share
-        `prepare` and are fitted side by side, a final fit may as well fit them all.
+    @property
+    def is_shared(self) -> bool:
+        """Whether folds and final fits run one program, which skips what it is not asked for.
+
+        Coarse padding has given them one shape, and says that fits cost far less than compiling.
         """
-        method = self.method
-        count = math.prod(map(len, self.settings.axes.values()))
-        unshared = self.settings.values.keys() & {*method.structural, *method.prepare_params}
-        have_clash = any(wanted.get(name, metric) != metric for name, metric in judge.items())
-        if not self.is_coarse or count > method.cpu_lanes or unshared or have_clash:
-            return outer, inner
-        splits, bounds = outer  # Coarse padding gave both the same bounds.
-        folds, _ = inner
-        self.shared = _Shared(wanted | judge, splits.split.size, folds.test.shape[-1])
-        splits, folds = in_one_shape([splits, folds], self.shared.test_chunk)
-        return (splits, bounds), (folds, bounds)
+        return self.is_coarse and self.settings.count <= _MOST_SHARED_SETTINGS
 
     def sweep(
-        self, data: Data, layout: Layout, wanted: dict[str, Metric], keep_scores: bool
-    ) -> Result:
-        """Every setting on every split."""
+        self, data: Data, layout: Layout, metrics: dict[str, Metric], keep_scores: bool
+    ) -> Outcome:
+        """Every setting on every split, as outcomes [flat split, setting]."""
         indices, bounds = layout
         flat = flattened(indices)
-        found = self._all_settings(data, flat, bounds, wanted, keep_scores)
+        wanted = np.ones((len(flat.split), self.settings.count), bool) if self.is_shared else None
+        return self._settings(data, flat._replace(wanted=wanted), bounds, metrics, keep_scores)
 
+    def labelled(self, found: Outcome, layout: Layout, asked: dict[str, Metric]) -> Result:
+        """The outcomes of `sweep`, over their named axes."""
+        indices, _ = layout
         leading = ["split", "fold"][: indices.split.ndim - bool(self.seeds)]
         axes = {
             n: tuple(range(size)) for n, size in zip(leading, indices.split.shape, strict=False)
         }
         axes |= ({"seed": self.seeds} if self.seeds else {}) | self.settings.axes
-        found = self._shaped(found, flat, [len(labels) for labels in axes.values()])
+        found = self._shaped(found, flattened(indices), [len(labels) for labels in axes.values()])
         return Result(
             method=self.method,
             axes=axes,
-            metrics={name: found.metrics[name] for name in wanted},
+            metrics={name: found.metrics[name] for name in asked},
             status=found.status,
             info=found.info,
             scores=found.scores,
             _settings=self.settings,
-            _lower_is_better=frozenset(n for n, f in wanted.items() if metrics.lower_is_better(f)),
+            _lower_is_better=frozenset(n for n, f in asked.items() if metrics.lower_is_better(f)),
         )
 
+    def at_chosen(self, found: Outcome, layout: Layout, chosen: Sequence[int]) -> Outcome:
+        """Of the outcomes of `sweep`, each split's at its chosen setting."""
+        indices, _ = layout
+        flat = flattened(indices)
+        places = np.arange(len(flat.split)), np.array(chosen)[flat.split], None
+        return self._shaped(jax.tree.map(lambda a: a[places], found), flat, indices.split.shape)
+
     def refit(
-        self, data: Data, layout: Layout, wanted: dict[str, Metric], chosen: Sequence[int]
+        self, data: Data, layout: Layout, metrics: dict[str, Metric], chosen: Sequence[int]
     ) -> Outcome:
         """Each split at its chosen setting. Only the structures among them are compiled."""
         indices, bounds = layout
         flat = flattened(indices)
-        if self.shared:
-            only = np.array(chosen, np.int32)[flat.split]
-            found = self._all_settings(data, flat._replace(only=only), bounds, wanted, True)
-            found = jax.tree.map(lambda a: a[np.arange(len(only)), only, None], found)
-            return self._shaped(found, flat, indices.split.shape)
+        if self.is_shared:
+            wanted = np.array(chosen)[flat.split, None] == np.arange(self.settings.count)
+            found = self._settings(data, flat._replace(wanted=wanted), bounds, metrics, True)
+            return self.at_chosen(found, layout, chosen)
 
-        params = [self.settings.at(index) for index in chosen]
+        params = [self.padded_settings.at(index) for index in chosen]
         own = list_of([params[split] for split in flat.split], params)
-        is_mixed = any(name in self.method.structural for name in own.values)
+        is_mixed = any(name in self.padded_method.structural for name in own.values)
         parts = []
         for places, plan, values in by_structure(self.padded_method, own, data.x.dtype):
-            task = self._task(plan, data, bounds, wanted, keep_scores=True)
+            task = self._task(plan, data, bounds, metrics, keep_scores=True)
             # Batches of one size keep the program the same, however many splits chose it.
             size = len(flat.split)
             if is_mixed:
                 size = min(size, jax.local_device_count() * task.widths.splits)
             rows = jax.tree.map(lambda a, at=places: a[at], flat)._replace(params=values)
-            for at in np.resize(np.arange(len(places)), (math.ceil(len(places) / size), size)):
-                batch = jax.tree.map(lambda a, at=at: a[at], rows)
-                parts.append((places[at], self._call(task, data, plan, batch)))
+            parts.append((places, self._call(task, data, plan, rows, size, True)))
         return self._shaped(_joined(parts, axis=0), flat, indices.split.shape)
 
-    def _all_settings(
-        self, data: Data, flat: Indices, bounds: Bounds, wanted: dict[str, Metric], keep: bool
+    def _settings(
+        self, data: Data, flat: Indices, bounds: Bounds, metrics: dict[str, Metric], keep: bool
     ) -> Outcome:
         """Outcomes [flat split, setting], with their scores if these are to be kept."""
-        size = self.shared.batch if self.shared else len(flat.split)
         parts = []
-        for places, plan in plans_for(self.padded_method, self.settings, data.x.dtype):
-            task = self._task(plan, data, bounds, wanted, keep)
-            batches = []
-            for at in np.arange(len(flat.split)).reshape(-1, size):
-                found = self._call(task, data, plan, jax.tree.map(lambda a, at=at: a[at], flat))
-                batches.append((at, found if keep else found._replace(scores=None)))
-            parts.append((places, _joined(batches, axis=0)))
+        for places, plan in plans_for(self.padded_method, self.padded_settings, data.x.dtype):
+            rows = flat
+            size = len(flat.split)
+            if self.is_shared:
+                plan = with_spare_settings(plan) if self.method.cpu_lanes == 1 else plan
+                wanted = np.zeros((size, plan.prepare.size * plan.fit.size), bool)
+                np.logical_or.at(wanted.T, plan.order, flat.wanted.T[places])
+                rows = flat._replace(wanted=wanted)
+                size = _SHARED_BATCH
+            task = self._task(plan, data, bounds, metrics, keep)
+            parts.append((places, self._call(task, data, plan, rows, size, keep)))
         return _joined(parts, axis=1)
 
     def _task(
-        self, plan: Plan, data: Data, bounds: Bounds, wanted: dict[str, Metric], keep_scores: bool
+        self, plan: Plan, data: Data, bounds: Bounds, metrics: dict[str, Metric], keep_scores: bool
     ) -> Task:
         widths = choose_widths(self.padded_method, plan, data.x, bounds, *self.limits)
-        if shared := self.shared:
-            both = tuple(shared.metrics.items())
-            return Task(self.padded_method, bounds, widths, both, True, shared.test_chunk)
-        return Task(self.padded_method, bounds, widths, tuple(wanted.items()), keep_scores)
+        named = tuple((self.asked | metrics if self.is_shared else metrics).items())
+        keep_scores |= self.is_shared
+        return Task(self.padded_method, bounds, widths, named, keep_scores, self.is_coarse)
 
-    def _call(self, task: Task, data: Data, plan: Plan, indices: Indices) -> Outcome:
+    def _call(
+        self, task: Task, data: Data, plan: Plan, rows: Indices, size: int, keep_scores: bool
+    ) -> Outcome:
+        """Runs the splits in batches of one size, each dealt out in turn to the devices."""
         release_programs_if_crowded()
-        return jax.device_get(run_program(task, self.key, data, plan, indices))
+        count = len(rows.split)
+        devices = min(size, jax.local_device_count())
+        size += -size % devices
+        places = np.arange(count + -count % size).reshape(-1, size // devices, devices)
+        batches = []
+        for at in places.swapaxes(1, 2).reshape(-1, size):
+            batch = jax.tree.map(lambda a, at=at: a[at % count], rows)
+            if batch.wanted is not None:
+                batch.wanted[at >= count] = False
+            found = run_program(task, self.key, data, plan._replace(order=None), batch)
+            batches.append((at, found if keep_scores else found._replace(scores=None)))
+        # Fetched only now, so that no device waits for another between batches.
+        found = _joined(jax.device_get(batches), axis=0)
+        return jax.tree.map(lambda a: a[:count, plan.order], found)
 
     def _shaped(self, found: Outcome, flat: Indices, shape: Sequence[int]) -> Outcome:
         """Outcomes [flat split, setting] over the given axes, with scores in their rows' places."""

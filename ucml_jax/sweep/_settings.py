@@ -31,6 +31,11 @@ class Settings:
         """The axes that these settings give a result."""
         return self.values if self.listed is None else {"setting": tuple(range(self.listed))}
 
+    @property
+    def count(self) -> int:
+        """How many settings there are."""
+        return math.prod(map(len, self.axes.values()))
+
     def at(self, index: int) -> dict[str, Any]:
         """The setting at a flat index."""
         if self.listed is not None:

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Collection
+import math
 from typing import Any, NamedTuple
 
 import jax
@@ -12,7 +12,7 @@ from jax.typing import ArrayLike
 
 from ucml_jax import transforms
 from ucml_jax._core.arrays import as_float, as_mask, as_rows, keep_rows
-from ucml_jax._core.method import Method, require
+from ucml_jax._core.method import Axes, Method, Padded, Shape, require
 from ucml_jax._core.method import Params as Values
 from ucml_jax._core.multiset import MulticlassSets, Multiset, Sets, check_limits, cleaned
 from ucml_jax._core.parts import UserStep, WithStep
@@ -225,16 +225,16 @@ def _keeps_structure(
     return all(found)
 
 
-def _pad_columns(record: Method, swept: Collection[str], dim: int, width: int) -> Method | None:
+def _pad_columns(record: Method, values: Axes, shape: Shape, wide: Shape) -> Padded | None:
     """Columns of zeros change nothing in the fast solver but the mean that its ridge is a share of.
 
     That is known of our own functions only, and not of a transform or a part of the user's.
     """
-    if record not in (method(), method(soft=True)) or set(swept) - {"sigma2_scale", "cost_scale"}:
+    if record not in (method(), method(soft=True)) or set(values) - {"sigma2_scale", "cost_scale"}:
         return None
-    if not _is_fast(definitions_of(), record.params, 2, width):
+    if not _is_fast(definitions_of(), record.params, 2, math.prod(wide)):
         return None
-    return record.with_params(ridge=record.params["ridge"] * width / dim)
+    return record.with_params(ridge=record.params["ridge"] * wide[0] / shape[0]), values
 
 
 @dataclasses.dataclass(frozen=True)

@@ -3,6 +3,7 @@
 import dataclasses
 import inspect
 import json
+import math
 import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -16,7 +17,7 @@ from ucml_jax._core.status import Status
 from ucml_jax.study.methods import Contender
 from ucml_jax.study.protocol import Protocol, Trial
 
-# The most encoded values that the splits of one job hold together: 256 MB in float32.
+# The most encoded values, or scores, that the splits of one job hold together: 256 MB in float32.
 _BATCH_VALUES = 2**26
 STAGES = ("tune_seconds", "fit_seconds", "score_seconds")
 
@@ -66,9 +67,14 @@ class Cell:
     score_seconds: float | None = None
 
 
-def batches(trial: Trial, size: int | None = None) -> list[Trial]:
-    """Divides the splits into batches of `size`; by default, as many as bounded memory allows."""
-    size = size or max(1, _BATCH_VALUES // (len(trial.dataset.y) * trial.width))
+def batches(contender: Contender, trial: Trial) -> list[Trial]:
+    """An estimator's splits one by one, and a record's as many at once as bounded memory allows."""
+    size = 1
+    if contender.is_record:
+        grid = contender.grid_for(trial.width, trial.dataset.pattern_shape)
+        settings = trial.protocol.search or math.prod(map(len, grid.values()))
+        per_row = max(trial.width, settings * trial.protocol.needs_held_out)
+        size = max(1, _BATCH_VALUES // (len(trial.dataset.y) * per_row))
     return [trial.subset(slice(at, at + size)) for at in range(0, len(trial.numbers), size)]
 
 

@@ -101,7 +101,7 @@ def _sweep(
     key = jax.random.key(trial.protocol.seed)
     parts = []
     numbers: list[int] = []
-    for batch in batches(trial):
+    for batch in batches(contender, trial):
         for at, x in by_width(contender.method, batch):
             part = batch.subset(at)
             arguments = contender.method, key, x, trial.dataset.y, part.splits, grid

@@ -1,6 +1,7 @@
 """The adapter for JAX method records: all splits, folds and settings as one sweep."""
 
 import dataclasses
+import functools
 import json
 from typing import Any
 
@@ -67,19 +68,23 @@ def _cells(contender: Contender, trial: Trial, x: np.ndarray) -> list[Cell]:
     candidates = checked_settings(method, grid).each()
     data = jax.random.key(protocol.seed), x, trial.dataset.y, trial.splits
     result: Any
+    held_out = None
+    needs_held_out = protocol.needs_held_out
     if len(candidates) > 1:
-        criterion = protocol.criterion
-        result = sweep.select(method, *data, trial.folds, grid, criterion=criterion, **_OPTIONS)
-        settings, messages = result.params, result.messages
+        tuning: dict[str, Any] = {"criterion": protocol.criterion, "keep_held_out": needs_held_out}
+        result = sweep.select(method, *data, trial.folds, grid, **tuning, **_OPTIONS)
+        settings, messages, held_out = result.params, result.messages, result.held_out
     else:
-        result = sweep.run(method.with_params(**candidates[0]), *data, keep_scores=True, **_OPTIONS)
+        run = functools.partial(sweep.run, method.with_params(**candidates[0]), *data[:3])
+        result = run(trial.splits, keep_scores=True, **_OPTIONS)
         settings = candidates * len(x)
         messages = [Status(code).advice if code else "" for code in result.status]
-    held_out = np.full(x.shape[:2], np.nan)
-    if protocol.needs_held_out:
-        held_out = _out_of_fold(method, trial, x, settings)
+        if needs_held_out:
+            by_fold = run(trial.folds, keep_scores=True, **_OPTIONS).scores
+            held_out = np.fmax.reduce(np.asarray(by_fold), axis=1)
+    held_out = np.full(x.shape[:2], np.nan) if held_out is None else held_out.astype(float)
 
-    per_fold = len(candidates) * (len(candidates) > 1) + protocol.needs_held_out
+    per_fold = len(candidates) if len(candidates) > 1 else needs_held_out
     cells = []
     for at, (train, test) in enumerate(zip(*trial.splits, strict=True)):
         status = Status(result.status[at])
@@ -105,14 +110,3 @@ def _with_scores(cell: Cell, method: Method, scores: np.ndarray, trial: Trial) -
         probabilities = softmax(scores, 1) if scores.ndim == 2 else expit(scores)
         cell = dataclasses.replace(cell, probabilities=probabilities)
     return dataclasses.replace(cell, scores=scores, predicted=one_hot(labels, trial))
-
-
-def _out_of_fold(method: Method, trial: Trial, x: np.ndarray, settings: list[Any]) -> np.ndarray:
-    """Each training row's score [split, n] from the fold that held it out, at its setting."""
-    scores = np.full(x.shape[:2], np.nan)
-    data = jax.random.key(trial.protocol.seed), x, trial.dataset.y, trial.folds
-    for setting in {tuple(setting.values()): setting for setting in settings}.values():
-        result = sweep.run(method.with_params(**setting), *data, keep_scores=True, **_OPTIONS)
-        chose_it = np.array([other == setting for other in settings])
-        scores[chose_it] = np.fmax.reduce(np.asarray(result.scores), axis=1)[chose_it]
-    return scores

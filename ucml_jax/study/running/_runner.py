@@ -158,7 +158,7 @@ def _plan(trials: Iterable[Trial], contenders: Sequence[Contender]) -> list[_Pla
         data = data_hash(trial.dataset)
         for at, contender in enumerate(contenders):
             origin, has_user_code = provenance(at, trial.protocol)
-            for part in batches(trial, None if contender.is_record else 1):
+            for part in batches(contender, trial):
                 job = Job(contender, part)
                 plan.append(_Planned(job, keys_of(job, data, origin), origin, has_user_code, now))
     if not plan:
