@@ -71,8 +71,15 @@ def _cells(contender: Contender, trial: Trial, x: np.ndarray) -> list[Cell]:
     held_out = None
     needs_held_out = protocol.needs_held_out
     if len(candidates) > 1:
-        tuning: dict[str, Any] = {"criterion": protocol.criterion, "keep_held_out": needs_held_out}
-        result = sweep.select(method, *data, trial.folds, grid, **tuning, **_OPTIONS)
+        result = sweep.select(
+            method,
+            *data,
+            trial.folds,
+            grid,
+            criterion=protocol.criterion,
+            keep_held_out=needs_held_out,
+            **_OPTIONS,
+        )
         settings, messages, held_out = result.params, result.messages, result.held_out
     else:
         run = functools.partial(sweep.run, method.with_params(**candidates[0]), *data[:3])
