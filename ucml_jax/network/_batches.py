@@ -1,6 +1,7 @@
 """Holding rows out for early stopping, and reading the others a batch at a time."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple, Self
 
 import jax
@@ -62,6 +63,11 @@ class Batches(NamedTuple):
         validation = _taken(_reweighted(rows, is_held, members, counts), held, held >= 0)
         trained = _reweighted(rows, is_trained, members, totals)
         return cls(trained, order, sizes, validation, counts.sum())
+
+    def mapped(self, function: Callable[[jax.Array], jax.Array]) -> Self:
+        """The same batches, with a function applied to all their rows at once."""
+        rows, held = (part._replace(x=function(part.x)) for part in (self.rows, self.validation))
+        return self._replace(rows=rows, validation=held)
 
     def batch(self, step: jax.Array, size: int) -> Rows:
         """The rows of a step, which goes on from the last and starts again when rows run out."""

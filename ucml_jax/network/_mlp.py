@@ -36,11 +36,19 @@ def initial_layers(key: jax.Array, rows: Rows, params: Params) -> Layers:
 
 
 def forward(layers: Layers, x: jax.Array) -> jax.Array:
-    """Logits [n, outputs]. The asinh at the input draws in the long tails that tables have."""
-    first = layers[0][0]
-    values = as_rows(jnp.asarray(x, first.dtype))
-    check_row_shape(values, first.shape[:1])
+    """Logits [n, outputs]."""
+    return through_layers(layers, inputs_of(jnp.asarray(x, layers[0][0].dtype)))
+
+
+def inputs_of(x: jax.Array) -> jax.Array:
+    """What the first layer sees. The asinh draws in the long tails that tables have."""
+    return jnp.arcsinh(as_rows(x))
+
+
+def through_layers(layers: Layers, values: jax.Array) -> jax.Array:
+    """`forward`, from `inputs_of` the rows, which training computes once."""
+    check_row_shape(values, layers[0][0].shape[:1])
     for depth, (weights, bias) in enumerate(layers):
-        values = jax.nn.relu(values) if depth else jnp.arcsinh(values)
+        values = jax.nn.relu(values) if depth else values
         values = einsum("ni,io->no", values, weights) + bias[None]
     return values

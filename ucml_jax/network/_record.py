@@ -10,7 +10,7 @@ import jax.numpy as jnp
 
 from ucml_jax import transforms
 from ucml_jax._base.errors import InputError
-from ucml_jax._core.arrays import as_rows, map_chunks
+from ucml_jax._core.arrays import map_chunks
 from ucml_jax._core.learner import (
     IgnoresZeroColumns,
     Rows,
@@ -26,7 +26,7 @@ from ucml_jax.losses import Loss, cross_entropy
 from ucml_jax.network._batches import Batches
 from ucml_jax.network._fit import Info, train
 from ucml_jax.network._loop import check_steps, falling_rate
-from ucml_jax.network._mlp import forward, initial_layers
+from ucml_jax.network._mlp import forward, initial_layers, inputs_of, through_layers
 
 SPACE: Mapping[str, tuple[float, ...]] = {
     "learning_rate": (0.001, 0.003, 0.01, 0.03),
@@ -125,20 +125,21 @@ class _Network:
 
         batches, (init_key, step_key) = state
         loss = self.loss.bind(params)
+        apply = self.apply
+        if self.init is None:
+            apply = through_layers
+            batches = batches.mapped(inputs_of)
+            weights = initial_layers(init_key, batches.rows, params)
+        else:
+            weights = self.init(init_key, batches.batch(jnp.int32(0), params["batch_size"]).x)
 
         def loss_of(weights: Any, rows: Rows, step: jax.Array | None) -> jax.Array:
             if step is None or self.apply_in_training is None:
-                logits = self.apply(weights, rows.x)
+                logits = apply(weights, rows.x)
             else:
                 logits = self.apply_in_training(weights, rows.x, jax.random.fold_in(step_key, step))
             return mean_loss(loss, _checked_logits(logits, rows), rows)
 
-        if self.init is None:
-            weights = initial_layers(
-                init_key, batches.rows._replace(x=as_rows(batches.rows.x)), params
-            )
-        else:
-            weights = self.init(init_key, batches.batch(jnp.int32(0), params["batch_size"]).x)
         optimiser = self.optimizer or optax.adam
         optimiser = optimiser(falling_rate(params)) if "learning_rate" in params else optimiser
         return train(loss_of, weights, optimiser, batches, params)

@@ -184,8 +184,10 @@ def _mean_over_sets(
     # A duplicate of a training row lands this close to it, not on it, through rounding.
     same = (8 * jnp.finfo(rows.dtype).eps) ** 2
 
+    directions = jnp.moveaxis(model.projections, 2, 0).reshape(k * v, -1)
+
     def total(chunk: jax.Array) -> jax.Array:
-        features = [einsum("vd,dn->vn", model.projections[..., i], chunk.T) for i in range(k)]
+        features = list(einsum("ad,dn->an", directions, chunk.T).reshape(k, v, -1))
         units, has_angle = _unit_vectors(features, model.constant)
 
         def nearest(known: jax.Array) -> jax.Array:
