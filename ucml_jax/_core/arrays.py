@@ -20,6 +20,8 @@ einsum = functools.partial(jnp.einsum, precision=jax.lax.Precision.HIGHEST)
 
 # Up to this width, subtracting rows is both faster and more accurate than a matrix product.
 NARROW = 16
+# A loop that skips padding takes so many rows at a time.
+ROW_CHUNK = 256
 
 
 def on_cpu() -> bool:
@@ -161,6 +163,30 @@ def map_chunks(function: Callable[[Any], Any], rows: Any, limit: int) -> Any:
         return function(rows)
     results = jax.lax.map(function, jax.tree.map(lambda x: into_chunks(x, limit), rows))
     return jax.tree.map(lambda x: x.reshape(len(x) * x.shape[1], *x.shape[2:])[:length], results)
+
+
+def map_leading(function: Callable[[jax.Array], jax.Array], x: jax.Array, count: Any) -> jax.Array:
+    """Applies a function of many rows to the first `count`, which may be traced.
+
+    So on a CPU the padding after them costs little. Its results are finite if the function's are.
+    """
+    size = ROW_CHUNK
+    if len(x) <= size or not on_cpu():
+        return function(x)
+    of_chunk = jax.jit(lambda chunk: function(chunk))  # It is traced once.
+    like = of_chunk.eval_shape(x[:size])
+
+    def fill(at: jax.Array, results: jax.Array) -> jax.Array:
+        chunk = jax.lax.dynamic_slice_in_dim(x, at * size, size)  # The last moves back to fit.
+        return jax.lax.dynamic_update_slice_in_dim(results, of_chunk(chunk), at * size, 0)
+
+    blank = jnp.zeros_like(x, like.dtype, (len(x), *like.shape[1:]))
+    return jax.lax.fori_loop(jnp.int32(0), jnp.int32(-(-count // size)), fill, blank)
+
+
+def extent(mask: jax.Array) -> jax.Array:
+    """How many places there are up to the last true one."""
+    return jnp.where(mask, jnp.arange(1, len(mask) + 1, dtype=jnp.int32), 0).max()
 
 
 def chunked_vmap(function: Callable[[Any], Any], batch: Any, width: int) -> Any:

@@ -12,7 +12,6 @@ from ucml_jax._core.arrays import class_masks, safe_sqrt, shuffled, squared_dist
 
 # This share of the diagonal is added to the landmarks' kernel, which duplicate rows make singular.
 _JITTER = 1e-3
-_COLUMNS_PER_PASS = 8
 
 
 def manhattan(a: jax.Array, b: jax.Array) -> jax.Array:
@@ -69,6 +68,7 @@ def _summed_over_columns(
     term: Callable[[jax.Array], jax.Array], a: jax.Array, b: jax.Array
 ) -> jax.Array:
     """Σ term(a - b) for all pairs of rows, a few columns at a time."""
+    size = 16 if a.shape[1] > 16 else 8  # On a CPU, many passes of eight are five times slower.
 
     def add(total: jax.Array, pair: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, None]:
         for left, right in zip(*pair, strict=True):
@@ -76,8 +76,8 @@ def _summed_over_columns(
         return total, None
 
     def passes(x: jax.Array) -> jax.Array:
-        padded = jnp.pad(x.T, ((0, -x.shape[1] % _COLUMNS_PER_PASS), (0, 0)))
-        return padded.reshape(len(padded) // _COLUMNS_PER_PASS, _COLUMNS_PER_PASS, len(x))
+        padded = jnp.pad(x.T, ((0, -x.shape[1] % size), (0, 0)))
+        return padded.reshape(len(padded) // size, size, len(x))
 
     start = jnp.zeros_like(a[:, :1] * b[:, :1].T)
     return jax.lax.scan(add, start, (passes(a), passes(b)))[0]

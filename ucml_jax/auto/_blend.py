@@ -20,7 +20,7 @@ _SHARPNESS = 1.5
 # A member with a smaller share is left out, and then costs nothing to score.
 _LEAST_SHARE = 0.01
 _NEWTON_STEPS = 12
-_LEAST_PADDED_ROWS = 4_096
+_LEAST_PADDED_ROWS = 6_144
 
 
 class Blend(NamedTuple):

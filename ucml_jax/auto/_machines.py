@@ -20,8 +20,10 @@ from ucml_jax._core.arrays import (
     chunked_vmap,
     class_masks,
     einsum,
+    extent,
     keep_rows,
     map_chunks,
+    map_leading,
     on_cpu,
 )
 from ucml_jax._core.microaggregation import averaged_landmarks, plan_landmarks
@@ -72,7 +74,9 @@ def fit_machines(
     views, rows = fit_views(Rows(x, data.y, mask, share, classes, averaged_landmarks(plan, x)))
     names = Names(tuple(SCALINGS), tuple(KERNELS), Machine._fields)
     landmarks = jax.vmap(averaged_landmarks, (None, 0))(plan, rows)
-    points = jnp.concatenate([rows, landmarks], axis=1)
+    points = jnp.concatenate([landmarks, rows], axis=1)
+    count = extent(mask)
+    both = num_landmarks + count
     minority, majority = class_masks(data.y, mask)
     # Sample weights count within a class. Between the classes, each machine's balance decides.
     counts = [side.sum().astype(x.dtype) for side in (minority, majority)]
@@ -81,13 +85,15 @@ def fit_machines(
 
     def fit_one(setting: jax.Array) -> tuple[jax.Array, ...]:
         view, kernel, gamma, balance, c = setting
-        apart = _distances(names, view, kernel, points, landmarks)
-        mean = einsum("n,nm->m", share, abs(apart[: len(x)])).mean()
+        own, others = points[view.astype(jnp.int32)], landmarks[view.astype(jnp.int32)]
+        apart = map_leading(lambda a: _distances(names, kernel, a, others), own, both)
+        mean = einsum("n,nm->m", share, abs(apart[num_landmarks:])).mean()
         rate = gamma / jnp.where(mean > 0, mean, 1)
-        near, among_landmarks = jnp.split(_kernel(names, kernel, rate * apart), [len(x)])
+        near = map_leading(lambda a: _kernel(names, kernel, rate * a), apart, both)
+        among_landmarks, near = jnp.split(near, [num_landmarks])
         mixing = inverse_root(among_landmarks, jnp.ones(num_landmarks, bool))
         centre = einsum("n,nm->m", share, near)
-        features = einsum("nm,mk->nk", near - centre[None], mixing)
+        features = map_leading(lambda a: einsum("nm,mk->nk", a - centre[None], mixing), near, count)
         scale = jax.lax.rsqrt(einsum("n,nk->k", share, features**2).sum().clip(1e-12))
         membership = rare + common * (counts[0] / counts[1].clip(1)) ** balance
         params = hokashyap.Params(c=c / num_landmarks, tolerance=_TOLERANCE, max_steps=_MAX_STEPS)
@@ -121,7 +127,9 @@ def machine_scores(model: Machines, x: jax.Array, wanted: jax.Array | None = Non
             is_wanted, (view, kernel, *_), rate, coefficients, bias = machine
 
             def score() -> jax.Array:
-                apart = _distances(names, view, kernel, rows, model.landmarks)
+                apart = _distances(
+                    names, kernel, *(a[view.astype(jnp.int32)] for a in (rows, model.landmarks))
+                )
                 return einsum("nm,m->n", _kernel(names, kernel, rate * apart), coefficients) + bias
 
             return jax.lax.cond(is_wanted, score, lambda: jnp.zeros_like(chunk[:, 0] + bias))
@@ -148,12 +156,10 @@ def _shares(weights: jax.Array) -> jax.Array:
     return weights / jnp.where(weights.sum() > 0, weights.sum(), 1)
 
 
-def _distances(
-    names: Names, view: jax.Array, kernel: jax.Array, rows: jax.Array, landmarks: jax.Array
-) -> jax.Array:
-    """The kernel's distances [n, m] in one scaling, or for the linear kernel the products."""
-    measures, place = [KERNELS[name] for name in names.kernels], view.astype(jnp.int32)
-    return jax.lax.switch(kernel.astype(jnp.int32), measures, rows[place], landmarks[place])
+def _distances(names: Names, kernel: jax.Array, rows: jax.Array, landmarks: jax.Array) -> jax.Array:
+    """The kernel's distances [n, m], or for the linear kernel the products."""
+    measures = [KERNELS[name] for name in names.kernels]
+    return jax.lax.switch(kernel.astype(jnp.int32), measures, rows, landmarks)
 
 
 def _kernel(names: Names, kernel: jax.Array, scaled: jax.Array) -> jax.Array:

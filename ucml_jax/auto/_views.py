@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 
 from ucml_jax._core import linalg
-from ucml_jax._core.arrays import einsum, safe_sqrt
+from ucml_jax._core.arrays import einsum, extent, map_leading, safe_sqrt
 from ucml_jax._core.nystroem import ShuffledClasses
 from ucml_jax.auto._relevance import relevance, screening
 
@@ -94,7 +94,7 @@ def _fit_ranked(rows: Rows) -> Learnt:
     """Ranks among the landmarks, which are finest where the minority lies, with deviation 1."""
     knots = rows.landmarks
     weights = jnp.ones_like(knots[:, 0])  # In older model files, padding has weight 0.
-    ranks = _ranks(rows.x, knots, weights)
+    ranks = map_leading(lambda x: _ranks(x, knots, weights), rows.x, extent(rows.mask))
     spread = safe_sqrt(einsum("n,nd->d", rows.share, _centred(rows, ranks) ** 2))
     factor = jnp.where(spread > 1e-3, 1 / spread.clip(1e-3), 0)
     return {"knots": knots, "knot_weights": weights, "rank_factor": factor}, ranks * factor[None]

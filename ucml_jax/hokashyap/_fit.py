@@ -146,6 +146,8 @@ def solve(
     """
     check_name("solver", solver, SOLVERS)
     check_name("smooth_along", smooth_along, DIRECTIONS)
+    if solver == "newton":  # Its matrix changes with every step, so this one need not be computed.
+        problem = dataclasses.replace(problem, gram=None)
     dtype = problem.signed.dtype
     numbers = params._replace(c=jnp.asarray(params.c, dtype))
     if smoothness is None:

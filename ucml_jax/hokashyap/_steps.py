@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 
 from ucml_jax._core import linalg
-from ucml_jax._core.arrays import einsum
+from ucml_jax._core.arrays import ROW_CHUNK, einsum, extent, on_cpu
 from ucml_jax.hokashyap._problem import (
     Model,
     Params,
@@ -22,6 +22,8 @@ from ucml_jax.hokashyap._problem import (
 _MAX_HALVINGS = 20
 # Up to this size, a system is solved in less time than a call to LAPACK takes to start.
 _TINY = 9
+# From this size, forming the system takes most of a Newton step.
+_LARGE = 128
 
 _Contraction = Callable[[Problem, jax.Array, jax.Array], jax.Array]
 
@@ -117,9 +119,9 @@ def _descend(
     point = jnp.append(w, bias)
     slack = 1 - einsum("a,an->n", point, design)
     before = best_errors(problem, slack)
-    weighted = design * jnp.where((slack > 0) | (problem.loss == "squared"), s, 0)[None, :]
-    downhill = einsum("an,n->a", weighted, slack) - ridge * point
-    step = _solve(with_ridge(einsum("an,bn->ab", weighted, design), ridge), downhill)
+    active = jnp.where((slack > 0) | (problem.loss == "squared"), s, 0)
+    downhill = einsum("an,n->a", design, active * slack) - ridge * point
+    step = _solve(with_ridge(_square(design, active), ridge), downhill)
     rate = einsum("a,an->n", step, design)
 
     def too_long(length: jax.Array) -> jax.Array:
@@ -134,6 +136,26 @@ def _descend(
 
     point = point + jax.lax.while_loop(too_long, halved, jnp.ones((), w.dtype)) * step
     return point[:-1].reshape(w.shape), point[-1]
+
+
+def _square(design: jax.Array, weight: jax.Array) -> jax.Array:
+    """design·diag(weight)·designᵀ. A large one skips the padding at the end."""
+
+    def square(columns: jax.Array, weight: jax.Array) -> jax.Array:
+        return einsum("an,bn->ab", columns * weight[None, :], columns)
+
+    size, n = design.shape
+    if size < _LARGE or n % ROW_CHUNK or not on_cpu():
+        return square(design, weight)
+
+    def add(at: jax.Array, total: jax.Array) -> jax.Array:
+        parts = (
+            jax.lax.dynamic_slice_in_dim(a, at * ROW_CHUNK, ROW_CHUNK, -1) for a in (design, weight)
+        )
+        return total + square(*parts)
+
+    zeros = jnp.zeros_like(design, shape=(size, size))
+    return jax.lax.fori_loop(jnp.int32(0), -(-extent(weight != 0) // ROW_CHUNK), add, zeros)
 
 
 def _least_penalty(problem: Problem, u: jax.Array, v: jax.Array) -> tuple[jax.Array, jax.Array]:

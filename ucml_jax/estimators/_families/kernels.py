@@ -14,6 +14,9 @@ from ucml_jax.estimators._model.scoring import Inputs, Score, Scorer
 
 # The most minority and majority rows that they train on.
 ROW_LIMITS = {"small": (1_024, 3_072), "default": (2_048, 10_240), "large": (2_048, 22_528)}
+# Compiling them takes as long as ten fits, and their costly steps skip the rows of padding.
+_SHAPES = ((1_024, 32), (6_144, 32), (6_144, 128), (12_288, 32), (12_288, 128))
+_FEW_LANDMARKS = 256
 # With this many positives, they start out with twice a tree member's weight.
 _PRIOR_POSITIVES = 200
 _COLUMNS = {
@@ -34,6 +37,7 @@ def _fit(problem: Problem, settings: Settings, gives_up: GivesUp) -> Fits:
         ),
         needs_bounds=False,
         pads_columns=True,
+        shapes=_SHAPES if settings.n_landmarks <= _FEW_LANDMARKS else (),
         row_limits=ROW_LIMITS[settings.effort],
     )
     fits = fit_record(record, problem, _used_member_scores, gives_up)

@@ -30,6 +30,8 @@ class Record:
         holds_rows: Whether training rows can be read back from its model.
         needs_bounds: Whether it reads `TrainingSet.bounds`. If not, class counts never recompile.
         pads_columns: Whether columns of zeros may be added, so that tables can share programs.
+        shapes: The rows and columns to pad to, if padding costs it little: the first that is large
+            enough is taken. Other tables are padded as those of any method are.
         fill_powers: The parameters that such columns would distort. Each is multiplied by this
             power of the share of the columns that vary.
         row_limits: The most minority and majority rows that a fit trains on. Past them it gets a
@@ -45,6 +47,7 @@ class Record:
     holds_rows: bool = False
     needs_bounds: bool = True
     pads_columns: bool = False
+    shapes: tuple[tuple[int, int], ...] = ()
     fill_powers: Mapping[str, int] = dataclasses.field(default_factory=dict)
     row_limits: RowLimits | None = None
     limit_notices: Callable[[Sizes, Sizes], Iterable[str]] | None = None
@@ -112,6 +115,8 @@ def fit_record(
     check_limit(most_rows * mapped_width, MAX_CELLS, "features to train on", remedy)
     rows = padding.padded_rows(most_rows, mapped_width)
     width = padding.padded_width(rows, encoder.width) if record.pads_columns else encoder.width
+    roomy = (s for s in record.shapes if most_rows <= s[0] and encoder.width <= s[1])
+    rows, width = next(roomy, (rows, width))
     bounds = [
         padding.shared_bounds(y, masks, mapped_width)
         if record.needs_bounds
