@@ -27,6 +27,7 @@ from . import (
     _serving,
     _shapes,
     _solvers,
+    _tables,
     _toolkit,
 )
 from ._measure import Comparison, Plan, Workload
@@ -48,6 +49,8 @@ _GENERATED = {
     "auto": _rivals.against_lightgbm,
     "field": _field.against_catboost,
     "study": _commands.study_against_forest,
+    "family": _commands.family_against_forest,
+    "tables": _tables.against_catboost,
     "imblearn": _toolkit.scores_against_imblearn,
     "latency": _latency.one_row,
     "serving": _serving.one_record,

@@ -43,18 +43,31 @@ def command_against_forest(work: Workload) -> list[Comparison]:
 def study_against_forest(plan: Plan) -> TextTable:
     """UCML's whole study of the suite with an empty cache, and the balanced forest's."""
     names = (bundled_folder("configs") / "suite.txt").read_text(encoding="utf-8").split()
-    names, splits = names[: max(2, round(len(names) * plan.share))], max(2, round(10 * plan.share))
-    flags = f"--dataset={','.join(names)}", f"--num_splits={splits}", f"--seed={plan.seed}"
+    return _against_forest("study", plan, names, 10, "ucml", "--nocalibrate")
+
+
+def family_against_forest(plan: Plan) -> TextTable:
+    """Three Ho-Kashyap machines on tables and images, tuned over c and every matrix shape."""
+    names = ["yeast4", "ecoli4", "digits3", "digits8", "abalone19", "pc1"]
+    return _against_forest("family", plan, names, 5, "ematmhks,matmhks,mhks")
+
+
+def _against_forest(
+    case: str, plan: Plan, names: list[str], num_splits: int, methods: str, *flags: str
+) -> TextTable:
+    count, num_splits = (max(2, round(size * plan.share)) for size in (len(names), num_splits))
+    command = ["-m", "experiments.suite", f"--dataset={','.join(names[:count])}", *flags]
+    command += [f"--num_splits={num_splits}", f"--seed={plan.seed}"]
     with tempfile.TemporaryDirectory() as folder:
-        command = "-m", "experiments.suite", "--nocalibrate", *flags
-        ours = timed(python, folder, *command, "--methods=ucml")[1]
-        programs = len(list(Path(folder, "cache").glob("*-cache")))
-        theirs = timed(python, folder, *command, "--methods=balanced_rf")[1]
+        (_, peak), ours = timed(with_peak, folder, *command, f"--methods={methods}")
+        programs = len(list(Path(folder, "cache").glob("*run_program*-cache")))
+        theirs = timed(with_peak, folder, *command, "--methods=balanced_rf")[1]
+    figures = f"{ours:.1f}", f"{theirs:.1f}", f"{ours / theirs:.2f}", f"{peak / 1e9:.2f}"
     return TextTable(
-        "study",
-        f"Seconds for ucml suite on {len(names)} data sets, with {splits} splits",
-        ["UCML", "Programs compiled", "Balanced random forest", "Ours over its"],
-        [[f"{ours:.1f}", str(programs), f"{theirs:.1f}", f"{ours / theirs:.2f}"]],
+        case,
+        f"Seconds for ucml suite on {count} data sets, with {num_splits} splits",
+        ["Methods", "Programs", "Ours", "Balanced random forest", "Ours over its", "Our GB"],
+        [[methods, str(programs), *figures]],
         ["One run each, with an empty cache. The forest has a worker on each core."],
     )
 

@@ -7,7 +7,7 @@ def get_config() -> ConfigDict:
     config = ConfigDict()
     # The other cases run only when named.
     config.cases = [
-        *("ucml", "hokashyap", "newton", "smote", "network", "command", "memory"),
+        *("ucml", "hokashyap", "newton", "smote", "network", "command", "family", "memory"),
         *("scale", "forest", "limits", "search", "stream", "startup"),
     ]
     config.estimators = []

@@ -12,6 +12,8 @@ Run it on an idle machine. The default cases take half an hour or more on two co
   forest, auto              against a balanced random forest, and against tuned LightGBM (slow)
   field                     AutoClassifier against CatBoost on the mixed tables (slow)
   study                     UCML's study of the suite, against a balanced random forest's (slow)
+  family                    a study of three Ho-Kashyap machines, against the same
+  tables                    AutoClassifier against CatBoost on 17 small numeric tables (slow)
   latency                   one row's score and reasons, and a new process's first score
   serving                   an exported model's time for one record, against CatBoost's
   limits                    what the limits on large data cost in accuracy

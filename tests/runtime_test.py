@@ -5,12 +5,14 @@ Those on forks and on Ctrl-C are also tested in threads_test.py and interruption
 
 import gc
 import os
+import re
 import subprocess
 import sys
 import types
 import zlib
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pyarrow
 import pytest
@@ -29,6 +31,19 @@ def refuse(**_):  # Permissions would not stop root.
 {}
 for name in sys.argv[1:]:
     getattr(jax.numpy, name)(numpy.ones(3))
+"""
+BATCHED = """
+import os, jax, jax.numpy as jnp, numpy as np
+from ucml_jax import Method, splits, sweep
+
+def fit(data, params):
+    ridges = params["ridge"] * jnp.arange(1.0, 65)[:, None, None] * jnp.eye(48)
+    return jnp.linalg.cholesky(data.x.T @ data.x + ridges).mean((0, 1)), None
+
+method = Method(fit=fit, score=lambda weights, x: x @ weights, params={"ridge": 1.0})
+x, y = np.random.default_rng(0).normal(size=(300, 48)), np.arange(300) < 30
+halves = splits.stratified(y, 2 * os.cpu_count())
+assert not sweep.run(method, jax.random.key(0), x, y, halves, {"ridge": range(1, 6)}).status.any()
 """
 CONTENT = np.random.default_rng(0).bytes(5000)
 
@@ -123,6 +138,32 @@ def test_xla_still_has_the_pass_that_a_program_does_without():
     x = np.ones(200, np.float32)
     assert "reduce-window" in total.plain.lower(x).compile().as_text()
     assert "reduce-window" not in total.quick.lower(x).compile().as_text()
+
+
+@pytest.mark.skipif(jax.default_backend() != "cpu", reason="Only a CPU calls LAPACK.")
+def test_a_program_gives_lapack_one_matrix_at_a_time_wherever_the_call_lies():
+    def parts(a, module=jnp):
+        linalg = module.linalg
+        values = linalg.eigvalsh(a), linalg.svdvals(a), abs(linalg.qr(a)[1])
+        return linalg.cholesky(a), linalg.solve(a, a @ a), *values
+
+    def nested(a):
+        return jax.lax.cond(a.sum() > 0, parts, lambda b: parts(-b), a)
+
+    program = compiling.program()(lambda a: jax.lax.map(jax.jit(nested), a))
+    roots = np.random.default_rng(0).uniform(size=(2, 3, 5, 4, 4))
+    a = np.float32(roots @ roots.mT + np.eye(4))
+    batched = re.compile(r"@lapack.*\(tensor<3x5x4x4")
+    assert batched.search(program.plain.lower(a).as_text())
+    assert not batched.search(program.quick.lower(a).as_text())
+    for found, expected in zip(program(a), parts(a, np), strict=True):
+        np.testing.assert_allclose(found, expected, atol=1e-4)
+
+
+@pytest.mark.slow
+def test_a_sweep_of_a_users_batched_factorisations_ends():
+    environment = os.environ | {"JAX_NUM_CPU_DEVICES": str(os.cpu_count()), "JAX_PLATFORMS": "cpu"}
+    subprocess.run([sys.executable, "-c", BATCHED], env=environment, timeout=120, check=True)
 
 
 @pytest.mark.parametrize("transform", [jax.jit, jax.grad, jax.jacfwd, jax.checkpoint])

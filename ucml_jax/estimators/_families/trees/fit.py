@@ -58,6 +58,7 @@ def fit_trees(
     usable = [(a, b) for a, b in pairs if b.any() and 0 < y[a].sum() < a.sum()]
     fits = [(np.ones(len(y), bool), np.zeros(len(y), bool)), *usable]
     tested = np.sum([test for _, test in fits], axis=0)
+    rare_rows = int(min(y.sum(), (~y).sum()))
     totals = {name: np.zeros(len(y)) for name in members}
     forests, rounds, learnt = dict[str, Forest](), dict[str, int](), list[Statistics]()
 
@@ -81,7 +82,7 @@ def fit_trees(
                 batch = range(start, len(fits))[: boosting.FITS_AT_ONCE]
                 data = list(pool.map(functools.partial(binned, keys), batch))
                 for name, member in stage.items():
-                    params = member.params(len(y), encoder.width) | {"seed": seed}
+                    params = member.params(len(y), rare_rows, encoder.width) | {"seed": seed}
                     boosted = boosting.boost(
                         data, params, pool, rounds.get(name), advance, rows.in_time_order
                     )

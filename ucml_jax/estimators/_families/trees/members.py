@@ -6,6 +6,9 @@ from ucml_jax.auto import EFFORTS
 
 # From this many rows, trees are twice as large and learn twice as fast, which halves the rounds.
 _MANY_ROWS = 20_000
+# Past this many rare rows, the best number of rounds keeps growing, so the rate grows to hold it.
+_MANY_RARE_ROWS = 20_000
+_MOST_HASTE = 3
 _FEW_ROWS = 1_000
 # A tree looks at no more features than this, and a wider table gets coarser bins.
 _MOST_FEATURES = 256
@@ -23,12 +26,13 @@ class Member(NamedTuple):
     bagging_fraction: float = 0.8
     extra_trees: bool = False
 
-    def params(self, rows: int, features: int) -> dict[str, Any]:
+    def params(self, rows: int, rare_rows: int, features: int) -> dict[str, Any]:
         """Its settings for a table of this size."""
         factor = 2 if rows > _MANY_ROWS else 1
+        haste = min(max(1, rare_rows / _MANY_RARE_ROWS) ** 0.5, _MOST_HASTE)
         return {name: getattr(self, name) for name in self._fields[1:]} | {
             "num_leaves": factor * self.num_leaves,
-            "learning_rate": factor * self.learning_rate,
+            "learning_rate": factor * haste * self.learning_rate,
             "feature_fraction": min(self.feature_fraction, _MOST_FEATURES / features),
             "min_data_in_leaf": min(self.min_data_in_leaf, 4 if rows < _FEW_ROWS else rows),
             "bagging_freq": 1,
