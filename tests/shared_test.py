@@ -7,11 +7,12 @@ import types
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import pytest
 
 from ucml_jax import Status
 from ucml_jax._base import progress
-from ucml_jax._core import programs
+from ucml_jax._core import arrays, programs
 from ucml_jax._core.status import status_of
 
 Info = collections.namedtuple("Info", "steps status")
@@ -88,3 +89,14 @@ def test_a_step_is_named_only_if_it_outlasts_the_wait(capsys, monkeypatch):
             if isinstance(thread, threading.Timer):
                 thread.join()
     assert capsys.readouterr().err == "Slow...\n"
+
+
+@pytest.mark.parametrize(
+    ("rows", "count", "reached"), [(700, 257, 512), (700, 700, 700), (9, 2, 9)]
+)
+def test_a_map_of_the_leading_rows_stops_at_the_end_of_their_last_chunk(rows, count, reached):
+    x = np.arange(3.0 * rows, dtype=np.float32).reshape(rows, 3)
+    found = arrays.map_leading(
+        lambda a: a.sum(1) + 1, x, arrays.extent(np.arange(rows) == count - 1)
+    )
+    np.testing.assert_array_equal(found, np.where(np.arange(rows) < reached, x.sum(1) + 1, 0))

@@ -116,6 +116,18 @@ def test_masked_rows_change_nothing(model):
     assert not np.array_equal(first.machines.coefficients, model.machines.coefficients)
 
 
+@pytest.mark.slow
+def test_padding_that_the_machines_skip_changes_no_score():
+    x, y = planted(0, rows=250)
+    rows = training_set(
+        np.pad(x, ((0, 774), (0, 24))), np.pad(y, (0, 774)), mask=np.arange(1024) < 250
+    )
+    method = auto.members(scaler=None).with_params(num_landmarks=128)
+    found = auto.member_scores(method.train(KEY, rows)[0], rows.x[:250])
+    expected = auto.member_scores(method.train(KEY, training_set(x, y))[0], x)
+    np.testing.assert_allclose(found, expected, atol=5e-3)
+
+
 @pytest.mark.parametrize("function", [auto.member_scores, deep.project, ucml.soft_score])
 def test_a_model_with_its_scaler_is_refused_where_that_would_be_skipped(function):
     with pytest.raises(InputError, match="scaler=None"):

@@ -34,7 +34,8 @@ def assert_as_on_one_cpu(found, layouts, tolerance):
 @pytest.mark.slow
 def test_four_devices_share_five_splits_or_three(layouts):
     found, meshes, _ = layouts["sharded"]
-    assert meshes == [4, 3, 4, 4]  # Two runs, and then the folds and final fits of `select`.
+    # Two runs, the folds and final fits of `select`, and the one program of a padded `select`.
+    assert meshes == [4, 3, 4, 4, 4]
     assert_as_on_one_cpu(found, layouts, 1e-5)
 
 

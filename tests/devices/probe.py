@@ -35,11 +35,19 @@ def nested():
     return sweep.select(TOY, KEY, X, Y, FIVE, folds, {"shift": [2, 3, 4]}, metrics=()).scores
 
 
+def padded():
+    folds, grid = splits.folds(Y, 3, within=FIVE), {"c": [0.1, 99], "shape": [(2, 2), "vector"]}
+    options = {"criterion": "roc_auc", "metrics": (), "bucket": "auto", "keep_held_out": True}
+    chosen = sweep.select(hokashyap.method(), KEY, X, Y, FIVE, folds, grid, **options)
+    return np.fmax(chosen.scores, chosen.held_out)
+
+
 SWEEPS = {
     "ucml": lambda: scores(ucml.method(soft=True), FIVE, {"ridge_floor": [1, 9]}),
     "hokashyap": lambda: scores(hokashyap.method(), THREE, {"c": [0.1, 1]}),
     "few": lambda: scores(TOY, THREE, {}),
     "nested": nested,
+    "padded": padded,
 }
 
 
@@ -58,7 +66,7 @@ def under(count, backend, names):
 if __name__ == "__main__":
     layouts = {
         "plain": under(1, "cpu", SWEEPS),
-        "sharded": under(4, "cpu", ["ucml", "few", "nested"]),
-        "gpu": under(1, "gpu", ["ucml", "hokashyap", "nested"]),
+        "sharded": under(4, "cpu", ["ucml", "few", "nested", "padded"]),
+        "gpu": under(1, "gpu", ["ucml", "hokashyap", "nested", "padded"]),
     }
     pickle.dump(layouts, sys.stdout.buffer)

@@ -87,3 +87,15 @@ def test_a_record_that_zeros_or_a_traced_shape_might_change_is_not_padded(method
 def test_a_shape_too_small_for_the_real_columns_is_still_refused():
     with pytest.raises(InputError, match="2x2 cannot hold 6 features"):
         run(hokashyap.method(), *table(120, (6,)), {"shape": [(2, 3), (2, 2)]}, bucket="auto")
+
+
+def test_newtons_solver_skips_only_the_padding_of_many_columns():
+    x, y = table(300, (130,))
+    s = np.random.default_rng(0).uniform(size=300)
+    wide = [np.pad(a, [(0, 724)] + [(0, 0)] * (a.ndim - 1)) for a in (x, y, s)]
+    with jax.enable_x64():
+        found, expected = (
+            hokashyap.fit(*rows, hokashyap.Params(max_steps=2), solver="newton")[0]
+            for rows in (wide, (x, y, s))
+        )
+    np.testing.assert_allclose(found.v, expected.v, atol=1e-10)

@@ -69,8 +69,10 @@ def test_a_store_keeps_its_cells_and_new_ones_agree_with_them(release, tmp_path)
         tables["cells"].merge(tables["extras"], on=[*KEY, "settings"]).sort_values(KEY)
         for tables in (old, new)
     )
-    for name in (*KEY, "status", "params", "predicted", "fits"):
+    for name in (*KEY, "status", "params", "predicted"):
         assert list(after[name]) == list(before[name]), name
+    # A tuned record no longer fits its two folds again for their scores.
+    assert list(before["fits"] - after["fits"].to_numpy()) == [0, 0, 2, 2]
     for name in ("scores", "held_out", "probabilities"):
         found, expected = (np.frombuffer(b"".join(each[name].dropna())) for each in (after, before))
         np.testing.assert_allclose(found, expected, rtol=1e-4, atol=1e-5, err_msg=name)

@@ -1,6 +1,7 @@
 """The host side of a sweep: padding its input, calling the program and labelling the output."""
 
 import dataclasses
+import itertools
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -65,7 +66,7 @@ class Runner:
         self.padded_method = method  # These two are for the columns that `lay_out` gives.
         self.padded_settings = settings
         self.is_coarse = False
-        self.asked: dict[str, Metric] = {}
+        self.asked: dict[str, Metric] = {}  # All that were checked. A shared program has them all.
         self.key = key
         self.settings = settings
         self.y = class_labels(y)
@@ -229,7 +230,9 @@ class Runner:
             rows = flat
             size = len(flat.split)
             if self.is_shared:
-                plan = with_spare_settings(plan) if self.method.cpu_lanes == 1 else plan
+                roomy = with_spare_settings(plan)
+                if self._task(roomy, data, bounds, metrics, keep).widths.fit == 1:
+                    plan = roomy
                 wanted = np.zeros((size, plan.prepare.size * plan.fit.size), bool)
                 np.logical_or.at(wanted.T, plan.order, flat.wanted.T[places])
                 rows = flat._replace(wanted=wanted)
@@ -255,16 +258,22 @@ class Runner:
         devices = min(size, jax.local_device_count())
         size += -size % devices
         places = np.arange(count + -count % size).reshape(-1, size // devices, devices)
-        batches = []
-        for at in places.swapaxes(1, 2).reshape(-1, size):
-            batch = jax.tree.map(lambda a, at=at: a[at % count], rows)
+        batches = places.swapaxes(1, 2).reshape(-1, size)
+
+        def start(at: np.ndarray) -> Outcome:
+            batch = jax.tree.map(lambda a: a[at % count], rows)
             if batch.wanted is not None:
                 batch.wanted[at >= count] = False
             found = run_program(task, self.key, data, plan._replace(order=None), batch)
-            batches.append((at, found if keep_scores else found._replace(scores=None)))
-        # Fetched only now, so that no device waits for another between batches.
-        found = _joined(jax.device_get(batches), axis=0)
-        return jax.tree.map(lambda a: a[:count, plan.order], found)
+            return found if keep_scores else found._replace(scores=None)
+
+        # Each batch starts before the last is fetched, so that no device waits for another.
+        started = itertools.pairwise(itertools.chain(map(start, batches), [None]))
+        parts = [
+            (at, jax.tree.map(lambda a: a[:, plan.order], jax.device_get(found)))
+            for at, (found, _) in zip(batches, started, strict=True)
+        ]
+        return jax.tree.map(lambda a: a[:count], _joined(parts, axis=0))
 
     def _shaped(self, found: Outcome, flat: Indices, shape: Sequence[int]) -> Outcome:
         """Outcomes [flat split, setting] over the given axes, with scores in their rows' places."""

@@ -13,6 +13,7 @@ from ucml_jax.estimators._families.trees import boosting
 from ucml_jax.estimators._families.trees import forest as _forest
 from ucml_jax.estimators._families.trees import statistics as _statistics
 from ucml_jax.estimators._families.trees.combinations import Residuals, find_combinations
+from ucml_jax.estimators._families.trees.members import members_at
 from ucml_jax.estimators._fitting.folds import make_folds
 
 
@@ -148,3 +149,9 @@ def test_a_family_is_behind_only_on_clear_evidence(random):
 
     assert is_behind(weak, strong)
     assert not any([is_behind(strong, weak), is_behind(rival, strong), is_behind(weak, strong, 40)])
+
+
+@pytest.mark.parametrize(("rare_rows", "rate"), [(999, 0.08), (80_000, 0.16), (900_000, 0.24)])
+def test_the_learning_rate_grows_with_the_root_of_many_rare_rows(rare_rows, rate):
+    params = members_at("small")["deep trees"].params(2_000_000, rare_rows, 30)
+    assert params["learning_rate"] == pytest.approx(rate)

@@ -4,7 +4,7 @@ import functools
 from collections import Counter
 from collections.abc import Callable
 from concurrent import futures
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from scipy import special
@@ -22,6 +22,8 @@ Fit: TypeAlias = tuple[np.ndarray, np.ndarray]  # The masks of its training and 
 
 # A category with more levels than this gets a target statistic beside its one-hot columns.
 _FEW_LEVELS = 8
+# On fewer rows, the search for keys is twice as slow in threads, which contend for Python's lock.
+_ROWS_FOR_THREADS = 10_000
 
 
 class Rows(NamedTuple):
@@ -102,7 +104,8 @@ def _keys_of_fits(
     The blend trusts a member for what it did on the folds. So the fit on all rows also gets the
     keys that several folds share.
     """
-    own, *folds = pool.map(lambda fit: _keys(rows, y, np.where(fit[0], scores, np.nan)), fits)
+    each: Any = pool.map if len(y) >= _ROWS_FOR_THREADS else map
+    own, *folds = each(lambda fit: _keys(rows, y, np.where(fit[0], scores, np.nan)), fits)
     votes = Counter(key for keys in folds for key in keys if key not in own)
     shared = [key for key, count in votes.most_common(MOST_KEYS) if count > len(folds) / 4]
     return [own + shared, *folds]
