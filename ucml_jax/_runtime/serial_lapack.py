@@ -34,7 +34,7 @@ def _rewritten(part: Any, done: dict[int, Any]) -> Any:
     if id(part) in done:
         return done[id(part)]
     if isinstance(part, core.JaxprEqn):
-        if part.primitive in _LAPACK and math.prod(part.invars[0].aval.shape[:-2]) > 1:
+        if part.primitive in _LAPACK and math.prod(_inputs(part)[0].shape[:-2]) > 1:
             return _looped(part)
         old = list(part.params.values())
     elif isinstance(part, core.Jaxpr):
@@ -60,8 +60,12 @@ def _rewritten(part: Any, done: dict[int, Any]) -> Any:
     return done.setdefault(id(part), result)
 
 
+def _inputs(call: core.JaxprEqn) -> list[Any]:
+    return [each.aval for each in call.invars]
+
+
 def _looped(call: core.JaxprEqn) -> core.JaxprEqn:
-    inputs: list[Any] = [each.aval for each in call.invars]
+    inputs = _inputs(call)
     loop = functools.partial(call.primitive.bind, **call.params)
     for _ in inputs[0].shape[:-2]:
         loop = functools.partial(lambda f, *arrays: jax.lax.map(lambda a: f(*a), arrays), loop)
