@@ -127,9 +127,8 @@ def machine_scores(model: Machines, x: jax.Array, wanted: jax.Array | None = Non
             is_wanted, (view, kernel, *_), rate, coefficients, bias = machine
 
             def score() -> jax.Array:
-                apart = _distances(
-                    names, kernel, *(a[view.astype(jnp.int32)] for a in (rows, model.landmarks))
-                )
+                place = view.astype(jnp.int32)
+                apart = _distances(names, kernel, rows[place], model.landmarks[place])
                 return einsum("nm,m->n", _kernel(names, kernel, rate * apart), coefficients) + bias
 
             return jax.lax.cond(is_wanted, score, lambda: jnp.zeros_like(chunk[:, 0] + bias))

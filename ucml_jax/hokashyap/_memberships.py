@@ -1,6 +1,7 @@
 """Fuzzy memberships: how much each training row counts in the loss.
 
-A masked row gets 0 and affects no other row.
+A masked row gets 0 and affects no other row. A study may add columns of zeros before the entropy
+and the balanced membership, so those must not count columns.
 """
 
 import functools

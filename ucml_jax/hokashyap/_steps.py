@@ -1,4 +1,7 @@
-"""One step of each solver."""
+"""One step of each solver.
+
+In a study, u and v may be padded with zeros. So take p and q from `problem.sides`.
+"""
 
 from collections.abc import Callable
 

@@ -71,8 +71,9 @@ def batches(contender: Contender, trial: Trial) -> list[Trial]:
     """An estimator's splits one by one, and a record's as many at once as bounded memory allows."""
     size = 1
     if contender.is_record:
-        grid = contender.grid_for(trial.width, trial.dataset.pattern_shape)
-        settings = trial.protocol.search or math.prod(map(len, grid.values()))
+        # An axis that is a function may raise, which must fail its cells and not the study.
+        listed = (list(values) for values in contender.grid.values() if not callable(values))
+        settings = trial.protocol.search or math.prod(map(len, listed))
         per_row = max(trial.width, settings * trial.protocol.needs_held_out)
         size = max(1, _BATCH_VALUES // (len(trial.dataset.y) * per_row))
     return [trial.subset(slice(at, at + size)) for at in range(0, len(trial.numbers), size)]
