@@ -71,7 +71,7 @@ def test_jax_does_not_recover_from_a_damaged_cache_until_a_command_repairs_it(tm
 
     alone = run(tmp_path, "", "sin", "tan")
     assert "Error reading" in alone
-    assert "Error writing" in alone
+    assert "Error writing" in alone or jax.__version_info__ >= (0, 11)  # Mended by 0.12.
     assert cut.stat().st_size == 100
 
     assert "compilation cache" not in run(tmp_path, "configure_jax()", "sin", "tan")

@@ -64,7 +64,8 @@ def test_variants_shapes_tables_folds_and_final_fits_share_one_program(caplog):
         select("matmhks", 330, 7, shape=[(2, 4), (4, 2)])
         assert (select("mhks", 150, 16).status == 0).all()
         assert "run_program" not in caplog.text
-        select("mhks", 150, 17)
+        select("mhks", 150, 18)
+        select("matmhks", 150, 42, shape=hokashyap.matrix_shapes(42)[:2])
     assert caplog.text.count("Finished XLA compilation of jit(run_program)") == 1
 
 

@@ -178,6 +178,31 @@ def test_a_shared_program_fits_only_what_is_asked_for():
     assert sorted(fits) == sorted([-9, 0.3] * 9 + [params["tilt"] for params in chosen.params])
 
 
+def test_without_jit_a_method_sees_numbers_in_a_fit_and_in_a_padded_sweep():
+    seen = []
+
+    def fit(centre, params):
+        seen.append(float(params["tilt"]))
+        return _fit(centre, params)
+
+    method = dataclasses.replace(TOY, fit=fit, cpu_lanes=1)
+    with jax.disable_jit():
+        method.train(KEY, training_set(X, Y), tilt=2.0)
+        one = splits.stratified(Y, 1)
+        sweep.run(method, KEY, X, Y, one, {"tilt": [3, 4]}, metrics=(), bucket="coarse")
+    assert seen == [2, 3, 4]
+
+
+def test_pad_columns_must_be_a_function():
+    with pytest.raises(InputError, match="pad_columns must be a function"):
+        dataclasses.replace(TOY, pad_columns=True)
+
+
+def test_a_cause_that_the_folds_and_the_final_fit_share_is_given_once():
+    chosen = sweep.select(TOY, KEY, X, Y, HALVES, FOLDS, {"limit": [-9, -8]}, metrics=())
+    assert chosen.messages[0].count(Status.INDEFINITE.advice) == 1
+
+
 def test_new_draws_compile_nothing():
     def search(seed):
         settings = sweep.draw({"tilt": sweep.uniform(-1, 1)}, 3, seed=seed)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple, Self
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from ucml_jax._base.errors import InputError, check_name
@@ -97,6 +98,11 @@ class Method:
     pad_columns: Callable[["Method", Axes, Shape, Shape], "Padded | None"] | None = None
 
     def __post_init__(self) -> None:
+        if self.pad_columns and not callable(self.pad_columns):
+            raise InputError(
+                "pad_columns must be a function. If columns of zeros change no score, give "
+                "lambda method, values, shape, wide: (method, values)."
+            )
         untraceable = [name for name, value in self.params.items() if not _is_numeric(value)]
         if missing := [name for name in untraceable if name not in self.structural]:
             object.__setattr__(self, "structural", (*self.structural, *missing))
@@ -196,7 +202,7 @@ def prepared(method: Method, key: jax.Array, data: TrainingSet, params: Params) 
 def _train(
     method: Method, structure: tuple[Any, ...], key: jax.Array, data: TrainingSet, numeric: Params
 ) -> tuple[Any, Any]:
-    params = dict(structure) | {name: value.astype(data.x.dtype) for name, value in numeric.items()}
+    params = dict(structure) | {n: jnp.asarray(value, data.x.dtype) for n, value in numeric.items()}
     return method.fit(prepared(method, key, data, params), params)
 
 

@@ -35,8 +35,10 @@ class Program(Generic[P, R]):
         trace = get_opaque_trace_state()
         with jax.core.eval_context():
             is_outermost = trace == get_opaque_trace_state()
-        on_cpu = jax.default_backend() == "cpu"
-        return (self.quick if is_outermost and on_cpu else self.plain)(*args, **kwargs)
+        compiles_for_cpu = (
+            jax.default_backend() == "cpu" and not jax.config.values["jax_disable_jit"]
+        )
+        return (self.quick if is_outermost and compiles_for_cpu else self.plain)(*args, **kwargs)
 
 
 def program(*static_argnums: int) -> Callable[[Callable[P, R]], Program[P, R]]:

@@ -14,7 +14,7 @@ import jax.numpy as jnp
 from ucml_jax._core.learner import IgnoresZeroColumns
 from ucml_jax._core.method import Axes, Method, Padded, Shape, accept
 from ucml_jax.hokashyap._fit import Info
-from ucml_jax.hokashyap._patterns import chosen_shape, traced_shape
+from ucml_jax.hokashyap._patterns import chosen_shape, matrix_shapes, traced_shape
 from ucml_jax.hokashyap._problem import Model, Problem, flat_weights
 
 TRACED_MEMBERSHIPS = ("entropy", "balanced", "uniform")
@@ -37,7 +37,9 @@ class Padding(IgnoresZeroColumns):
             return None
         own = (1, shape[0]) if len(shape) == 1 else (shape[0], shape[1])
         sides = tuple(chosen_shape(each, own) for each in every["shape"])
-        longest = max((max(p, q) for p, q in sides if p > 1), default=1)
+        # The vector takes the room of the usual matrices, so as to find their program.
+        usual = [own] if own[0] > 1 else matrix_shapes(own[1])
+        longest = max(map(max, [each for each in sides if each[0] > 1] or usual))
         if longest > _ROOMS[-1] or min(map(math.prod, sides)) < math.prod(shape):
             return None
         numbers = {

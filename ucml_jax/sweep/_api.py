@@ -149,7 +149,8 @@ def select(
     for split, index in enumerate(chosen):
         problem = _validation_problem(validation, name, split, index)
         codes = [Status(code) for code in np.unique(status[split]) if code]
-        messages.append(" ".join(filter(None, [*(code.advice for code in codes), problem])))
+        advice = [code.advice for code in codes if code.advice not in problem]
+        messages.append(" ".join(filter(None, [*advice, problem])))
         if problem:
             has_failed = status[split] >= Status.NON_FINITE
             status[split] = np.where(has_failed, status[split], Status.FOLDS_FAILED)

@@ -158,7 +158,8 @@ class Runner:
 
         Coarse padding has given them one shape, and says that fits cost far less than compiling.
         """
-        return self.is_coarse and self.settings.count <= _MOST_SHARED_SETTINGS
+        is_compiled = not jax.config.values["jax_disable_jit"]  # Skipping would need a trace.
+        return is_compiled and self.is_coarse and self.settings.count <= _MOST_SHARED_SETTINGS
 
     def sweep(
         self, data: Data, layout: Layout, metrics: dict[str, Metric], keep_scores: bool
