@@ -165,13 +165,14 @@ def map_chunks(function: Callable[[Any], Any], rows: Any, limit: int) -> Any:
     return jax.tree.map(lambda x: x.reshape(len(x) * x.shape[1], *x.shape[2:])[:length], results)
 
 
-def map_leading(function: Callable[[jax.Array], jax.Array], x: jax.Array, count: Any) -> jax.Array:
-    """Applies a function of many rows to the first `count`, which may be traced.
+def map_leading(
+    function: Callable[[jax.Array], jax.Array], x: jax.Array, count: Any, size: int = ROW_CHUNK
+) -> jax.Array:
+    """Applies a function of many rows to the first `count`, which may be traced, `size` at a time.
 
     So on a CPU the padding after them costs little. Its results are finite if the function's are.
     """
-    size = ROW_CHUNK
-    if len(x) <= size or not on_cpu():
+    if len(x) <= size or not on_cpu() or jax.config.values["jax_disable_jit"]:
         return function(x)
     of_chunk = jax.jit(lambda chunk: function(chunk))  # It is traced once.
     like = of_chunk.eval_shape(x[:size])

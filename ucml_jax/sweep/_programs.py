@@ -11,7 +11,7 @@ from jax.sharding import Mesh, PartitionSpec
 
 from ucml_jax import metrics
 from ucml_jax._base.errors import InputError
-from ucml_jax._core.arrays import chunked_vmap, keep_rows, map_chunks, pad_to
+from ucml_jax._core.arrays import chunked_vmap, keep_rows, map_chunks, map_leading, pad_to
 from ucml_jax._core.method import Method, Params, prepared
 from ucml_jax._core.metric_names import Metric, one_number
 from ucml_jax._core.status import Status, has_failed, info_fields, status_of
@@ -31,7 +31,7 @@ class Task(NamedTuple):
     widths: Widths
     metrics: tuple[tuple[str, Metric], ...]
     keep_scores: bool
-    is_coarse: bool  # The test rows are whole chunks, of which those of padding are skipped.
+    is_coarse: bool  # Much of the test part is padding, which is not scored.
 
 
 class Outcome(NamedTuple):
@@ -161,17 +161,10 @@ class _Split:
         return (self.plan.threshold == 0) & has_negatives & (in_range | ~self.test.mask).all()
 
     def _test_scores(self, model: Any) -> jax.Array:
-        x = self.test.x
+        score = functools.partial(self._scores, model)
         if not self.task.is_coarse:
-            return self._scores(model, x)
-        chunks = x.reshape(-1, _TEST_CHUNK, *x.shape[1:])
-
-        def add(index: jax.Array, scores: jax.Array) -> jax.Array:
-            return scores.at[index].set(self._scores(model, chunks[index]))
-
-        blank = jnp.zeros(chunks.shape[:2], x.dtype)
-        count = (self.test.mask.sum() + _TEST_CHUNK - 1) // _TEST_CHUNK
-        return jax.lax.fori_loop(0, count, add, blank).ravel()
+            return score(self.test.x)
+        return map_leading(score, self.test.x, self.test.mask.sum(), _TEST_CHUNK)
 
     def _scores(self, model: Any, x: jax.Array) -> jax.Array:
         """Test scores [n] for two classes, whatever the method, and [n, classes] for more."""

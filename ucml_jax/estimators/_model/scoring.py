@@ -4,10 +4,9 @@ from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
-from ucml_jax._core.arrays import on_cpu, pad_to
+from ucml_jax._core.arrays import map_leading, on_cpu, pad_to
 from ucml_jax._core.programs import release_programs_if_crowded
 from ucml_jax._runtime.threads import guarded_threads
 from ucml_jax.data import Encoder
@@ -76,7 +75,7 @@ class Scorer:
         skips_padding: bool = False,
     ) -> None:
         size = (2048 if trained_rows > _MANY_ROWS else 256) if on_cpu() else 2**14
-        self._block = _BLOCK if skips_padding and on_cpu() else size
+        self._block = _BLOCK if skips_padding else size
         self._function, self._shape = function, (size, width)
         self._dtype = np.result_type(np.float32, *(leaf.dtype for leaf in jax.tree.leaves(model)))
         with guarded_threads(), self._precision():
@@ -104,14 +103,4 @@ def _apply(
     count: jax.Array,
 ) -> jax.Array:
     release_programs_if_crowded()  # It runs only while tracing, so only for a new program.
-    if block == len(x):
-        return function(model, x)
-    blocks, of_block = x.reshape(-1, block, x.shape[1]), jax.jit(function)  # It is traced once.
-    like = jax.eval_shape(of_block, model, blocks[0])
-
-    def fill(at: jax.Array, results: jax.Array) -> jax.Array:
-        return results.at[at].set(of_block(model, blocks[at]))
-
-    start = jnp.zeros((len(blocks), *like.shape), like.dtype)
-    results = jax.lax.fori_loop(jnp.int32(0), -(-count // block), fill, start)
-    return results.reshape(len(x), *like.shape[1:])
+    return map_leading(lambda rows: function(model, rows), x, count, block)
